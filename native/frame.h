@@ -105,7 +105,7 @@ typedef struct Frame {
     Plan plan;
 
     Model model;
-    Chance chances[2 * sizeof(Model)]; /* of each bin under the model */
+    Chance chances[2 * sizeof(Model) + 1]; /* of each bin under the model, and one for lanes */
     FrameContext statistics; /* what the rates after this frame are made from */
     uint8_t uncompressed_header[MAX_UNCOMPRESSED_HEADER];
     uint8_t compressed_header[MAX_HEADER_BINS + BOOL_CODER_SLACK];

@@ -1,8 +1,6 @@
 /* The boolean coder for several pieces at once, one in each lane of a vector. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "boolcoder.h"
 
 enum { LANES = 8, PIECE_BINS = 576, PIECE_ROOM = PIECE_BINS + BOOL_CODER_SLACK };
@@ -14,5 +12,10 @@ typedef struct {
     Piece piece;
 } Lane;
 
-/* Does what vp9w_code_piece would for each lane, or returns false if the CPU lacks the means. */
-bool vp9w_code_lanes(Lane lanes[LANES], const Chance *chances);
+/* How the chances are looked up. A CPU that can do either can do both. */
+typedef enum { NO_LANES, LOADED_LANES, GATHERED_LANES } LaneCoder;
+
+LaneCoder vp9w_best_lane_coder(void);
+
+/* Does what vp9w_code_piece would for each lane. It may read one chance past the last in use. */
+void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCoder coder);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tokens.h"
+#include "levels.h"
 
 /* -log2(chance / 256) by repeated squaring: integers give the same bytes on every machine. */
 static uint16_t cost_of_chance(uint32_t chance)
@@ -64,8 +64,49 @@ static void init_scan(ScanStep *steps, int tx_size, int kind)
         else if (in_first_column || kind == SCAN_COLUMN)
             left = above;
         steps[index] = (ScanStep){{index_at[above], index_at[left]},
-                                  (uint16_t)(COEF_CONTEXTS * bands[index])};
+                                  (uint16_t)(2 * COEF_CONTEXTS * bands[index] + 1)};
     }
+}
+
+static void init_scans(Lookups *lookups)
+{
+    init_scan(lookups->largest_scan, TX_32X32, SCAN_DEFAULT);
+    for (int kind = 0; kind < SCAN_KINDS; kind++) {
+        for (int tx_size = TX_4X4; tx_size < TX_32X32; tx_size++) {
+            init_scan(lookups->small_scans[tx_size][kind], tx_size, kind);
+            lookups->scans[tx_size][kind] = lookups->small_scans[tx_size][kind];
+        }
+        lookups->scans[TX_32X32][kind] = lookups->largest_scan;
+    }
+}
+
+static void init_spots(Lookups *lookups, int tx_size)
+{
+    const unsigned step = 1u << tx_size, side = (1u << step) - 1;
+    for (unsigned y = 0; y < SB_SIDE_CELLS; y += step)
+        for (unsigned x = 0; x < SB_SIDE_CELLS; x += step)
+            lookups->spots[tx_size][z_order(y, x)] = (Spot){
+                (uint8_t)x,          (uint8_t)y,           (uint8_t)(x + step),
+                (uint8_t)(y + step), (uint16_t)(side << x), (uint16_t)(side << y)};
+}
+
+/* Blocks of one width share a list, of which a lower block takes less. */
+static Cover make_cover(Lookups *lookups, int tx_size, int cells_wide, int cells_high)
+{
+    uint8_t *offsets = lookups->rasters[tx_size][__builtin_ctz(cells_wide)], *end = offsets;
+    for (int y = 0; y < cells_high; y += 1 << tx_size)
+        for (int x = 0; x < cells_wide; x += 1 << tx_size)
+            *end++ = (uint8_t)z_order(y, x);
+    return (Cover){offsets, end};
+}
+
+static void init_covers(Lookups *lookups, int tx_size)
+{
+    for (int is_luma = 0; is_luma < 2; is_luma++)
+        for (int size = 0; size < BLOCK_SIZES; size++)
+            lookups->covers[is_luma][size][tx_size] =
+                make_cover(lookups, tx_size, num_8x8_blocks_wide_lookup[size] << is_luma,
+                           num_8x8_blocks_high_lookup[size] << is_luma);
 }
 
 static void init_tail_costs(Lookups *lookups)
@@ -83,6 +124,7 @@ static void init_tail_costs(Lookups *lookups)
 void vp9w_init_lookups(Lookups *lookups)
 {
     memset(lookups, 0, sizeof *lookups);
+    lookups->lane_coder = vp9w_best_lane_coder();
     for (uint32_t probability = 1; probability < 256; probability++) {
         lookups->cost[probability][0] = cost_of_chance(probability);
         lookups->cost[probability][1] = cost_of_chance(256 - probability);
@@ -100,8 +142,9 @@ void vp9w_init_lookups(Lookups *lookups)
     init_tail_costs(lookups);
     vp9w_init_small_levels(lookups);
 
-    for (int tx_size = TX_4X4; tx_size < TX_32X32; tx_size++)
-        for (int kind = 0; kind < SCAN_KINDS; kind++)
-            init_scan(lookups->small_scans[tx_size][kind], tx_size, kind);
-    init_scan(lookups->largest_scan, TX_32X32, SCAN_DEFAULT);
+    init_scans(lookups);
+    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++) {
+        init_spots(lookups, tx_size);
+        init_covers(lookups, tx_size);
+    }
 }

@@ -63,7 +63,8 @@ static uint8_t *bytes_of(const Run *run, size_t piece)
 static size_t code_in_lanes(const Frame *frame, Run *run, uint32_t first_range)
 {
     const size_t count = run->bin_count / PIECE_BINS;
-    if (count < FEWEST_FOR_LANES)
+    const LaneCoder coder = frame->lookups->lane_coder;
+    if (count < FEWEST_FOR_LANES || coder == NO_LANES)
         return 0;
     const size_t stretch = (count - 1 + LANES - 1) / LANES + 1;
     Piece *pieces = run->pieces.data;
@@ -76,8 +77,7 @@ static size_t code_in_lanes(const Frame *frame, Run *run, uint32_t first_range)
                               bytes_of(run, indices[i]),
                               {.first_range = step ? lanes[i].piece.last_range : first_range}};
         }
-        if (!vp9w_code_lanes(lanes, frame->chances))
-            return 0;
+        vp9w_code_lanes(lanes, frame->chances, coder);
         for (size_t i = 0; i < LANES; i++)
             pieces[indices[i]] = lanes[i].piece;
     }

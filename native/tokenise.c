@@ -48,18 +48,19 @@ static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, Cod
     CodedBlock *coded = *next;
     do {
         out = vp9w_put_modes(out, frame, run, &state->filters, coded);
-        status = out ? vp9w_put_tokens(&out, tokens, frame, coded) : VP9W_BAD_VECTOR;
-        if (status)
+        if (!out)
+            return fault_at(coded, VP9W_BAD_VECTOR);
+        if (!coded->block.skip && (status = vp9w_put_tokens(&out, tokens, frame, coded)))
             return fault_at(coded, status);
     } while (++coded < end);
     *next = coded;
 
     uint32_t *counts = (uint32_t *)&state->counts;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (const Bin *bin = bins + run->bin_count; bin < out; bin++)
         counts[*bin]++;
     run->bin_count = (size_t)(out - bins);
-    return fault_at(first, end_superblock(tokens));
+    return fault_at(first, vp9w_end_superblock(tokens));
 }
 
 /* Few bins occur in a run, and the serial step that adds the runs up should read only those. */

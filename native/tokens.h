@@ -1,30 +1,28 @@
-/* The bins of quantised levels. */
+/* A block's transform blocks: their order, their contexts, and where their levels lie. */
 #pragma once
 
 #include "frame.h"
+#include "levels.h"
 
-/* The most bins of one level: three nodes, four of the tail, 14 extra bits and the sign. */
-enum { MAX_LEVEL_BINS = 22 };
+/* Where a plane's transform blocks with levels end. above[y] has a bit for each cell of row y that
+ * lies just under one, and left[x] for each cell of column x just to the right of one. */
+typedef struct {
+    uint16_t above[SB_SIDE_CELLS + 1], left[SB_SIDE_CELLS + 1];
+    uint8_t cells_wide, cells_high; /* inside the grid */
+} Borders;
 
 /* The state of a run's tokens. */
 typedef struct {
-    /* For each plane, a bit for each cell along a superblock's side: the transform block that was
-     * last coded there had levels. */
-    uint16_t above_flags[MAX_TILE_SBS][PLANES], left_flags[PLANES];
+    uint16_t above_of_column[MAX_TILE_SBS][PLANES]; /* above[0] of the next superblock down */
 
     /* Of the current superblock. */
-    uint16_t *above;
-    int units_wide, units_high; /* inside the grid */
+    Borders borders[PLANES];
+    uint16_t *above_of_next;
     const uint16_t *eobs;
-    const int16_t *levels;
-    uint32_t level_count, levels_read;
-    /* Running sums of the eobs: of the cells before each four, and within the four. */
-    uint32_t sums_before[SB_CELLS / 4];
-    uint16_t sums_within[SB_CELLS];
+    uint16_t ends[SB_CELLS]; /* running sums of the eobs */
+    size_t level_count, levels_read;
+    Levels levels;
 } TokenState;
-
-/* Needs the paths of the tail. */
-void vp9w_init_small_levels(Lookups *lookups);
 
 /* Sets the state as the runs above leave it. */
 void vp9w_begin_tokens(TokenState *state, const Frame *frame, const Run *run);
@@ -33,11 +31,8 @@ void vp9w_begin_tokens(TokenState *state, const Frame *frame, const Run *run);
 Status vp9w_begin_superblock(TokenState *state, const Frame *frame, const Run *run,
                              const CodedBlock *first, bool has_levels);
 
-/* Writes the block's tokens, if it has any, and advances `*out`. */
+/* Writes the tokens of a block that is not skipped, and advances `*out`. */
 Status vp9w_put_tokens(Bin **out, TokenState *state, const Frame *frame, const CodedBlock *coded);
 
 /* Checks that the superblock's blocks have accounted for all its eobs. */
-static inline Status end_superblock(const TokenState *state)
-{
-    return state->levels_read == state->level_count ? VP9W_OK : VP9W_BAD_EOB;
-}
+Status vp9w_end_superblock(TokenState *state);
