@@ -10,7 +10,7 @@ from typing import Any
 import vp9gpu
 from benchmarks.clips import Planes
 
-MAX_DELAY = 8  # frames in flight where only throughput matters; it never changes the bytes
+MAX_DELAY = 12  # frames in flight where only throughput matters; it never changes the bytes
 
 
 def packets(encoder: vp9gpu.Encoder, frames: Iterable[Planes]) -> Iterator[vp9gpu.Packet]:

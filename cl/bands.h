@@ -1,6 +1,9 @@
 /* Launches that write to sub-frames. One launch takes the sub-buffers of up to four bands, and has
  * a work-group for each of their superblocks. `starts` holds the first superblock of each band,
- * then the end of the last; bands that do not exist are empty and have a null sub-buffer. */
+ * then the end of the last, then which frame's section of the bands to write. Bands that do not
+ * exist are empty and have a null sub-buffer. */
+
+enum { SECTION_AMONG_STARTS = 5 };
 
 typedef struct { int sb, first, end, index; } BandPlace;
 

@@ -216,7 +216,11 @@ void propose_fine(const __global Geometry *geometry, const __global uchar *sourc
     }
     LOCAL_BARRIER();
 
-    __global ProposalSums *band = BAND_OF(place, band0, band1, band2, band3);
+    const size_t section_bytes =
+        (place.end - place.first) * (sizeof(ProposalSums) + sizeof(Proposal));
+    __global ProposalSums *band =
+        (__global ProposalSums *)((__global uchar *)BAND_OF(place, band0, band1, band2, band3)
+                                  + band_starts[SECTION_AMONG_STARTS] * section_bytes);
     __global Proposal *own =
         (__global Proposal *)(band + place.end - place.first) + sb - place.first;
     if (item < NODES) {

@@ -26,11 +26,11 @@ def search(frames, **settings):
     """The last frame's vectors and sums, by superblock row and column, and its difficulty."""
     config, geometry = Config(width=WIDTH, height=HEIGHT, **settings), Geometry(WIDTH, HEIGHT)
     preset, vectors, sums = preset_for(config), [], []
-    with closing(Proposer(runtime_for(config), geometry, config, preset, 2, None)) as proposer:
+    with closing(Proposer(runtime_for(config), geometry, config, preset, 2, 1, None)) as proposer:
         for frame in frames:
             source = proposer.start(proposer.ingest.stage(frame))
             difficulty = source.difficulty()
-        for band in source.bands.views.values():
+        for band in source.sheet.bands.views.values():
             count = band.size // (SUMS.itemsize + PROPOSAL.itemsize)
             head, tail = np.split(band.copy(), [count * SUMS.itemsize])
             sums.append(head.view(SUMS).reshape(-1, geometry.sbs_wide))

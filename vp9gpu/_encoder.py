@@ -16,11 +16,11 @@ import pyopencl as cl
 
 from vp9gpu._config import Config, tick_of
 from vp9gpu._errors import ConfigError, Error, InputError
+from vp9gpu._gpu import turns
 from vp9gpu._gpu.discovery import Device
 from vp9gpu._gpu.ingest import Ingest
 from vp9gpu._gpu.process import refuse_forked_child
 from vp9gpu._gpu.runtime import as_device_error, device_errors, runtime_for
-from vp9gpu._gpu.turns import in_turn
 from vp9gpu._packet import Packet
 from vp9gpu._pipeline import Arrival, Pipeline
 
@@ -111,7 +111,10 @@ class Encoder:
         """
         started, pipeline = time.perf_counter(), self._pipeline
         stamp = self._checked_pts(pts)
-        staged = pipeline.proposer.ingest.stage(frame, format)
+        may_be_late = self._config.max_delay > 0
+        # Other streams hide this one's copy by themselves.
+        meanwhile = self._work_ahead if may_be_late and turns.is_alone() else None
+        staged = pipeline.proposer.ingest.stage(frame, format, meanwhile)
         seconds = self._frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * self._tick_seconds
@@ -119,7 +122,14 @@ class Encoder:
         self._frame_number += 1
         self._last_pts = stamp
         self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
-        return self._run(pipeline.push, staged, arrival)
+        pipeline.add(staged, arrival)
+        # A reader's slots must come back at once, since it may be waiting for them.
+        if turns.is_taken() and staged is not frame and not self._held and pipeline.may_put_off():
+            return []
+        return self._run(pipeline.advance, may_be_late)
+
+    def _work_ahead(self) -> None:
+        self._held = self._run(self._pipeline.work_ahead)
 
     @_exclusive
     def flush(self) -> list[Packet]:
@@ -203,10 +213,10 @@ class Encoder:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
 
-    def _run(self, step: Callable[..., list[Packet]], *arguments: object) -> list[Packet]:
+    def _run(self, step: Callable[[], list[Packet]], may_be_late: bool = False) -> list[Packet]:
         """A frame that stops half-way leaves references that no decoder has, so failure closes."""
         try:
-            packets = in_turn(step, *arguments)
+            packets = turns.in_turn(step, may_be_late)
         except BaseException as error:
             with suppress(Error):
                 self.close()

@@ -5,7 +5,7 @@ holds a few frames, so all of them work at once; none of that changes a byte.
 """
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,14 +22,15 @@ from vp9gpu._gpu.ingest import Staged
 from vp9gpu._gpu.proposer import Source
 from vp9gpu._gpu.results import Results
 from vp9gpu._gpu.runtime import Runtime
-from vp9gpu._gpu.stages import open_stages, release_stages
+from vp9gpu._gpu.stages import PROPOSED_AHEAD, open_stages, release_stages, sheet_frames
 from vp9gpu._gpu.turns import out_of_turn
 from vp9gpu._native.records import record_dtype
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._packet import Packet, decibels
 
-_PROPOSED_AHEAD = 2
-_RATES = record_dtype("Rates")
+_MOST_PUT_OFF = 2
+_PLAN, _ENQUEUE, _WAIT = "host: plan", "host: enqueue", "host: wait for the writer"
+_RATES_BYTES = record_dtype("Rates").itemsize
 
 
 @dataclass(slots=True)
@@ -61,9 +62,8 @@ class Pipeline:
         tiles = () if config.tile_columns is None else (config.tile_columns,)
         self._geometry = geometry = Geometry(config.width, config.height, *tiles)
         self._samples = FrameLayout("i420", config.width, config.height).nbytes
-        self._host_ms: dict[str, float] = defaultdict(float)
-        depth = _PROPOSED_AHEAD + ESTIMATE_DELAY + 2
-        self._stages = stages = open_stages(runtime, geometry, config, preset, depth)
+        self._host_ms = dict.fromkeys((_PLAN, _ENQUEUE, _WAIT), 0.0)
+        self._stages = stages = open_stages(runtime, geometry, config, preset)
         self.proposer, self._coder, self._clock = stages.proposer, stages.coder, stages.clock
         self._is_drained = False
         self.planner = Planner(preset, config, geometry.superblock_samples())
@@ -75,6 +75,7 @@ class Pipeline:
             preset.size_delay,
             prompt=config.max_delay == 0,
         )
+        self._arrived: deque[tuple[Staged, Arrival, Config]] = deque()
         self._proposed: deque[_Frame] = deque()
         self._on_device: deque[_Frame] = deque()
         self._in_writer: deque[_Frame] = deque()
@@ -82,28 +83,55 @@ class Pipeline:
         self._count = 0
         self._buffer_ms = float(buffer_levels_ms(config)[0])
 
-    def push(self, staged: Staged, arrival: Arrival) -> list[Packet]:
-        """Takes a frame, and returns the packets that are ready or may wait no longer."""
+    def add(self, staged: Staged, arrival: Arrival) -> None:
+        """Takes a frame, without touching the device."""
         self._is_drained = False
-        frame = _Frame(self._count, arrival, self.config, self.proposer.start(staged))
-        self._count += 1
-        self._proposed.append(frame)
-        delay = self.config.max_delay
-        while len(self._proposed) > min(_PROPOSED_AHEAD, delay // 3):
-            self._code(self._proposed.popleft())
-        self._collect_until(frame.number - delay)
+        self._arrived.append((staged, arrival, self.config))
+
+    def may_put_off(self) -> bool:
+        """Whether `advance` can be left until the next frame, with no packet coming late."""
+        arrived = len(self._arrived)
+        started = len(self._proposed) + len(self._on_device) + len(self._in_writer)
+        owed = arrived + started + len(self._packets)
+        return arrived <= _MOST_PUT_OFF and owed <= self.config.max_delay
+
+    def advance(self) -> list[Packet]:
+        """Starts the frames added, and returns the packets that are ready or may wait no longer."""
+        self._start_arrived()
+        self._collect_until(self._count - 1 - self.config.max_delay)
         return self._take_packets()
 
+    def work_ahead(self) -> list[Packet]:
+        """Does as much of the next frame's `advance` as needs no frame. Returns no packets."""
+        self._code_all_but(max(self._proposed_ahead() - 1, 0))
+        return []
+
     def drain(self) -> list[Packet]:
-        while self._proposed:
-            self._code(self._proposed.popleft())
+        self._start_arrived()
+        self._code_all_but(0)
         self._collect_until(self._count)
         self._is_drained = True
         return self._take_packets()
 
+    def _proposed_ahead(self) -> int:
+        delay = self.config.max_delay
+        sharing = min(sheet_frames(delay), self._stages.sheet_frames)
+        return min(PROPOSED_AHEAD, delay // 3) + sharing - 1
+
+    def _start_arrived(self) -> None:
+        while self._arrived:
+            staged, arrival, config = self._arrived.popleft()
+            self._proposed.append(_Frame(self._count, arrival, config, self.proposer.start(staged)))
+            self._count += 1
+            self._code_all_but(self._proposed_ahead())
+
+    def _code_all_but(self, count: int) -> None:
+        while len(self._proposed) > count:
+            self._code(self._proposed.popleft())
+
     def _take_packets(self) -> list[Packet]:
         while self._in_writer and self._writer.ready():
-            self._collect_until(self._in_writer[0].number)
+            self._collect(self._in_writer.popleft(), is_ready=True)
         packets, self._packets = self._packets, []
         return packets
 
@@ -121,14 +149,14 @@ class Pipeline:
             self._collect_until(frame.number)
         if not planner.is_dropped:
             plan = planner.plan()
-            started = self._note_time("host: plan", started)
+            started = self._note_time(_PLAN, started)
             results = self._coder.start(plan, frame.source)
             while planner.needs_trial and not self._passes_trial(plan, results):
                 plan = planner.plan()
                 results = self._coder.start(plan, frame.source)
             self._coder.finish(plan, frame.source, results)
             frame.coded = plan, results
-            self._note_time("host: enqueue", started)
+            self._note_time(_ENQUEUE, started)
         planner.commit()
         self._on_device.append(frame)
 
@@ -148,20 +176,25 @@ class Pipeline:
     def _collect_until(self, number: int) -> None:
         self._submit_until(number)
         while self._in_writer and self._in_writer[0].number <= number:
-            frame = self._in_writer.popleft()
-            if frame.coded is None:
-                self.planner.note_size(frame.number, 0, None, None)
-                self._follow_buffer(frame, 0)
-                continue
-            started, rates = time.perf_counter(), np.empty((), _RATES)
-            collect = self._writer.collect
-            data = collect(rates) if self._writer.ready() else out_of_turn(collect, rates)
-            self._note_time("host: wait for the writer", started)
-            self.planner.note_size(frame.number, 8 * len(data), frame.coded[0].header, rates)
-            self._follow_buffer(frame, len(data))
-            self._packets.append(self._packet(frame.arrival, *frame.coded, data))
-            if self._clock:
-                self._clock.gather()
+            self._collect(self._in_writer.popleft(), self._writer.ready())
+
+    def _collect(self, frame: _Frame, is_ready: bool) -> None:
+        if frame.coded is None:
+            self.planner.note_size(frame.number, 0, None, None)
+            self._follow_buffer(frame, 0)
+            return
+        rates = np.empty(_RATES_BYTES, np.uint8)
+        if is_ready:
+            data = self._writer.collect(rates)
+        else:
+            started = time.perf_counter()
+            data = out_of_turn(self._writer.collect, rates)
+            self._note_time(_WAIT, started)
+        self.planner.note_size(frame.number, 8 * len(data), frame.coded[0].header, rates)
+        self._follow_buffer(frame, len(data))
+        self._packets.append(self._packet(frame.arrival, *frame.coded, data))
+        if self._clock:
+            self._clock.gather()
 
     def _follow_buffer(self, frame: _Frame, size: int) -> None:
         change = 1000 * frame.arrival.seconds - 8 * size / frame.config.target_kbps

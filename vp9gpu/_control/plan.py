@@ -46,7 +46,8 @@ class FramePlan:
     """For each segment, the quantiser step that its lambda follows."""
     classes: NDArray[np.uint8] | None
     """Each superblock's segment; None is all 0."""
-    rates: NDArray[np.void]
+    rates: NDArray[np.uint8]
+    """The bytes of a `Rates` record. NumPy is slow to lend those of a structured array."""
     has_intra: bool
     previous_mvs: bool
     static_threshold: int

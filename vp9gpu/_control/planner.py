@@ -32,7 +32,7 @@ _NOISE_FLOOR = 0.15  # a sample: even a still picture costs something
 _CUT_MARGIN = 2.0  # a sample: by how much motion must fail at a cut, which a fade does not reach
 _FILTER_LEVELS = [min(int(2.8 + 0.064 * step), 63) for step in AC_STEPS]
 
-Rates = NDArray[np.void]
+Rates = NDArray[np.uint8]
 
 
 class Planner:
@@ -44,8 +44,8 @@ class Planner:
         self._rate = RateControl(config, self._structure.period)
         self._importance = Importance(samples)
         self._samples = int(samples.sum())
-        self._key_rates = default_rates(True)
-        self._latest_rates = default_rates(False)
+        self._key_rates = np.frombuffer(default_rates(True), np.uint8)
+        self._latest_rates = np.frombuffer(default_rates(False), np.uint8)
         self._rates: dict[int, Rates] = {}  # by frame context
         self._estimates: deque[tuple[int, int]] = deque()
         self._sizes: deque[tuple[int, int, FrameHeader | None, Rates | None]] = deque()

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.kernels import device_buffer
@@ -32,11 +31,19 @@ class BandLayout:
         self.rows = [len(rows) for rows in geometry.bands(count)]
         self.superblocks = [rows * geometry.sbs_wide for rows in self.rows]
         starts = np.cumsum([0, *self.superblocks, *[0] * _PER_LAUNCH], dtype=np.int32)
-        runs = (
+        self._runtime = runtime
+        self._runs = [
             starts[first : first + _PER_LAUNCH + 1]
             for first in range(0, len(self.rows), _PER_LAUNCH)
-        )
-        self.launches = [(int(run[-1] - run[0]), device_buffer(runtime, run)) for run in runs]
+        ]
+        self.groups = [int(run[-1] - run[0]) for run in self._runs]
+        """Of each launch."""
+
+    def starts_for(self, section: int) -> list[cl.Buffer]:
+        """Each launch's `starts`."""
+        return [
+            device_buffer(self._runtime, np.append(run, np.int32(section))) for run in self._runs
+        ]
 
 
 class Bands:
@@ -56,12 +63,12 @@ class Bands:
         ]
         padded = [*self.buffers, *[None] * _PER_LAUNCH]
         self.launches = [
-            (groups, (starts, *padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)]))
-            for index, (groups, starts) in enumerate(layout.launches)
+            (groups, padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
+            for index, groups in enumerate(layout.groups)
         ]
-        """For each launch, its work-groups and the arguments that name its bands."""
-        self.views: dict[int, NDArray[np.uint8]] = {}
-        """The mapped bands' bytes, by index."""
+        """For each launch, its work-groups and its bands."""
+        self.views: dict[int, Any] = {}
+        """The mapped bands, by index, as arrays of bytes."""
 
     def map(self, index: int, nbytes: int) -> cl.Event:
         """Maps the start of a band, anew if it is mapped. The view is valid after the event.
@@ -69,13 +76,12 @@ class Bands:
         NVIDIA's driver blocks unless the band was last mapped at this same length.
         """
         if index in self.views:
-            cast(Any, self.views.pop(index).base).release(self._queue)
+            self.views.pop(index).base.release(self._queue)
         # A tuple would make pyopencl throw and catch in C++, which takes longer than the rest.
         shape: Any = nbytes
-        view, event = cl.enqueue_map_buffer(
+        self.views[index], event = cl.enqueue_map_buffer(
             self._queue, self.buffers[index], _READ, 0, shape, _BYTE, is_blocking=False
         )
-        self.views[index] = cast("NDArray[np.uint8]", view)
         return cast("cl.Event", event)
 
     def map_all(self, lengths: Sequence[int]) -> cl.Event:
@@ -86,5 +92,5 @@ class Bands:
 
     def unmap_all(self) -> None:
         for view in self.views.values():
-            cast(Any, view.base).release(self._queue)
+            view.base.release(self._queue)
         self.views.clear()

@@ -106,6 +106,7 @@ class Coder:
         self._intra_order = device_buffer(runtime, self._intra.order)
         self._filter_steps = schedules.filter_steps(geometry)
         layout = BandLayout(runtime, geometry, config.sub_frames)
+        self._band_starts = layout.starts_for(0)
         self._results = [
             Results(runtime, self._pack_queue, geometry, layout, config)
             for _ in range(preset.size_delay)
@@ -185,11 +186,11 @@ class Coder:
         work = self._current
         results = self._results[self._frames % len(self._results)]
         results.bands.unmap_all()
-        for groups, bands in results.bands.launches:
+        for (groups, bands), starts in zip(results.bands.launches, self._band_starts, strict=True):
             work.kernels["pack"](
                 groups,
                 1,
-                (work.frame, work.analyses, work.blocks, work.levels, *bands),
+                (work.frame, work.analyses, work.blocks, work.levels, starts, *bands),
                 after=[settled],
             )
         results.map()

@@ -103,7 +103,7 @@ class FrameRecord:
             header.filter_level,
             header.sharpness,
         )
-        out[_OFFSETS["rates"] : _FRAME.itemsize] = plan.rates.tobytes()
+        out[_OFFSETS["rates"] : _FRAME.itemsize] = plan.rates.data
         out[_FRAME.itemsize :] = self._no_classes if plan.classes is None else plan.classes.data
 
     def _tools_record(self, is_key: bool, lossless: bool) -> bytes:

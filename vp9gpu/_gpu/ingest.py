@@ -1,13 +1,14 @@
 """The first stage: from a caller's or a reader's frame to a picture on the device."""
 
-import numpy as np
+from collections.abc import Callable
+
 import pyopencl as cl
-from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest_arrays import recognise
+from vp9gpu._gpu.ingest_copy import copy_arrays, copy_arrays_during
 from vp9gpu._gpu.ingest_kernels import Conversion, ingest_program
 from vp9gpu._gpu.ingest_slots import SLOTS, SlotPool, Staged
 from vp9gpu._gpu.runtime import Runtime, as_device_error
@@ -15,6 +16,7 @@ from vp9gpu._gpu.runtime import Runtime, as_device_error
 __all__ = ["SLOTS", "Ingest", "Staged"]
 
 _KEPT_CONVERSIONS = 4
+_LEAST_OVERLAPPED_BYTES = 1 << 20  # a smaller copy takes no longer than handing it over
 
 
 class Ingest:
@@ -31,17 +33,21 @@ class Ingest:
         self._conversions: dict[FrameLayout, Conversion] = {}
         ingest_program(runtime)  # so that the first frame does not wait for the compiler
 
-    def stage(self, frame: object, format: str | None = None) -> Staged:
-        """Copies a frame of the stream's size, after which the caller may reuse its memory."""
+    def stage(
+        self, frame: object, format: str | None = None, meanwhile: Callable[[], None] | None = None
+    ) -> Staged:
+        """Copies a frame of the stream's size, after which the caller may reuse its memory.
+
+        `meanwhile` is called only during a copy that is long enough to hide it.
+        """
         if isinstance(frame, Staged):
             return frame
         layout, arrays = recognise(frame, format, self._config)
         staged = self.acquire(layout)
-        start = 0
-        for array in arrays:
-            end = start + array.size
-            _copy(staged.data[start:end].reshape(array.shape), array)
-            start = end
+        if meanwhile and layout.nbytes >= _LEAST_OVERLAPPED_BYTES:
+            copy_arrays_during(meanwhile, staged.data, arrays)
+        else:
+            copy_arrays(staged.data, arrays)
         return staged
 
     def acquire(self, layout: FrameLayout) -> Staged:
@@ -74,13 +80,3 @@ class Ingest:
         """Waits for the copies under way. `acquire` raises from now on, in waiting threads too."""
         self._pool.close()
         self._conversions.clear()
-
-
-def _copy(target: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
-    """NumPy releases the GIL meanwhile."""
-    if source.ndim == 3 and source.strides[1:] != target.strides[1:]:
-        # In one call, NumPy's innermost loop would cover only a pixel.
-        for channel in range(source.shape[2]):
-            target[..., channel] = source[..., channel]
-    else:
-        np.copyto(target, source)

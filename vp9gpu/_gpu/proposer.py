@@ -1,48 +1,43 @@
 """The proposal stage, on its own queue: uploads a frame and searches it against the last."""
 
+from collections import deque
 from dataclasses import dataclass
 
-import numpy as np
 import pyopencl as cl
 
 from vp9gpu._config import Config
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._control.presets import Preset
-from vp9gpu._gpu.bands import BandLayout, Bands
+from vp9gpu._gpu.bands import BandLayout
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest import Ingest, Staged
 from vp9gpu._gpu.kernels import Kernel, StageClock, clear, device_buffer, zeroed_buffer
-from vp9gpu._gpu.runtime import Runtime, wait
+from vp9gpu._gpu.runtime import Runtime
+from vp9gpu._gpu.sheets import Sheet
 from vp9gpu._native.records import const, record_dtype
 
 _COARSE_BYTES = const.COARSE_NODES * 8  # a superblock
 _PROPOSAL = record_dtype("Proposal")
-_SUMS = record_dtype("ProposalSums")
+_SHEETS = 3
 
 
-@dataclass
+@dataclass(slots=True)
 class Source:
     """One frame on the device, with its proposals."""
 
     picture: cl.Buffer
     proposals: cl.Buffer
-    bands: Bands
-    sums_bytes: list[int]
-    mapped: cl.Event | None = None
+    sheet: Sheet
+    section: int
 
     def difficulty(self) -> Difficulty:
         """Waits for the search, after which other queues may use the picture and proposals."""
-        if self.mapped:
-            wait(self.mapped)
-        bands = zip(self.bands.views.values(), self.sums_bytes, strict=True)
-        sums = (
-            np.concatenate([view[:length] for view, length in bands]).view(np.uint32).reshape(-1, 3)
-        )
-        return Difficulty(sums, *sums.T.astype(np.int64, order="C").sum(axis=1).tolist())
+        return self.sheet.difficulty(self.section)
 
 
 class Proposer:
-    """A `Source` is overwritten `depth` frames later."""
+    """A `Source` is overwritten `depth` frames later. Its difficulty must be read before more
+    than `sheet_frames` + 1 later frames have started."""
 
     def __init__(
         self,
@@ -51,6 +46,7 @@ class Proposer:
         config: Config,
         preset: Preset,
         depth: int,
+        sheet_frames: int,
         clock: StageClock | None,
     ) -> None:
         self._queue = queue = runtime.queue(clock is not None)
@@ -60,14 +56,13 @@ class Proposer:
         self.ingest = Ingest(runtime, geometry, config, queue)
         self._record = device_buffer(runtime, geometry.record())
         layout = BandLayout(runtime, geometry, config.sub_frames)
-        self._sources = [
-            Source(
-                zeroed_buffer(runtime, queue, geometry.picture_bytes),
-                zeroed_buffer(runtime, queue, geometry.sbs * _PROPOSAL.itemsize),
-                Bands(runtime, queue, layout, _SUMS.itemsize + _PROPOSAL.itemsize),
-                [count * _SUMS.itemsize for count in layout.superblocks],
-            )
-            for _ in range(depth)
+        self._starts = [layout.starts_for(section) for section in range(sheet_frames)]
+        self._sheets = deque(Sheet(runtime, queue, layout, sheet_frames) for _ in range(_SHEETS))
+        self._pictures = [
+            zeroed_buffer(runtime, queue, geometry.picture_bytes) for _ in range(depth)
+        ]
+        self._proposals = [
+            zeroed_buffer(runtime, queue, geometry.sbs * _PROPOSAL.itemsize) for _ in range(depth)
         ]
         small_bytes = geometry.sbs_wide * const.SMALL_SB * (geometry.sbs_high * const.SMALL_SB + 2)
         self._small = [zeroed_buffer(runtime, queue, small_bytes) for _ in range(2)]
@@ -78,26 +73,32 @@ class Proposer:
 
     def start(self, staged: Staged) -> Source:
         """Enqueues a frame's upload and search. The first frame is searched against itself."""
-        now, before = self._count, max(self._count - 1, 0)
+        now, depth = self._count, len(self._pictures)
         self._count += 1
-        source, earlier = (
-            self._sources[now % len(self._sources)],
-            self._sources[before % len(self._sources)],
-        )
+        picture, earlier = self._pictures[now % depth], self._pictures[max(now - 1, 0) % depth]
         small, earlier_small = self._small[now % 2], self._small[1 - now % 2]
-        events = self.ingest.upload(staged, source.picture)
+        events = self.ingest.upload(staged, picture)
         if self._clock:
             for stage, event in events.items():
                 self._clock.note(stage, event)
-        coarse = (self._record, source.picture, small, earlier_small, self._coarse)
+        coarse = (self._record, picture, small, earlier_small, self._coarse)
         self._search_coarse(self._geometry.sbs, 1, coarse, self._preset.reach)
-        source.bands.unmap_all()
-        shared = (self._record, source.picture, earlier.picture, self._coarse, source.proposals)
-        for groups, bands in source.bands.launches:
-            self._search_fine(groups, 1, shared + bands, self._preset.centres)
-        source.mapped = source.bands.map_all(source.bands.sizes)
+
+        sheet = self._open_sheet()
+        source = Source(picture, self._proposals[now % depth], sheet, sheet.take_section())
+        shared = (self._record, picture, earlier, self._coarse, source.proposals)
+        launches = zip(sheet.bands.launches, self._starts[source.section], strict=True)
+        for (groups, bands), starts in launches:
+            self._search_fine(groups, 1, (*shared, starts, *bands), self._preset.centres)
+        sheet.map_if_full()
         self._queue.flush()
         return source
+
+    def _open_sheet(self) -> Sheet:
+        if not self._sheets[0].is_open:
+            self._sheets.rotate()
+            self._sheets[0].reopen()
+        return self._sheets[0]
 
     def reset(self) -> None:
         """Forgets the stream so far."""
@@ -106,6 +107,6 @@ class Proposer:
 
     def close(self) -> None:
         self.ingest.close()
-        for source in self._sources:
-            source.bands.unmap_all()
+        for sheet in self._sheets:
+            sheet.bands.unmap_all()
         self._queue.finish()

@@ -3,6 +3,7 @@
 import threading
 
 from vp9gpu._config import Config
+from vp9gpu._control.planner import ESTIMATE_DELAY
 from vp9gpu._control.presets import Preset
 from vp9gpu._gpu.coder import Coder
 from vp9gpu._gpu.geometry import Geometry
@@ -12,15 +13,26 @@ from vp9gpu._gpu.runtime import Runtime
 
 # All of a config that the stages read, besides the size and the preset.
 _READ_SETTINGS = ("sub_frames", "psnr", "reconstruction", "color_space", "color_range")
+PROPOSED_AHEAD = 2
+"""How many frames a full sheet of proposals waits, where the delay allows, before it is read."""
+_LEAST_FULL_DELAY = PROPOSED_AHEAD + 6  # and the longest `size_delay`
+_MOST_SHEET_FRAMES = 4
+
+
+def sheet_frames(max_delay: int) -> int:
+    """How many frames' proposals are mapped together. It takes only delay that is to spare."""
+    return min(1 + max(max_delay - _LEAST_FULL_DELAY, 0), _MOST_SHEET_FRAMES)
 
 
 class Stages:
     def __init__(
-        self, runtime: Runtime, geometry: Geometry, config: Config, preset: Preset, sources: int
+        self, runtime: Runtime, geometry: Geometry, config: Config, preset: Preset
     ) -> None:
         self.key = _key(runtime, geometry, config, preset)
         self.clock = StageClock() if config.profile_stages else None
-        self.proposer = Proposer(runtime, geometry, config, preset, sources, self.clock)
+        self.sheet_frames = frames = sheet_frames(config.max_delay)
+        sources = PROPOSED_AHEAD + frames + ESTIMATE_DELAY + 1
+        self.proposer = Proposer(runtime, geometry, config, preset, sources, frames, self.clock)
         self.coder = Coder(runtime, geometry, config, preset, self.clock)
 
     def close(self) -> None:
@@ -30,7 +42,14 @@ class Stages:
 
 def _key(runtime: Runtime, geometry: Geometry, config: Config, preset: Preset) -> object:
     settings = [getattr(config, name) for name in _READ_SETTINGS]
-    return runtime, geometry, preset, config.profile_stages, settings
+    return (
+        runtime,
+        geometry,
+        preset,
+        config.profile_stages,
+        sheet_frames(config.max_delay),
+        settings,
+    )
 
 
 class Shelf:
@@ -73,12 +92,10 @@ class _Served(threading.local):
 _this_thread = _Served()
 
 
-def open_stages(
-    runtime: Runtime, geometry: Geometry, config: Config, preset: Preset, sources: int
-) -> Stages:
+def open_stages(runtime: Runtime, geometry: Geometry, config: Config, preset: Preset) -> Stages:
     shelf = _this_thread.shelf
     found = shelf.take(_key(runtime, geometry, config, preset)) if shelf else None
-    return found or Stages(runtime, geometry, config, preset, sources)
+    return found or Stages(runtime, geometry, config, preset)
 
 
 def release_stages(stages: Stages, is_idle: bool) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
+from vp9gpu._gpu.turns import out_of_turn
+
 T = TypeVar("T")
 
 #: Reads under way or waiting. They hold fewer frames than there are pinned slots, so that a reader
@@ -65,6 +67,8 @@ def read_ahead(
         for lane in itertools.islice(itertools.cycle(lanes), count):
             if live:
                 result = yield from wait_for(lane.results)
+            elif lane.results.empty():
+                result = out_of_turn(lane.results.get)
             else:
                 result = lane.results.get()
             if isinstance(result, Exception):

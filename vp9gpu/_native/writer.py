@@ -24,7 +24,7 @@ _BYTE_ARRAY = ffi.typeof("char[]")
 _RATES_SIZE = ffi.sizeof("Rates")
 
 
-@dataclass(frozen=True)
+@dataclass
 class FrameHeader:
     """All that the writer is told about a frame, apart from its blocks."""
 

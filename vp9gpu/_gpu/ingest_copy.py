@@ -1,0 +1,64 @@
+"""Copying a caller's arrays into a slot, on the caller's thread or beside it."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+
+import numpy as np
+from numpy.typing import NDArray
+
+Plane = NDArray[np.uint8]
+_Job = tuple[Plane, Sequence[Plane], "SimpleQueue[Exception | None]"]
+
+
+def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
+    """Lays the arrays end to end. NumPy releases the GIL meanwhile."""
+    start = 0
+    for array in arrays:
+        end = start + array.size
+        _copy(target[start:end].reshape(array.shape), array)
+        start = end
+
+
+def _copy(target: Plane, source: Plane) -> None:
+    if source.ndim == 3 and source.strides[1:] != target.strides[1:]:
+        # In one call, NumPy's innermost loop would cover only a pixel.
+        for channel in range(source.shape[2]):
+            target[..., channel] = source[..., channel]
+    else:
+        np.copyto(target, source)
+
+
+def copy_arrays_during(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]) -> None:
+    """Copies on a helper thread while this one does `work`, and returns when both are done."""
+    outcome: SimpleQueue[Exception | None] = SimpleQueue()
+    _helper().put((target, arrays, outcome))
+    try:
+        work()
+    finally:
+        error = outcome.get()
+    if error:
+        raise error
+
+
+@functools.cache
+def _helper() -> "SimpleQueue[_Job]":
+    """An executor would refuse the work of threads that outlive the main one."""
+    jobs: SimpleQueue[_Job] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            _do(*jobs.get())
+
+    threading.Thread(target=serve, name="vp9gpu-copy", daemon=True).start()
+    return jobs
+
+
+def _do(target: Plane, arrays: Sequence[Plane], outcome: "SimpleQueue[Exception | None]") -> None:
+    try:
+        copy_arrays(target, arrays)
+    except Exception as error:
+        outcome.put(error)
+    else:
+        outcome.put(None)
