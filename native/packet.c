@@ -9,8 +9,8 @@ enum { TILE_SIZE_BYTES = 4 };
 /* The bins that a run's first range is guessed from. */
 enum { LEAD_IN = 2048 };
 
-/* Fewer pieces than this are coded sooner one by one. */
-enum { FEWEST_FOR_LANES = 14 };
+/* Fewer pieces than these, in a run and in a step of the lanes, are coded sooner one by one. */
+enum { FEWEST_FOR_LANES = 14, FEWEST_BUSY_LANES = 2 };
 
 static size_t piece_count(const Run *run) { return (run->bin_count + PIECE_BINS - 1) / PIECE_BINS; }
 
@@ -57,30 +57,55 @@ static uint8_t *bytes_of(const Run *run, size_t piece)
     return (uint8_t *)run->bytes.data + piece * PIECE_ROOM;
 }
 
-/* Gives each lane a stretch of the run's whole pieces. The stretches overlap, so a lane has
- * usually forgotten the range that it began with when it comes to pieces that are its alone.
- * Returns how many pieces it coded. */
+/* The piece that a lane codes next, and the range that it starts from. */
+typedef struct {
+    size_t index;
+    uint32_t range;
+} Cursor;
+
+/* Codes a piece at each of the first `count` cursors, and moves them on. */
+static void step_lanes(const Frame *frame, Run *run, Cursor *cursors, size_t count)
+{
+    Lane lanes[LANES];
+    for (size_t i = 0; i < LANES; i++) {
+        const Cursor *cursor = &cursors[i < count ? i : count - 1];
+        lanes[i] = (Lane){(const Bin *)run->bins.data + cursor->index * PIECE_BINS,
+                          bytes_of(run, cursor->index),
+                          {.first_range = cursor->range}};
+    }
+    vp9w_code_lanes(lanes, frame->chances, frame->lookups->lane_coder);
+    for (size_t i = 0; i < count; i++) {
+        ((Piece *)run->pieces.data)[cursors[i].index] = lanes[i].piece;
+        cursors[i] = (Cursor){cursors[i].index + 1, lanes[i].piece.last_range};
+    }
+}
+
+/* Keeps the cursors whose piece was coded from another range, and returns how many they are. */
+static size_t keep_unmet(const Run *run, size_t end, Cursor *cursors, size_t count)
+{
+    const Piece *pieces = run->pieces.data;
+    size_t kept = 0;
+    for (const Cursor *cursor = cursors; cursor < cursors + count; cursor++)
+        if (cursor->index < end && pieces[cursor->index].first_range != cursor->range)
+            cursors[kept++] = *cursor;
+    return kept;
+}
+
+/* Gives each lane a stretch of the run's whole pieces, from a guessed range. A lane then goes on
+ * into the next stretch until it meets the range found there. Returns how many pieces it coded. */
 static size_t code_in_lanes(const Frame *frame, Run *run, uint32_t first_range)
 {
-    const size_t count = run->bin_count / PIECE_BINS;
-    const LaneCoder coder = frame->lookups->lane_coder;
-    if (count < FEWEST_FOR_LANES || coder == NO_LANES)
+    const size_t count = run->bin_count / PIECE_BINS, stretch = (count + LANES - 1) / LANES;
+    if (count < FEWEST_FOR_LANES || frame->lookups->lane_coder == NO_LANES)
         return 0;
-    const size_t stretch = (count - 1 + LANES - 1) / LANES + 1;
-    Piece *pieces = run->pieces.data;
-    Lane lanes[LANES];
-    for (size_t step = 0; step < stretch; step++) {
-        size_t indices[LANES];
-        for (size_t i = 0; i < LANES; i++) {
-            indices[i] = i * (count - stretch) / (LANES - 1) + step;
-            lanes[i] = (Lane){(const Bin *)run->bins.data + indices[i] * PIECE_BINS,
-                              bytes_of(run, indices[i]),
-                              {.first_range = step ? lanes[i].piece.last_range : first_range}};
-        }
-        vp9w_code_lanes(lanes, frame->chances, coder);
-        for (size_t i = 0; i < LANES; i++)
-            pieces[indices[i]] = lanes[i].piece;
-    }
+    Cursor cursors[LANES];
+    for (size_t i = 0; i < LANES; i++)
+        cursors[i] = (Cursor){i * (count - stretch) / (LANES - 1), first_range};
+    for (size_t step = 0; step < stretch; step++)
+        step_lanes(frame, run, cursors, LANES);
+    size_t busy = LANES;
+    while ((busy = keep_unmet(run, count, cursors, busy)) >= FEWEST_BUSY_LANES)
+        step_lanes(frame, run, cursors, busy);
     return count;
 }
 

@@ -70,16 +70,29 @@ static void fill_tx_sizes(Rates *rates, Prices prices)
                     rate_of_bins(prices, bins, vp9w_put_tx_size(bins, largest, context, size));
 }
 
-static void fill_vector_components(Rates *rates, Prices prices)
+/* One rate serves both signs, so the sign, which is the first bin, counts as a bit. */
+static int component_cost(Prices prices, int axis, int quarters)
 {
     Bin bins[MAX_MODE_BINS];
-    for (int axis = 0; axis < 2; axis++)
-        for (int quarters = 1; quarters < MV_RATE_SPAN; quarters++) {
-            /* One rate serves both signs, so the sign, which is the first bin, counts as a bit. */
-            const Bin *end = vp9w_put_vector_component(bins, prices.lookups, axis, 2 * quarters);
-            rates->mv_component[axis][quarters] =
-                (uint16_t)(RATE_ONE_BIT + rate_of_bins(prices, bins + 1, end));
-        }
+    const Bin *end = vp9w_put_vector_component(bins, prices.lookups, axis, 2 * quarters);
+    return COST_ONE_BIT +
+           cost_of_bins(prices.lookups, prices.probabilities, bins + 1, end - bins - 1);
+}
+
+/* Past the first class, a fraction costs the same whatever the whole samples are. */
+static void fill_vector_component(uint16_t *rates, Prices prices, int axis)
+{
+    enum { FRACTIONS = 4, PAST_FIRST_CLASS = 2 * FRACTIONS + 1 };
+    for (int quarters = 1; quarters < PAST_FIRST_CLASS; quarters++)
+        rates[quarters] = rate_of(component_cost(prices, axis, quarters));
+    int costs[FRACTIONS];
+    for (int fraction = 0; fraction < FRACTIONS; fraction++)
+        costs[fraction] = component_cost(prices, axis, PAST_FIRST_CLASS + fraction);
+    for (int first = PAST_FIRST_CLASS; first < MV_RATE_SPAN; first += FRACTIONS) {
+        const int more = component_cost(prices, axis, first) - costs[0];
+        for (int fraction = 0; fraction < imin(FRACTIONS, MV_RATE_SPAN - first); fraction++)
+            rates[first + fraction] = rate_of(costs[fraction] + more);
+    }
 }
 
 static void keep_within_reach(uint8_t *probabilities, size_t count)
@@ -118,7 +131,8 @@ void vp9w_fill_rates(Rates *rates, const Lookups *lookups, const FrameContext *c
     fill_tree(rates->mv_joint, lookups, from.mv_joint, lookups->mv_joint, 4);
     fill_tx_sizes(rates, prices);
     fill_references(rates, prices, compound);
-    fill_vector_components(rates, prices);
+    for (int axis = 0; axis < 2; axis++)
+        fill_vector_component(rates->mv_component[axis], prices, axis);
 }
 
 /* Rates has no room for the neighbours' luma modes, so each node takes its mean over them. */

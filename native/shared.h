@@ -11,6 +11,12 @@
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+#ifdef __x86_64__
+#define WIDE_CPU __attribute__((target("avx2,bmi2")))
+#else
+#define WIDE_CPU
+#endif
+
 enum { CACHE_LINE = 64 };
 
 /* The bands come straight from the device, so none of them is in a cache. */

@@ -82,7 +82,7 @@ static size_t list_tallies(Tally *tallies, const Counts *counts)
     return length;
 }
 
-void vp9w_tokenise_run(const Frame *frame, Run *run)
+static void tokenise_run(const Frame *frame, Run *run)
 {
     State state;
     vp9w_begin_filters(&state.filters, frame, run);
@@ -101,4 +101,18 @@ void vp9w_tokenise_run(const Frame *frame, Run *run)
         run->tally_count = list_tallies(run->tallies.data, &state.counts);
     else
         run->fault.status = VP9W_NO_RESOURCES;
+}
+
+/* The same code, all of it inlined, for the CPUs that have lanes. */
+WIDE_CPU __attribute__((flatten)) static void tokenise_run_wide(const Frame *frame, Run *run)
+{
+    tokenise_run(frame, run);
+}
+
+void vp9w_tokenise_run(const Frame *frame, Run *run)
+{
+    if (frame->lookups->lane_coder == NO_LANES)
+        tokenise_run(frame, run);
+    else
+        tokenise_run_wide(frame, run);
 }
