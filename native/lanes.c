@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #include <string.h>
 
-#define AVX2 __attribute__((target("avx2,bmi2")))
+#include "shared.h"
 
 typedef int32_t Words __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
@@ -31,8 +31,8 @@ typedef struct {
     Words bits;
 } Span;
 
-AVX2 static inline void load_batch(Words steps[BATCH], const Lane *lanes, size_t first,
-                                   const Chance *chances)
+AVX2_CPU static inline void load_batch(Words steps[BATCH], const Lane *lanes, size_t first,
+                                       const Chance *chances)
 {
     for (int lane = 0; lane < LANES; lane++) {
         const Bin *bins = lanes[lane].bins + first;
@@ -42,15 +42,15 @@ AVX2 static inline void load_batch(Words steps[BATCH], const Lane *lanes, size_t
     }
 }
 
-AVX2 static inline Words gather(const Chance *chances, Bits bins)
+AVX2_CPU static inline Words gather(const Chance *chances, Bits bins)
 {
     return (Words)_mm256_i32gather_epi32((const int *)chances, (__m256i)bins, sizeof(Chance)) &
            UINT16_MAX;
 }
 
 /* Transposes pairs of bins, so that each vector holds two steps of all lanes. */
-AVX2 static inline void gather_batch(Words steps[BATCH], const Lane *lanes, size_t first,
-                                     const Chance *chances)
+AVX2_CPU static inline void gather_batch(Words steps[BATCH], const Lane *lanes, size_t first,
+                                         const Chance *chances)
 {
     __m256i rows[4];
     for (int i = 0; i < 4; i++)
@@ -69,8 +69,8 @@ AVX2 static inline void gather_batch(Words steps[BATCH], const Lane *lanes, size
     }
 }
 
-AVX2 static inline void look_up_batch(Words steps[PIECE_BINS], const Lane *lanes, size_t first,
-                                      const Chance *chances, LaneCoder coder)
+AVX2_CPU static inline void look_up_batch(Words steps[PIECE_BINS], const Lane *lanes, size_t first,
+                                          const Chance *chances, LaneCoder coder)
 {
     if (coder == GATHERED_LANES)
         gather_batch(steps + first, lanes, first, chances);
@@ -80,7 +80,7 @@ AVX2 static inline void look_up_batch(Words steps[PIECE_BINS], const Lane *lanes
 
 /* Narrows the ranges as boolcoder.c does, and adds the bins' terms to `low`. Converting to
  * float finds the top bit. */
-AVX2 static inline void code_step(Words chances, Ranges *ranges, Bits *low)
+AVX2_CPU static inline void code_step(Words chances, Ranges *ranges, Bits *low)
 {
     enum { EXPONENT_OF_32768 = 127 + 15, MANTISSA_BITS = 23 };
     const Words chance = chances & 255, is_one = chances > 255;
@@ -93,7 +93,7 @@ AVX2 static inline void code_step(Words chances, Ranges *ranges, Bits *low)
 }
 
 /* Returns the lanes whose sum has overflowed. */
-AVX2 static inline Words code_group(const Words steps[GROUP], Ranges *ranges, Span *span)
+AVX2_CPU static inline Words code_group(const Words steps[GROUP], Ranges *ranges, Span *span)
 {
     Bits low = {0};
     Words bits = {0};
@@ -109,7 +109,7 @@ AVX2 static inline Words code_group(const Words steps[GROUP], Ranges *ranges, Sp
 }
 
 /* Adds the spans up from the last, so that carries need no second pass. */
-AVX2 static void write_bytes(const Lane *lane, const Span spans[SPANS], int index)
+AVX2_CPU static void write_bytes(const Lane *lane, const Span spans[SPANS], int index)
 {
     const size_t size = vp9w_piece_size(lane->piece);
     uint8_t bytes[sizeof(uint64_t) + PIECE_ROOM], *word = bytes + size;
@@ -128,7 +128,7 @@ AVX2 static void write_bytes(const Lane *lane, const Span spans[SPANS], int inde
     memcpy(lane->out, bytes + sizeof(uint64_t), size);
 }
 
-AVX2 void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCoder coder)
+AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCoder coder)
 {
     Words steps[PIECE_BINS], bits = {0}, has_overflowed = {0};
     Span spans[SPANS];

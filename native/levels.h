@@ -22,20 +22,24 @@ void vp9w_classify_levels(Levels *levels, const int16_t *values, size_t count);
 /* Writes any level. Returns NULL if it is too large. */
 Bin *vp9w_put_level(Bin *out, const Lookups *lookups, unsigned set, int level, bool may_end);
 
-/* Writes `eob` levels from the `first` on, and their end if they leave room for more. Returns NULL
- * if a level is too large. The context of the first level is given. */
+static inline Bin *put_end_of_levels(Bin *out, unsigned set)
+{
+    return put_bit(out, SLOT(context.coef[set][COEF_MORE]), false);
+}
+
+/* Writes `eob` levels from the `first` on, and their end. Returns NULL if a level is too large.
+ * `first_set` is the first of the transform block's kind, and `set` that of its first level. */
 static ALWAYS_INLINE Bin *put_levels(Bin *out, const Lookups *lookups, const Levels *levels,
                                      size_t first, size_t eob, const ScanStep *scan,
-                                     unsigned first_set, unsigned context, size_t capacity)
+                                     unsigned first_set, unsigned set)
 {
     const uint16_t *entries = levels->entries + first, *energies = levels->energies + first;
-    uint16_t set = (uint16_t)(first_set + context);
     size_t i = 0;
     do {
         /* Small levels are nearly all there are and follow no pattern, so they take no branch. */
         const SmallLevel *small = (const void *)((const char *)lookups->small_levels + entries[i]);
         const size_t length = small->length;
-        const EightBins bins = small->bins + small->strides * set;
+        const EightBins bins = small->bins + small->strides * (Bin)set;
         memcpy(out, &bins, sizeof bins);
         out += length;
         if (__builtin_expect(!length, 0)) {
@@ -46,8 +50,7 @@ static ALWAYS_INLINE Bin *put_levels(Bin *out, const Lookups *lookups, const Lev
         const ScanStep *next = &scan[++i];
         const uint16_t doubled =
             next->doubled_set + energies[next->neighbours[0]] + energies[next->neighbours[1]];
-        set = (uint16_t)(first_set + doubled / 2);
+        set = first_set + doubled / 2;
     } while (i < eob);
-    put_bit(out, SLOT(context.coef[0][COEF_MORE]) + COEF_NODES * set, false);
-    return out + (eob < capacity);
+    return put_end_of_levels(out, set);
 }

@@ -1,5 +1,6 @@
 #include "lookups.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "levels.h"
@@ -80,33 +81,42 @@ static void init_scans(Lookups *lookups)
     }
 }
 
-static void init_spots(Lookups *lookups, int tx_size)
+static void init_spots(Spot *spots, int tx_size, int plane)
 {
-    const unsigned step = 1u << tx_size, side = (1u << step) - 1;
-    for (unsigned y = 0; y < SB_SIDE_CELLS; y += step)
-        for (unsigned x = 0; x < SB_SIDE_CELLS; x += step)
-            lookups->spots[tx_size][z_order(y, x)] = (Spot){
-                (uint8_t)x,          (uint8_t)y,           (uint8_t)(x + step),
-                (uint8_t)(y + step), (uint16_t)(side << x), (uint16_t)(side << y)};
+    const int step = 1 << tx_size, side = (1 << step) - 1;
+    for (int y = 0; y < side_cells(plane); y += step)
+        for (int x = 0; x < side_cells(plane); x += step)
+            spots[cell_at(plane, y, x)] = (Spot){
+                .above = (uint8_t)row_border(plane, y),
+                .left = (uint8_t)column_border(plane, x),
+                .below = (uint8_t)row_border(plane, y + step),
+                .right = (uint8_t)column_border(plane, x + step),
+                .columns = (uint16_t)(side << x),
+                .rows = (uint16_t)(side << y),
+            };
 }
 
-/* Blocks of one width share a list, of which a lower block takes less. */
-static Cover make_cover(Lookups *lookups, int tx_size, int cells_wide, int cells_high)
+static Part *list_parts(Part *out, int size, int tx_size)
 {
-    uint8_t *offsets = lookups->rasters[tx_size][__builtin_ctz(cells_wide)], *end = offsets;
-    for (int y = 0; y < cells_high; y += 1 << tx_size)
-        for (int x = 0; x < cells_wide; x += 1 << tx_size)
-            *end++ = (uint8_t)z_order(y, x);
-    return (Cover){offsets, end};
+    for (int plane = 0; plane < PLANES; plane++) {
+        const int step = 1 << plane_tx_size(plane, size, tx_size), is_luma = plane == 0;
+        for (int y = 0; y < num_8x8_blocks_high_lookup[size] << is_luma; y += step)
+            for (int x = 0; x < num_8x8_blocks_wide_lookup[size] << is_luma; x += step)
+                *out++ = (Part){(uint16_t)cell_at(plane, y, x), !is_luma};
+    }
+    return out;
 }
 
-static void init_covers(Lookups *lookups, int tx_size)
+static void init_covers(Lookups *lookups)
 {
-    for (int is_luma = 0; is_luma < 2; is_luma++)
-        for (int size = 0; size < BLOCK_SIZES; size++)
-            lookups->covers[is_luma][size][tx_size] =
-                make_cover(lookups, tx_size, num_8x8_blocks_wide_lookup[size] << is_luma,
-                           num_8x8_blocks_high_lookup[size] << is_luma);
+    Part *first = lookups->parts;
+    for (int size = 0; size < BLOCK_SIZES; size++)
+        for (int tx_size = TX_4X4; tx_size <= max_txsize_lookup[size]; tx_size++) {
+            Part *end = list_parts(first, size, tx_size);
+            lookups->covers[size][tx_size] = (Cover){first, end};
+            first = end;
+        }
+    assert(first == lookups->parts + ALL_PARTS);
 }
 
 static void init_tail_costs(Lookups *lookups)
@@ -143,8 +153,8 @@ void vp9w_init_lookups(Lookups *lookups)
     vp9w_init_small_levels(lookups);
 
     init_scans(lookups);
-    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++) {
-        init_spots(lookups, tx_size);
-        init_covers(lookups, tx_size);
-    }
+    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++)
+        for (int plane = 0; plane < PLANES; plane++)
+            init_spots(lookups->spots[tx_size], tx_size, plane);
+    init_covers(lookups);
 }

@@ -21,18 +21,29 @@ typedef struct {
     _Alignas(4) uint16_t doubled_set;
 } ScanStep;
 
-enum { SB_SIDE_CELLS = 16, SIDE_OCTAVES = 5 };
+/* A border is a word with a bit for each cell along one line of a plane's cells, from the line
+ * before a superblock's first cell to the one after its last. */
+enum { SB_SIDE_CELLS = 16, LINES = SB_SIDE_CELLS + 1, BORDERS = PLANES * 2 * LINES };
 
-/* Where a transform block lies in its superblock's plane, in cells and as a bit for each. */
+static inline int row_border(int plane, int y) { return 2 * plane * LINES + y; }
+static inline int column_border(int plane, int x) { return (2 * plane + 1) * LINES + x; }
+
+/* A transform block's four borders, and its cells along them. */
 typedef struct {
-    uint8_t x, y, end_x, end_y;
+    uint8_t above, left, below, right;
     uint16_t columns, rows;
 } Spot;
 
-/* The transform blocks that cover a block, in coding order, as cells from the block's first. */
+/* One of a block's transform blocks. Its cell is that of a block in the superblock's corner. */
 typedef struct {
-    const uint8_t *offsets, *end;
+    uint16_t cell, is_chroma;
+} Part;
+
+/* A block's parts in coding order. */
+typedef struct {
+    const Part *first, *end;
 } Cover;
+enum { ALL_PARTS = 1383 };
 
 enum { SCAN_DEFAULT, SCAN_ROW, SCAN_COLUMN, SCAN_KINDS };
 enum { MAX_LEVELS = 1024, MV_CLASSES = 11, TOKENS = TOKEN_CAT6 + 1 };
@@ -56,21 +67,29 @@ typedef struct {
     /* Each has a blank step after its end. */
     ScanStep small_scans[TX_32X32][SCAN_KINDS][256 + 1], largest_scan[MAX_LEVELS + 1];
     const ScanStep *scans[TX_SIZES][SCAN_KINDS];
-    Spot spots[TX_SIZES][SB_LUMA_CELLS];   /* by first cell */
-    Cover covers[2][BLOCK_SIZES][TX_SIZES]; /* [luma] */
-    uint8_t rasters[TX_SIZES][SIDE_OCTAVES][SB_LUMA_CELLS]; /* behind the covers, by width */
+    Spot spots[TX_SIZES][SB_CELLS];      /* by first cell */
+    Cover covers[BLOCK_SIZES][TX_SIZES]; /* by luma's transform size */
+    Part parts[ALL_PARTS];
     SmallLevel small_levels[2 * LARGE_LEVEL + 1][2]; /* [lowest first][may end before it] */
     LaneCoder lane_coder;
 } Lookups;
 
 void vp9w_init_lookups(Lookups *lookups);
 
-/* The index of a plane's cell. */
-static inline size_t z_order(size_t y, size_t x)
+static inline int side_cells(int plane) { return SB_UNITS << (plane == 0); }
+
+/* The index of a cell among the superblock's. */
+static inline size_t cell_at(int plane, size_t y, size_t x)
 {
-    static const uint8_t spread[SB_SIDE_CELLS] = {0,  1,  4,  5,  16, 17, 20, 21,
-                                                  64, 65, 68, 69, 80, 81, 84, 85};
-    return spread[x] + 2u * spread[y];
+    static const uint16_t first[PLANES] = {0, SB_LUMA_CELLS, SB_LUMA_CELLS + SB_CHROMA_CELLS};
+    static const uint8_t z_order[SB_SIDE_CELLS] = {0,  1,  4,  5,  16, 17, 20, 21,
+                                                   64, 65, 68, 69, 80, 81, 84, 85};
+    return first[plane] + z_order[x] + 2u * z_order[y];
+}
+
+static inline int plane_tx_size(int plane, int block_size, int luma_tx_size)
+{
+    return plane == 0 ? luma_tx_size : uv_txsize_lookup[block_size][luma_tx_size];
 }
 
 static inline int cost_of_bins(const Lookups *lookups, const uint8_t *probabilities,

@@ -11,10 +11,11 @@
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+/* For functions that run only where there are lanes. */
 #ifdef __x86_64__
-#define WIDE_CPU __attribute__((target("avx2,bmi2")))
+#define AVX2_CPU __attribute__((target("avx2,bmi2")))
 #else
-#define WIDE_CPU
+#define AVX2_CPU
 #endif
 
 enum { CACHE_LINE = 64 };

@@ -104,7 +104,7 @@ static void tokenise_run(const Frame *frame, Run *run)
 }
 
 /* The same code, all of it inlined, for the CPUs that have lanes. */
-WIDE_CPU __attribute__((flatten)) static void tokenise_run_wide(const Frame *frame, Run *run)
+AVX2_CPU __attribute__((flatten)) static void tokenise_run_avx2(const Frame *frame, Run *run)
 {
     tokenise_run(frame, run);
 }
@@ -114,5 +114,5 @@ void vp9w_tokenise_run(const Frame *frame, Run *run)
     if (frame->lookups->lane_coder == NO_LANES)
         tokenise_run(frame, run);
     else
-        tokenise_run_wide(frame, run);
+        tokenise_run_avx2(frame, run);
 }

@@ -4,19 +4,14 @@
 #include "frame.h"
 #include "levels.h"
 
-/* Where a plane's transform blocks with levels end. above[y] has a bit for each cell of row y that
- * lies just under one, and left[x] for each cell of column x just to the right of one. */
-typedef struct {
-    uint16_t above[SB_SIDE_CELLS + 1], left[SB_SIDE_CELLS + 1];
-    uint8_t cells_wide, cells_high; /* inside the grid */
-} Borders;
-
 /* The state of a run's tokens. */
 typedef struct {
-    uint16_t above_of_column[MAX_TILE_SBS][PLANES]; /* above[0] of the next superblock down */
+    uint16_t above_of_column[MAX_TILE_SBS][PLANES]; /* the first borders of the next one down */
 
     /* Of the current superblock. */
-    Borders borders[PLANES];
+    uint16_t borders[BORDERS]; /* a bit is set where a transform block with levels ends */
+    bool is_outside[BORDERS];  /* the cells after it lie outside the grid */
+    bool is_cut;               /* by the grid's edge; else is_outside is not set */
     uint16_t *above_of_next;
     const uint16_t *eobs;
     uint16_t ends[SB_CELLS]; /* running sums of the eobs */
