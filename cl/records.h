@@ -124,9 +124,9 @@ enum { SMALL_SB = 16, COARSE_NODES = 5, FILTER_TASKS = 2, SB_EDGE_CELLS = 80, BO
  * fifth layer, 8x8 blocks with 4x4 transforms, numbered on from NODES. */
 enum { DEPTHS = 4, NODES = 85, INTRA_LAYERS = 5, INTRA_NODES = 149 };
 
-/* What the search of source against earlier source finds for one superblock. A band of proposals has
- * a section for each of a few frames: a ProposalSums for each superblock, then a Proposal for
- * each. */
+/* What the search of source against earlier source finds for one superblock. A band of proposals
+ * has a section for each of a few frames: a ProposalSums for each of its superblocks, then a
+ * Proposal for each. */
 typedef struct {
     uint32_t moved; /* luma SAD with the best vector of each 16x16 block, and that vector's bias */
     uint32_t intra; /* luma SAD against the mean of each unit */
