@@ -20,6 +20,7 @@ from round_trip import (
 )
 
 from vp9gpu import Config, ConfigError, Encoder, Error, InputError
+from vp9gpu._gpu import ingest_copy, turns
 from vp9gpu._gpu.ingest_slots import SLOTS
 
 FRAMES = scenes.moving(48, 32, 24)
@@ -49,8 +50,10 @@ def test_each_call_returns_its_own_packet():
         assert encoder.flush() == []
 
 
-@pytest.mark.parametrize("max_delay", [1, 3, 9])
-def test_packets_come_in_order_and_no_later_than_allowed(max_delay):
+@pytest.mark.parametrize("is_crowded", [False, True])
+@pytest.mark.parametrize("max_delay", [1, 3, 9, 11])
+def test_packets_come_in_order_and_no_later_than_allowed(monkeypatch, max_delay, is_crowded):
+    monkeypatch.setattr(turns, "is_taken", lambda: is_crowded)
     packets = []
     with encoder_for(FRAMES, max_delay=max_delay) as encoder:
         for count, frame in enumerate(FRAMES, 1):
@@ -60,15 +63,20 @@ def test_packets_come_in_order_and_no_later_than_allowed(max_delay):
     assert [packet.frame_number for packet in packets] == list(range(len(FRAMES)))
 
 
-def test_the_caller_may_reuse_a_frames_memory_at_once():
+@pytest.mark.parametrize("is_helped", [False, True])
+@pytest.mark.parametrize("max_delay", [0, 2, 9])
+def test_the_caller_may_reuse_a_frames_memory_at_once(monkeypatch, max_delay, is_helped):
+    expected = payloads(encode(FRAMES))
+    if is_helped:
+        monkeypatch.setattr(ingest_copy, "_LEAST_HELPED_BYTES", 0)
     memory, packets = tuple(np.empty_like(plane) for plane in FRAMES[0]), []
-    with encoder_for(FRAMES, max_delay=9) as encoder:
+    with encoder_for(FRAMES, max_delay=max_delay) as encoder:
         for frame in FRAMES:
             for target, plane in zip(memory, frame, strict=True):
                 target[:] = plane
             packets += encoder.encode(memory)
         packets += encoder.flush()
-    assert payloads(packets) == payloads(encode(FRAMES))
+    assert payloads(packets) == expected
 
 
 def test_psnr_is_over_all_samples():

@@ -14,6 +14,7 @@ import pytest
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames import FrameLayout
+from vp9gpu._gpu import ingest_copy
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest import SLOTS, Ingest
 from vp9gpu._gpu.ingest_weights import color_matrix, resize_taps
@@ -356,3 +357,19 @@ if __name__ == "__main__":
     larger = yuv_noise(33, 19)
     luma, *_ = simulated.resized(FrameLayout("i420", 33, 19), *larger)
     np.testing.assert_array_equal(luma, resize_reference(larger[0], 5, 19))
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(900, 1400)], [(1, 3_000_001)], [(701, 1001, 3)], [(1001, 999), (501, 500, 2)]]
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_long_copy_is_shared_with_the_helper(shapes, step):
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(256, size=shape, dtype=np.uint8)[:, ::step] for shape in shapes]
+    expected = np.concatenate(arrays, axis=None)
+    halves, beside, calls = np.zeros_like(expected), np.zeros_like(expected), []
+    ingest_copy.copy_halves(halves, arrays)
+    ingest_copy.copy_during(lambda: calls.append(None), beside, arrays)
+    np.testing.assert_array_equal(halves, expected)
+    np.testing.assert_array_equal(beside, expected)
+    assert len(calls) == 1

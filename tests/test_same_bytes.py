@@ -97,9 +97,10 @@ class Scatter:
 @pytest.mark.parametrize(
     ("sub_frames", "band_count"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (16, 7)]
 )
-def test_sub_frames_scattered_in_memory(tall, monkeypatch, sub_frames, band_count):
+@pytest.mark.parametrize("max_delay", [0, 12])
+def test_sub_frames_scattered_in_memory(tall, monkeypatch, max_delay, sub_frames, band_count):
     scatter = Scatter(monkeypatch)
-    assert tall.encode(sub_frames=sub_frames) == tall.expected
+    assert tall.encode(sub_frames=sub_frames, max_delay=max_delay) == tall.expected
     scatter.assert_guards_hold()
     assert {len(sizes) for *_, sizes in scatter.made} == {band_count}
     assert len({sum(sizes) for *_, sizes in scatter.made}) == 2, "of proposals and of results"
@@ -110,21 +111,24 @@ def test_the_eventful_clip_has_its_events(eventful):
     assert any(packet.is_keyframe for packet in eventful.packets[1:])
 
 
-@pytest.mark.parametrize(("max_delay", "threads"), [(1, 1), (2, 3), (3, 1), (6, 8), (16, 2)])
+@pytest.mark.parametrize(
+    ("max_delay", "threads"), [(1, 1), (2, 3), (3, 1), (6, 8), (9, 2), (10, 2), (16, 2)]
+)
 def test_any_delay_and_threads(eventful, max_delay, threads):
     assert eventful.encode(max_delay=max_delay, threads=threads) == eventful.expected
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_flushing_and_changing_the_delay_at_any_time(eventful, seed):
+@pytest.mark.parametrize("first_delay", [8, 12])
+def test_flushing_and_changing_the_delay_at_any_time(eventful, first_delay, seed):
     rng, packets = np.random.RandomState(seed), []
-    with encoder_for(eventful.frames, max_delay=8, **LIVE) as encoder:
+    with encoder_for(eventful.frames, max_delay=first_delay, **LIVE) as encoder:
         for frame in eventful.frames:
             packets += encoder.encode(frame)
             if rng.randint(5) == 0:
                 packets += encoder.flush()
             if rng.randint(5) == 0:
-                encoder.reconfigure(max_delay=rng.randint(10))
+                encoder.reconfigure(max_delay=rng.randint(14))
         packets += encoder.flush()
     assert payloads(packets) == eventful.expected
 
@@ -155,10 +159,11 @@ def test_measuring_changes_nothing(eventful):
     assert measured == eventful.expected
 
 
-def test_encoders_in_threads(eventful, tall):
+@pytest.mark.parametrize("max_delay", [0, 4, 12])
+def test_encoders_in_threads(eventful, tall, max_delay):
     clips = [eventful, tall, eventful]
     with ThreadPoolExecutor(len(clips)) as pool:
-        streams = list(pool.map(lambda clip: clip.encode(max_delay=4), clips))
+        streams = list(pool.map(lambda clip: clip.encode(max_delay=max_delay), clips))
     assert streams == [clip.expected for clip in clips]
 
 

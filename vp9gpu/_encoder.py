@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
-from functools import wraps
+from functools import partial, wraps
 from numbers import Integral
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -18,9 +18,11 @@ from vp9gpu._config import Config, tick_of
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._gpu import turns
 from vp9gpu._gpu.discovery import Device
-from vp9gpu._gpu.ingest import Ingest
+from vp9gpu._gpu.ingest import Ingest, Staged
+from vp9gpu._gpu.ingest_copy import copy_arrays, copy_during
 from vp9gpu._gpu.process import refuse_forked_child
 from vp9gpu._gpu.runtime import as_device_error, device_errors, runtime_for
+from vp9gpu._gpu.turns import Manner
 from vp9gpu._packet import Packet
 from vp9gpu._pipeline import Arrival, Pipeline
 
@@ -111,10 +113,7 @@ class Encoder:
         """
         started, pipeline = time.perf_counter(), self._pipeline
         stamp = self._checked_pts(pts)
-        may_be_late = self._config.max_delay > 0
-        # Other streams hide this one's copy by themselves.
-        meanwhile = self._work_ahead if may_be_late and turns.is_alone() else None
-        staged = pipeline.proposer.ingest.stage(frame, format, meanwhile)
+        staged = self._stage(frame, format)
         seconds = self._frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * self._tick_seconds
@@ -123,10 +122,22 @@ class Encoder:
         self._last_pts = stamp
         self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
         pipeline.add(staged, arrival)
-        # A reader's slots must come back at once, since it may be waiting for them.
-        if turns.is_taken() and staged is not frame and not self._held and pipeline.may_put_off():
+        if not self._config.max_delay:
+            return self._run(pipeline.advance)
+        if staged is frame:  # It is never put off, since its reader may be waiting for the slot.
+            return self._run(pipeline.advance, Manner.RUNNING)
+        if turns.is_taken() and not self._held and pipeline.may_put_off():
             return []
-        return self._run(pipeline.advance, may_be_late)
+        return self._run(pipeline.advance, Manner.SHARING)
+
+    def _stage(self, frame: object, format: str | None) -> Staged:
+        if isinstance(frame, Staged):
+            return frame
+        if not turns.is_alone():  # The other streams hide the copy.
+            return self._ingest.stage(frame, format, copy_arrays)
+        if self._config.max_delay:
+            return self._ingest.stage(frame, format, partial(copy_during, self._work_ahead))
+        return self._ingest.stage(frame, format)
 
     def _work_ahead(self) -> None:
         self._held = self._run(self._pipeline.work_ahead)
@@ -213,10 +224,12 @@ class Encoder:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
 
-    def _run(self, step: Callable[[], list[Packet]], may_be_late: bool = False) -> list[Packet]:
+    def _run(
+        self, step: Callable[[], list[Packet]], manner: Manner = Manner.PROMPT
+    ) -> list[Packet]:
         """A frame that stops half-way leaves references that no decoder has, so failure closes."""
         try:
-            packets = turns.in_turn(step, may_be_late)
+            packets = turns.in_turn(step, manner)
         except BaseException as error:
             with suppress(Error):
                 self.close()

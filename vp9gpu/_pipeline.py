@@ -28,7 +28,6 @@ from vp9gpu._native.records import record_dtype
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._packet import Packet, decibels
 
-_MOST_PUT_OFF = 2
 _PLAN, _ENQUEUE, _WAIT = "host: plan", "host: enqueue", "host: wait for the writer"
 _RATES_BYTES = record_dtype("Rates").itemsize
 
@@ -90,10 +89,8 @@ class Pipeline:
 
     def may_put_off(self) -> bool:
         """Whether `advance` can be left until the next frame, with no packet coming late."""
-        arrived = len(self._arrived)
         started = len(self._proposed) + len(self._on_device) + len(self._in_writer)
-        owed = arrived + started + len(self._packets)
-        return arrived <= _MOST_PUT_OFF and owed <= self.config.max_delay
+        return len(self._arrived) == 1 and started + len(self._packets) < self.config.max_delay
 
     def advance(self) -> list[Packet]:
         """Starts the frames added, and returns the packets that are ready or may wait no longer."""

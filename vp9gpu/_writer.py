@@ -19,7 +19,7 @@ from vp9gpu._frames import YUV_FORMATS
 from vp9gpu._gpu.ingest_arrays import recognise
 from vp9gpu._io.colour import RGB_COLOR_SPACE
 from vp9gpu._io.files import File, OutputFile
-from vp9gpu._io.readahead import DEPTH, wait_for
+from vp9gpu._io.readahead import DEPTH, Pace
 from vp9gpu._io.session import Session
 from vp9gpu._io.settings import Settings
 from vp9gpu._io.sinks import choose_container, open_sink
@@ -171,7 +171,8 @@ class _Worker:
             self._room.release(DEPTH)
 
     def _frames(self) -> Iterator[Frame | None]:
-        while (frame := (yield from wait_for(self._queue))) is not None:
+        pace = Pace()
+        while (frame := (yield from pace.wait_for(self._queue))) is not None:
             yield frame
             self._room.release()
 

@@ -1,14 +1,12 @@
 """The first stage: from a caller's or a reader's frame to a picture on the device."""
 
-from collections.abc import Callable
-
 import pyopencl as cl
 
 from vp9gpu._config import Config
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest_arrays import recognise
-from vp9gpu._gpu.ingest_copy import copy_arrays, copy_arrays_during
+from vp9gpu._gpu.ingest_copy import Copy, copy_halves
 from vp9gpu._gpu.ingest_kernels import Conversion, ingest_program
 from vp9gpu._gpu.ingest_slots import SLOTS, SlotPool, Staged
 from vp9gpu._gpu.runtime import Runtime, as_device_error
@@ -16,7 +14,6 @@ from vp9gpu._gpu.runtime import Runtime, as_device_error
 __all__ = ["SLOTS", "Ingest", "Staged"]
 
 _KEPT_CONVERSIONS = 4
-_LEAST_OVERLAPPED_BYTES = 1 << 20  # a smaller copy takes no longer than handing it over
 
 
 class Ingest:
@@ -33,21 +30,13 @@ class Ingest:
         self._conversions: dict[FrameLayout, Conversion] = {}
         ingest_program(runtime)  # so that the first frame does not wait for the compiler
 
-    def stage(
-        self, frame: object, format: str | None = None, meanwhile: Callable[[], None] | None = None
-    ) -> Staged:
-        """Copies a frame of the stream's size, after which the caller may reuse its memory.
-
-        `meanwhile` is called only during a copy that is long enough to hide it.
-        """
+    def stage(self, frame: object, format: str | None = None, copy: Copy = copy_halves) -> Staged:
+        """Copies a frame of the stream's size, after which the caller may reuse its memory."""
         if isinstance(frame, Staged):
             return frame
         layout, arrays = recognise(frame, format, self._config)
         staged = self.acquire(layout)
-        if meanwhile and layout.nbytes >= _LEAST_OVERLAPPED_BYTES:
-            copy_arrays_during(meanwhile, staged.data, arrays)
-        else:
-            copy_arrays(staged.data, arrays)
+        copy(staged.data, arrays)
         return staged
 
     def acquire(self, layout: FrameLayout) -> Staged:

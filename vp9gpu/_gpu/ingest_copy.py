@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 
 Plane = NDArray[np.uint8]
 _Job = tuple[Plane, Sequence[Plane], "SimpleQueue[Exception | None]"]
+Copy = Callable[[Plane, Sequence[Plane]], None]
+
+_LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the helper
+_helper_in_use = threading.Lock()
 
 
 def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
@@ -30,16 +34,36 @@ def _copy(target: Plane, source: Plane) -> None:
         np.copyto(target, source)
 
 
-def copy_arrays_during(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]) -> None:
-    """Copies on a helper thread while this one does `work`, and returns when both are done."""
+def copy_halves(target: Plane, arrays: Sequence[Plane]) -> None:
+    """Shares a long copy with the helper thread."""
+    first, *others = arrays
+    rows = min(len(first) * target.size // (2 * first.size), len(first))
+    head, tail = first[:rows], first[rows:]
+    own = functools.partial(copy_arrays, target, [head])
+    if not _try_beside(own, target[head.size :], [tail, *others]):
+        copy_arrays(target, arrays)
+
+
+def copy_during(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]) -> None:
+    """Leaves a long copy to the helper thread, and does `work` meanwhile but not otherwise."""
+    if not _try_beside(work, target, arrays):
+        copy_arrays(target, arrays)
+
+
+def _try_beside(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]) -> bool:
+    """Does both the work and the copy, or neither if the copy is short or the helper busy."""
+    if target.size < _LEAST_HELPED_BYTES or _helper_in_use.locked():
+        return False
     outcome: SimpleQueue[Exception | None] = SimpleQueue()
-    _helper().put((target, arrays, outcome))
-    try:
-        work()
-    finally:
-        error = outcome.get()
+    with _helper_in_use:
+        _helper().put((target, arrays, outcome))
+        try:
+            work()
+        finally:
+            error = outcome.get()
     if error:
         raise error
+    return True
 
 
 @functools.cache

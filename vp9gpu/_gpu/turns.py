@@ -4,48 +4,79 @@ Enqueuing a frame makes a dozen short calls that each release the GIL. Between s
 them would be a hand-over, which costs more than the call. So a stream holds the turn for a whole
 frame, and gives it up only while it really waits.
 
-Even one hand-over a frame costs a third of the frame's time, since the next thread's core has none
-of the code in its caches. So streams in a hurry, whose frames follow each other without a pause,
-do not ask for a turn that is taken until its holder waits or their patience ends.
+Even one hand-over a frame adds a third to the frame's time, since the next thread's core has none
+of the code in its caches. Streams whose packets may be late avoid most of them, each `Manner` in
+its own way.
 """
 
+import enum
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_PAUSE_S = 400e-6  # about what a hand-over costs
-_PATIENCE_S = 20e-3
+_PAUSE_S = 1e-3
+_PATIENCE_S = 50e-3
+_SERVICE_S = 20e-3
 
-_turn = threading.Lock()
-_vacancies: SimpleQueue[None] = SimpleQueue()
-_last_holder = 0
+
+class Manner(enum.Enum):
+    PROMPT = enum.auto()
+    """Takes the turn as soon as it is free."""
+    RUNNING = enum.auto()
+    """For frames that lie ready. While they follow each other without a pause, the thread leaves
+    the turn to its holder until that one waits, or for `_PATIENCE_S`."""
+    SHARING = enum.auto()
+    """Lets the holder do the work, and as the holder does that of others for `_SERVICE_S`."""
 
 
 class _Holding(threading.local):
     has_turn = False
     is_alone = False
-    is_in_a_hurry = False
+    is_running = False
     last_end = 0.0
 
 
+class _Outcome(NamedTuple):
+    result: Any
+    error: BaseException | None
+
+
 _this_thread = _Holding()
+_turn = threading.Lock()
+_last_holder = 0
+_queuing: list[None] = []  # an item for each thread that is blocked on the lock
+_vacancies: SimpleQueue[None] = SimpleQueue()  # wakes a running thread
+# Work, and where its outcome goes. None tells its owner to take the turn and do it.
+_offers: deque[tuple[Callable[[], Any], SimpleQueue[_Outcome | None]]] = deque()
 
 
-def in_turn(work: Callable[[], T], may_be_late: bool) -> T:
+def in_turn(work: Callable[[], T], manner: Manner) -> T:
     me = _this_thread
-    me.is_in_a_hurry = may_be_late and time.monotonic() - me.last_end < _PAUSE_S
+    me.is_running = manner is Manner.RUNNING and time.monotonic() - me.last_end < _PAUSE_S
+    # Signals interrupt the main thread, and must not end another stream's frame half-way.
+    shares = manner is Manner.SHARING and threading.current_thread() is not threading.main_thread()
+    if shares and (_turn.locked() or _offers) and (outcome := _offer(work)):
+        me.is_alone = False
+        if outcome.error:
+            raise outcome.error
+        result: T = outcome.result
+        return result
     try:
         _take()
-        return work()
+        result = work()
+        if shares and _offers:
+            _serve_offers()
+        return result
     finally:
         _give()
         me.last_end = time.monotonic()
-        if not me.is_in_a_hurry:
+        if not me.is_running:
             _announce_vacancy()
 
 
@@ -53,7 +84,7 @@ def out_of_turn(waiting: Callable[..., T], *arguments: object) -> T:
     """Runs a call that blocks, in a turn or between two. An exception leaves the turn given up."""
     had_turn = _this_thread.has_turn
     _give()
-    if had_turn or _this_thread.is_in_a_hurry:
+    if had_turn or _this_thread.is_running:
         _announce_vacancy()
     result = waiting(*arguments)
     if had_turn:
@@ -66,16 +97,20 @@ def is_taken() -> bool:
 
 
 def is_alone() -> bool:
-    """Whether this thread's last two turns had no other thread's between them."""
+    """Whether no other stream came between this thread's last two turns."""
     return _this_thread.is_alone
 
 
 def _take() -> None:
     global _last_holder
-    if _this_thread.is_in_a_hurry and _turn.locked():
+    if _this_thread.is_running and _turn.locked():
         with suppress(Empty):
             _vacancies.get(timeout=_PATIENCE_S)
-    _this_thread.has_turn = _turn.acquire()
+    try:
+        _queuing.append(None)
+        _this_thread.has_turn = _turn.acquire()
+    finally:
+        _queuing.pop()
     before, _last_holder = _last_holder, threading.get_ident()
     _this_thread.is_alone = before == _last_holder
 
@@ -84,8 +119,38 @@ def _give() -> None:
     if _this_thread.has_turn:
         _this_thread.has_turn = False
         _turn.release()
+    if _offers:
+        _return_an_offer()
 
 
 def _announce_vacancy() -> None:
     if _vacancies.empty():
         _vacancies.put(None)
+
+
+def _offer(work: Callable[[], object]) -> _Outcome | None:
+    answer: SimpleQueue[_Outcome | None] = SimpleQueue()
+    _offers.append((work, answer))
+    _return_an_offer()  # The holder may have left meanwhile.
+    return answer.get()
+
+
+def _return_an_offer() -> None:
+    """Sees to it that some thread will come by the offers."""
+    if not _turn.locked() and not _queuing:
+        with suppress(IndexError):
+            _offers.popleft()[1].put(None)
+
+
+def _serve_offers() -> None:
+    end = time.monotonic() + _SERVICE_S
+    while _this_thread.has_turn and not _queuing and time.monotonic() < end:
+        try:
+            work, answer = _offers.popleft()
+        except IndexError:
+            break
+        try:
+            answer.put(_Outcome(work(), None))
+        except BaseException as error:
+            answer.put(_Outcome(None, error))
+        _this_thread.is_alone = False

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
@@ -14,6 +15,7 @@ T = TypeVar("T")
 #: waits for a slot only while the device copies one, and never for the thread that encodes.
 DEPTH = 5
 IDLE_SECONDS = 0.1
+FAST_GAP_SECONDS = 0.005
 
 
 class Lane(Generic[T]):
@@ -56,21 +58,20 @@ def read_ahead(
 ) -> Generator[T | None, None, None]:
     """Yields `read(0)`, `read(1)` and so on, until one returns `None` or `count` are done.
 
-    With `live`, it yields `None` as soon as the next result is not ready, and then every
+    With `live`, it yields `None` as soon as the results pause, and then every
     `IDLE_SECONDS`. What `read` raises is raised here, in its turn.
     """
     lanes = [Lane(read) for _ in range(threads)]
+    pace = Pace()
     indices = itertools.islice(itertools.count(), count)
     try:
         for index in itertools.islice(indices, DEPTH):
             lanes[index % threads].requests.put(index)
         for lane in itertools.islice(itertools.cycle(lanes), count):
             if live:
-                result = yield from wait_for(lane.results)
-            elif lane.results.empty():
-                result = out_of_turn(lane.results.get)
+                result = yield from pace.wait_for(lane.results)
             else:
-                result = lane.results.get()
+                result = _next_item(lane.results, None)
             if isinstance(result, Exception):
                 raise result
             if result is None:
@@ -85,12 +86,28 @@ def read_ahead(
             lane.join(IDLE_SECONDS if live else None)
 
 
-def wait_for(queue: SimpleQueue[T]) -> Generator[None, None, T]:
-    """Returns the queue's next item, yielding `None` for as long as there is none."""
-    while queue.empty():
-        yield None
-        try:
-            return queue.get(timeout=IDLE_SECONDS)
-        except Empty:
-            continue
-    return queue.get()
+class Pace:
+    """Tells a pause in a live source from the gaps between the frames of a fast one.
+
+    At a pause the encoder empties its pipeline, which it can do some 200 times a second.
+    """
+
+    def __init__(self) -> None:
+        self._is_fast = False
+
+    def wait_for(self, queue: SimpleQueue[T]) -> Generator[None, None, T]:
+        """Returns the queue's next item, yielding `None` during a pause."""
+        start, timeout = time.monotonic(), FAST_GAP_SECONDS if self._is_fast else 0
+        while True:
+            try:
+                item = _next_item(queue, timeout)
+            except Empty:
+                timeout = IDLE_SECONDS
+                yield None
+            else:
+                self._is_fast = time.monotonic() - start < FAST_GAP_SECONDS
+                return item
+
+
+def _next_item(queue: SimpleQueue[T], timeout: float | None) -> T:
+    return out_of_turn(queue.get, True, timeout) if queue.empty() else queue.get()

@@ -1,0 +1,50 @@
+"""Which gaps in a live source count as pauses."""
+
+import threading
+from queue import SimpleQueue
+
+import pytest
+
+from vp9gpu._io import readahead
+
+
+def take(pace, queue, during_pause=None):
+    """The next item, and how many pauses were reported before it."""
+    waiting, pauses = pace.wait_for(queue), 0
+    try:
+        while True:
+            next(waiting)
+            pauses += 1
+            if during_pause:
+                queue.put(during_pause)
+    except StopIteration as end:
+        return end.value, pauses
+
+
+@pytest.fixture
+def source():
+    return readahead.Pace(), SimpleQueue()
+
+
+def test_a_gap_in_a_fast_source_is_no_pause(source, monkeypatch):
+    monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 60)
+    pace, queue = source
+    assert take(pace, queue, "first") == ("first", 1)
+    threading.Timer(0.02, queue.put, ["second"]).start()
+    assert take(pace, queue) == ("second", 0)
+
+
+def test_a_fast_source_that_stops_pauses(source):
+    pace, queue = source
+    queue.put("first")
+    assert take(pace, queue) == ("first", 0)
+    assert take(pace, queue, "second") == ("second", 1)
+
+
+def test_every_gap_in_a_slow_source_is_a_pause(source, monkeypatch):
+    pace, queue = source
+    monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 0)
+    take(pace, queue, "first")
+    monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 60)
+    threading.Timer(0.5, queue.put, ["late"]).start()
+    assert take(pace, queue, "second") == ("second", 1)
