@@ -1,20 +1,20 @@
 """Speed, latency and host resources. Exits with 1 if a part fails; the others still run.
 
 Through the command:
-  throughput  frames a second and host CPU time, for every clip and preset and for vpxenc
+  throughput  frames a second and host CPU time, for every preset and for vpxenc
   2160p       the clip scaled to 3840x2160, over a quarter of the frames
   portable    with the portable twins of the vendor instructions forced
   pipe        from a pipe, beside merely reading that pipe
   start-up    the whole command for one frame
 Through the Python interface:
-  stages      time per stage, for every clip and preset
+  stages      time per stage, for every preset
   numpy       NumPy frames through Encoder, with max_delay
   eight       eight encoders in one process, over a quarter of the frames each
   writer      RGB frames through Writer
   latency     from encode() to the packet, fed at the frame rate
   memory      host memory and its growth
 
-Unless said otherwise, a part takes the first clip and the first preset.
+Every part takes every clip, and unless said otherwise the first preset.
 """
 
 import argparse
@@ -103,7 +103,7 @@ def command_measurements(clips: list[Clip], args: argparse.Namespace) -> Iterato
         for part in (part for part in COMMAND_PARTS if part in args.parts):
             count = None if part == "throughput" else 1
             frames = {"2160p": args.frames // 4, "start-up": 1}.get(part, args.frames)
-            for clip in clips[:count]:
+            for clip in clips:
                 source = inputs(clip, frames, part == "2160p")
                 for preset in args.presets[:count]:
                     run = partial(ours, part, source, preset)
@@ -123,7 +123,7 @@ def api_measurements(
     }
     for part in (part for part in API_PARTS if part in args.parts):
         count = None if part == "stages" else 1
-        for clip in clips[:count]:
+        for clip in clips:
             length = min(clip.length, args.frames) if part == "stages" else args.frames
             timed = clip.with_length(lengths.get(part, length))
             for preset in args.presets[:count]:

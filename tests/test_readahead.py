@@ -1,6 +1,7 @@
 """Which gaps in a live source count as pauses."""
 
 import threading
+import time
 from queue import SimpleQueue
 
 import pytest
@@ -30,8 +31,9 @@ def test_a_gap_in_a_fast_source_is_no_pause(source, monkeypatch):
     monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 60)
     pace, queue = source
     assert take(pace, queue, "first") == ("first", 1)
-    threading.Timer(0.02, queue.put, ["second"]).start()
-    assert take(pace, queue) == ("second", 0)
+    assert take(pace, queue, "second") == ("second", 1)
+    threading.Timer(0.02, queue.put, ["third"]).start()
+    assert take(pace, queue) == ("third", 0)
 
 
 def test_a_fast_source_that_stops_pauses(source):
@@ -41,10 +43,11 @@ def test_a_fast_source_that_stops_pauses(source):
     assert take(pace, queue, "second") == ("second", 1)
 
 
-def test_every_gap_in_a_slow_source_is_a_pause(source, monkeypatch):
+def test_a_slow_source_pauses_however_little_of_the_gap_is_spent_waiting(source, monkeypatch):
     pace, queue = source
-    monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 0)
     take(pace, queue, "first")
+    time.sleep(2 * readahead.FAST_GAP_SECONDS)
+    take(pace, queue, "second")
     monkeypatch.setattr(readahead, "FAST_GAP_SECONDS", 60)
     threading.Timer(0.5, queue.put, ["late"]).start()
-    assert take(pace, queue, "second") == ("second", 1)
+    assert take(pace, queue, "third") == ("third", 1)

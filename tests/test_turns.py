@@ -73,7 +73,9 @@ def test_the_holder_does_offered_work_and_errors_go_to_their_owner(
     assert not turns.is_taken()
 
 
-def test_the_main_thread_does_no_other_streams_work(pool):
+def test_the_main_thread_does_no_other_streams_work(pool, monkeypatch):
+    monkeypatch.setattr(turns, "_SERVICE_S", LONG_S)
+
     def hold():
         offered = pool.submit(in_turn, threading.current_thread, Manner.SHARING)
         until_offered(1)
@@ -91,3 +93,35 @@ def test_a_running_stream_that_never_returns_keeps_nobody_out(pool, monkeypatch)
         return other
 
     assert in_turn(hold, Manner.RUNNING).result(LONG_S) == "done"
+
+
+@pytest.mark.parametrize("manner", [Manner.RUNNING, Manner.SHARING])
+def test_prompt_streams_that_never_rest_starve_no_other(pool, manner):
+    is_over = threading.Event()
+
+    def prompt():
+        while not is_over.is_set():
+            in_turn(lambda: time.sleep(1e-3), Manner.PROMPT)
+            time.sleep(1e-4)
+
+    def delayed():
+        time.sleep(0.05)
+        return [in_turn(int, manner) for _ in range(30)]
+
+    for _ in range(8):
+        pool.submit(prompt)
+    try:
+        assert pool.submit(delayed).result(LONG_S) == [0] * 30
+    finally:
+        is_over.set()
+
+
+def test_an_offer_that_nobody_answers_is_taken_back(pool, monkeypatch):
+    monkeypatch.setattr(turns, "_return_an_offer", lambda: None)
+
+    def hold():
+        offered = pool.submit(in_turn, lambda: "done", Manner.SHARING)
+        time.sleep(0.01)
+        return offered
+
+    assert in_turn(hold, Manner.PROMPT).result(LONG_S) == "done"

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Plane = NDArray[np.uint8]
-_Job = tuple[Plane, Sequence[Plane], "SimpleQueue[Exception | None]"]
 Copy = Callable[[Plane, Sequence[Plane]], None]
 
 _LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the helper
@@ -52,37 +51,50 @@ def copy_during(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]
 
 def _try_beside(work: Callable[[], None], target: Plane, arrays: Sequence[Plane]) -> bool:
     """Does both the work and the copy, or neither if the copy is short or the helper busy."""
-    if target.size < _LEAST_HELPED_BYTES or _helper_in_use.locked():
+    if target.size < _LEAST_HELPED_BYTES or not _helper_in_use.acquire(blocking=False):
         return False
-    outcome: SimpleQueue[Exception | None] = SimpleQueue()
-    with _helper_in_use:
-        _helper().put((target, arrays, outcome))
+    job = _Job(target, arrays)
+    try:
+        _helper().put(job)
         try:
             work()
+            job.wait()
         finally:
-            error = outcome.get()
-    if error:
-        raise error
+            job.wait()  # Even after an interrupt, the slot must not be lent again before this.
+    finally:
+        _helper_in_use.release()
+    if job.error:
+        raise job.error
     return True
 
 
+class _Job:
+    def __init__(self, target: Plane, arrays: Sequence[Plane]) -> None:
+        self._target, self._arrays = target, arrays
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+        self.error: Exception | None = None
+
+    def do(self) -> None:
+        try:
+            copy_arrays(self._target, self._arrays)
+        except Exception as error:
+            self.error = error
+        self._unfinished.release()
+
+    def wait(self) -> None:
+        with self._unfinished:
+            pass
+
+
 @functools.cache
-def _helper() -> "SimpleQueue[_Job]":
+def _helper() -> SimpleQueue[_Job]:
     """An executor would refuse the work of threads that outlive the main one."""
     jobs: SimpleQueue[_Job] = SimpleQueue()
 
     def serve() -> None:
         while True:
-            _do(*jobs.get())
+            jobs.get().do()
 
     threading.Thread(target=serve, name="vp9gpu-copy", daemon=True).start()
     return jobs
-
-
-def _do(target: Plane, arrays: Sequence[Plane], outcome: "SimpleQueue[Exception | None]") -> None:
-    try:
-        copy_arrays(target, arrays)
-    except Exception as error:
-        outcome.put(error)
-    else:
-        outcome.put(None)

@@ -32,13 +32,15 @@ class Manner(enum.Enum):
     """For frames that lie ready. While they follow each other without a pause, the thread leaves
     the turn to its holder until that one waits, or for `_PATIENCE_S`."""
     SHARING = enum.auto()
-    """Lets the holder do the work, and as the holder does that of others for `_SERVICE_S`."""
+    """Offers its work to the holder for `_SERVICE_S`. As the holder it takes up offers for that
+    long, and stays with the last to its end, waits included."""
 
 
 class _Holding(threading.local):
     has_turn = False
     is_alone = False
     is_running = False
+    shares = False
     last_end = 0.0
 
 
@@ -50,9 +52,9 @@ class _Outcome(NamedTuple):
 _this_thread = _Holding()
 _turn = threading.Lock()
 _last_holder = 0
-_queuing: list[None] = []  # an item for each thread that is blocked on the lock
+_queuing: list[bool] = []  # for each thread that is blocked on the lock, whether it shares
 _vacancies: SimpleQueue[None] = SimpleQueue()  # wakes a running thread
-# Work, and where its outcome goes. None tells its owner to take the turn and do it.
+# Work, and where its outcome goes. None asks its owner to take it back.
 _offers: deque[tuple[Callable[[], Any], SimpleQueue[_Outcome | None]]] = deque()
 
 
@@ -60,8 +62,9 @@ def in_turn(work: Callable[[], T], manner: Manner) -> T:
     me = _this_thread
     me.is_running = manner is Manner.RUNNING and time.monotonic() - me.last_end < _PAUSE_S
     # Signals interrupt the main thread, and must not end another stream's frame half-way.
-    shares = manner is Manner.SHARING and threading.current_thread() is not threading.main_thread()
-    if shares and (_turn.locked() or _offers) and (outcome := _offer(work)):
+    is_main = threading.current_thread() is threading.main_thread()
+    me.shares = manner is Manner.SHARING and not is_main
+    if me.shares and (_turn.locked() or _offers) and all(_queuing) and (outcome := _offer(work)):
         me.is_alone = False
         if outcome.error:
             raise outcome.error
@@ -70,8 +73,9 @@ def in_turn(work: Callable[[], T], manner: Manner) -> T:
     try:
         _take()
         result = work()
-        if shares and _offers:
+        if me.shares and _offers:
             _serve_offers()
+        _give()  # Here, so that an interrupt on the way into it is followed by the one below.
         return result
     finally:
         _give()
@@ -106,11 +110,11 @@ def _take() -> None:
     if _this_thread.is_running and _turn.locked():
         with suppress(Empty):
             _vacancies.get(timeout=_PATIENCE_S)
+    _queuing.append(_this_thread.shares)
     try:
-        _queuing.append(None)
         _this_thread.has_turn = _turn.acquire()
     finally:
-        _queuing.pop()
+        _queuing.remove(_this_thread.shares)
     before, _last_holder = _last_holder, threading.get_ident()
     _this_thread.is_alone = before == _last_holder
 
@@ -129,17 +133,27 @@ def _announce_vacancy() -> None:
 
 
 def _offer(work: Callable[[], object]) -> _Outcome | None:
+    """Returns None if nobody has taken the work up."""
     answer: SimpleQueue[_Outcome | None] = SimpleQueue()
     _offers.append((work, answer))
     _return_an_offer()  # The holder may have left meanwhile.
-    return answer.get()
+    with suppress(Empty):
+        if outcome := answer.get(timeout=_SERVICE_S):
+            return outcome
+    try:
+        _offers.remove((work, answer))
+    except ValueError:
+        while not (outcome := answer.get()):
+            pass
+        return outcome
+    return None
 
 
 def _return_an_offer() -> None:
     """Sees to it that some thread will come by the offers."""
     if not _turn.locked() and not _queuing:
         with suppress(IndexError):
-            _offers.popleft()[1].put(None)
+            _offers[0][1].put(None)
 
 
 def _serve_offers() -> None:

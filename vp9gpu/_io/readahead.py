@@ -1,6 +1,7 @@
 """Threads that fetch frames before the encoder asks for them."""
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -94,10 +95,11 @@ class Pace:
 
     def __init__(self) -> None:
         self._is_fast = False
+        self._last_time = -math.inf
 
     def wait_for(self, queue: SimpleQueue[T]) -> Generator[None, None, T]:
         """Returns the queue's next item, yielding `None` during a pause."""
-        start, timeout = time.monotonic(), FAST_GAP_SECONDS if self._is_fast else 0
+        was_ready, timeout = not queue.empty(), FAST_GAP_SECONDS if self._is_fast else 0
         while True:
             try:
                 item = _next_item(queue, timeout)
@@ -105,7 +107,8 @@ class Pace:
                 timeout = IDLE_SECONDS
                 yield None
             else:
-                self._is_fast = time.monotonic() - start < FAST_GAP_SECONDS
+                before, self._last_time = self._last_time, time.monotonic()
+                self._is_fast = was_ready or self._last_time - before < FAST_GAP_SECONDS
                 return item
 
 

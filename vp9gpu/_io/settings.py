@@ -11,7 +11,7 @@ from vp9gpu._config import Config
 from vp9gpu._errors import ConfigError
 from vp9gpu._io.video import DEFAULT_FPS, VideoInfo, frame_ticks
 
-#: Frames in flight. Live inputs are flushed whenever they pause, so it adds no delay to them.
+#: Frames in flight. A live input's are flushed whenever it pauses.
 MAX_DELAY = 12
 _FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
 
