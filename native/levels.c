@@ -1,5 +1,6 @@
 #include "levels.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static int token_of(int magnitude)
@@ -38,8 +39,26 @@ Bin *vp9w_put_level(Bin *out, const Lookups *lookups, unsigned set, int level, b
     return put_bit(out, SLOT(constant[128]), level < 0);
 }
 
+static inline int16_t clamped(int16_t level, int16_t limit)
+{
+    const int16_t capped = level < limit ? level : limit;
+    return capped > -limit ? capped : (int16_t)-limit;
+}
+
+/* energy_class in 16-bit arithmetic, without tables, so that the compiler makes vectors of it. */
+static inline uint16_t energy_of(int16_t level)
+{
+    enum { LEAST_OF_ENERGY_4 = 5, LEAST_OF_ENERGY_5 = 11 };
+    const int16_t bounded = clamped(level, LEAST_OF_ENERGY_5), negated = (int16_t)-bounded;
+    const int16_t magnitude = bounded > negated ? bounded : negated;
+    return (uint16_t)((magnitude < 3 ? magnitude : 3) + (magnitude >= LEAST_OF_ENERGY_4) +
+                      (magnitude >= LEAST_OF_ENERGY_5));
+}
+
 void vp9w_init_small_levels(Lookups *lookups)
 {
+    for (int level = INT8_MIN; level <= INT8_MAX; level++)
+        assert(energy_of((int16_t)level) == energy_class[token_of(abs(level))]);
     for (int level = 1 - LARGE_LEVEL; level < LARGE_LEVEL; level++)
         for (int may_end = 0; may_end < 2; may_end++) {
             SmallLevel *small = &lookups->small_levels[LARGE_LEVEL + level][may_end];
@@ -53,21 +72,9 @@ void vp9w_init_small_levels(Lookups *lookups)
         }
 }
 
-static inline int16_t clamped(int16_t level, int16_t limit)
-{
-    const int16_t capped = level < limit ? level : limit;
-    return capped > -limit ? capped : (int16_t)-limit;
-}
-
-/* Only 16-bit arithmetic, without tables, so that the compiler makes vectors of it. */
 static inline void classify(Levels *levels, size_t index, int16_t level, bool may_end)
 {
-    enum { LEAST_OF_ENERGY_4 = 5, LEAST_OF_ENERGY_5 = 11 };
-    const int16_t bounded = clamped(level, LEAST_OF_ENERGY_5), negated = (int16_t)-bounded;
-    const int16_t magnitude = bounded > negated ? bounded : negated;
-    levels->energies[index] = (uint16_t)((magnitude < 3 ? magnitude : 3) +
-                                         (magnitude >= LEAST_OF_ENERGY_4) +
-                                         (magnitude >= LEAST_OF_ENERGY_5));
+    levels->energies[index] = energy_of(level);
     const uint16_t entry = (uint16_t)(2 * (LARGE_LEVEL + clamped(level, LARGE_LEVEL)) + may_end);
     levels->entries[index] = (uint16_t)(entry * (uint16_t)sizeof(SmallLevel));
 }

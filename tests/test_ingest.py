@@ -47,14 +47,17 @@ class Rig:
         return planes
 
     def planes(self, frame, format=None):
+        return self.uploaded(self.ingest.stage(frame, format))
+
+    def uploaded(self, staged):
         picture = self.picture()
-        self.ingest.upload(self.ingest.stage(frame, format), picture)
+        self.ingest.upload(staged, picture)
         return self.read(picture)
 
     def resized(self, layout, *arrays):
         staged = self.ingest.acquire(layout)
         staged.data[:] = np.concatenate(arrays, axis=None)
-        return self.planes(staged)
+        return self.uploaded(staged)
 
 
 def padded(geometry, planes):
@@ -334,9 +337,9 @@ def test_waiting_readers_get_a_dropped_slot_or_learn_of_the_close():
 def test_a_staged_frame_is_uploaded_once():
     rig = Rig(8, 6)
     staged = rig.ingest.stage(bytes(72))
-    rig.planes(staged)
+    rig.uploaded(staged)
     with pytest.raises(InputError, match="encoded once"):
-        rig.planes(staged)
+        rig.uploaded(staged)
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")

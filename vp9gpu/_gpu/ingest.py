@@ -32,8 +32,6 @@ class Ingest:
 
     def stage(self, frame: object, format: str | None = None, copy: Copy = copy_halves) -> Staged:
         """Copies a frame of the stream's size, after which the caller may reuse its memory."""
-        if isinstance(frame, Staged):
-            return frame
         layout, arrays = recognise(frame, format, self._config)
         staged = self.acquire(layout)
         copy(staged.data, arrays)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 
 import numpy as np
-from numpy.typing import NDArray
 
-Plane = NDArray[np.uint8]
+from vp9gpu._gpu.ingest_arrays import Plane
+
 Copy = Callable[[Plane, Sequence[Plane]], None]
 
 _LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the helper

@@ -4,7 +4,7 @@ import threading
 
 from vp9gpu._config import Config
 from vp9gpu._control.planner import ESTIMATE_DELAY
-from vp9gpu._control.presets import Preset
+from vp9gpu._control.presets import PRESETS, Preset
 from vp9gpu._gpu.coder import Coder
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.kernels import StageClock
@@ -15,7 +15,7 @@ from vp9gpu._gpu.runtime import Runtime
 _READ_SETTINGS = ("sub_frames", "psnr", "reconstruction", "color_space", "color_range")
 PROPOSED_AHEAD = 2
 """How many frames a full sheet of proposals waits, where the delay allows, before it is read."""
-_LEAST_FULL_DELAY = PROPOSED_AHEAD + 6  # and the longest `size_delay`
+_LEAST_FULL_DELAY = PROPOSED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
 _MOST_SHEET_FRAMES = 4
 
 
