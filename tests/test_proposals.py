@@ -30,7 +30,7 @@ def search(frames, **settings):
         for frame in frames:
             source = proposer.start(proposer.ingest.stage(frame))
             difficulty = source.difficulty()
-        for band in source.sheet.bands.views.values():
+        for band in source.sheet.bands.views:
             count = band.size // (SUMS.itemsize + PROPOSAL.itemsize)
             head, tail = np.split(band.copy(), [count * SUMS.itemsize])
             sums.append(head.view(SUMS).reshape(-1, geometry.sbs_wide))

@@ -151,7 +151,7 @@ class Pipeline:
             while planner.needs_trial and not self._passes_trial(plan, results):
                 plan = planner.plan()
                 results = self._coder.start(plan, frame.source)
-            self._coder.finish(plan, frame.source, results)
+            self._coder.finish(plan, results)
             frame.coded = plan, results
             self._note_time(_ENQUEUE, started)
         planner.commit()

@@ -1,13 +1,14 @@
 """Sub-frames: one sub-buffer for each band of superblock rows, each mapped on its own."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.kernels import device_buffer
+from vp9gpu._gpu.launches import Variable
 from vp9gpu._gpu.runtime import Runtime
 
 _BYTE = np.dtype(np.uint8)
@@ -36,8 +37,18 @@ class BandLayout:
             starts[first : first + _PER_LAUNCH + 1]
             for first in range(0, len(self.rows), _PER_LAUNCH)
         ]
-        self.groups = [int(run[-1] - run[0]) for run in self._runs]
-        """Of each launch."""
+
+    def variables(self) -> list[Variable]:
+        """One for each band, which `Bands.lend` binds."""
+        return [Variable() for _ in self.rows]
+
+    def launches(self, bands: Sequence[Variable]) -> list[tuple[int, list[Variable | None]]]:
+        """For each launch, its work-groups and its bands."""
+        padded = [*bands, *[None] * _PER_LAUNCH]
+        return [
+            (int(run[-1] - run[0]), padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
+            for index, run in enumerate(self._runs)
+        ]
 
     def starts_for(self, section: int) -> list[cl.Buffer]:
         """Each launch's `starts`."""
@@ -61,36 +72,31 @@ class Bands:
             self._parent.get_sub_region(offset, size)
             for offset, size in zip(offsets, self.sizes, strict=True)
         ]
-        padded = [*self.buffers, *[None] * _PER_LAUNCH]
-        self.launches = [
-            (groups, padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
-            for index, groups in enumerate(layout.groups)
-        ]
-        """For each launch, its work-groups and its bands."""
-        self.views: dict[int, Any] = {}
-        """The mapped bands, by index, as arrays of bytes."""
+        self.views: list[Any] = []
+        """The bands as arrays of bytes, while they are mapped."""
 
-    def map(self, index: int, nbytes: int) -> cl.Event:
-        """Maps the start of a band, anew if it is mapped. The view is valid after the event.
+    def lend(self, variables: Sequence[Variable]) -> None:
+        """Unmaps the bands, and makes them the ones that launches write."""
+        self.unmap_all()
+        for variable, buffer in zip(variables, self.buffers, strict=True):
+            variable.bind(buffer)
 
-        NVIDIA's driver blocks unless the band was last mapped at this same length.
+    def map_all(self, lengths: Sequence[Any]) -> cl.Event:
+        """Maps the start of each band. The views are valid after the event, the last band's.
+
+        NVIDIA's driver blocks unless a band was last mapped at this same length.
         """
-        if index in self.views:
-            self.views.pop(index).base.release(self._queue)
-        # A tuple would make pyopencl throw and catch in C++, which takes longer than the rest.
-        shape: Any = nbytes
-        self.views[index], event = cl.enqueue_map_buffer(
-            self._queue, self.buffers[index], _READ, 0, shape, _BYTE, is_blocking=False
-        )
-        return cast("cl.Event", event)
-
-    def map_all(self, lengths: Sequence[int]) -> cl.Event:
-        """Returns the last band's event, which on an in-order queue stands for all."""
-        for index, nbytes in enumerate(lengths):
-            event = self.map(index, nbytes)
+        queue, views = self._queue, self.views
+        event: cl.Event
+        # Given a tuple for a length, pyopencl would throw and catch, which is slow.
+        for buffer, length in zip(self.buffers, lengths, strict=True):
+            view, event = cl.enqueue_map_buffer(
+                queue, buffer, _READ, 0, length, _BYTE, "C", None, None, False
+            )
+            views.append(view)
         return event
 
     def unmap_all(self) -> None:
-        for view in self.views.values():
-            view.base.release(self._queue)
-        self.views.clear()
+        queue, views = self._queue, self.views
+        while views:
+            views.pop().base.release(queue)

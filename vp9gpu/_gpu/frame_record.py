@@ -3,6 +3,8 @@
 import functools
 import math
 import struct
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ _FRAME = record_dtype("Frame")
 _OFFSETS = {name: field[1] for name, field in (_FRAME.fields or {}).items()}
 _QUANTIZER = struct.Struct(f"{record_dtype('Quantizer').itemsize // 4}I")
 _SCALARS = struct.Struct(f"{(_OFFSETS['rates'] - _OFFSETS['serial']) // 4}I")
+_TOOLS_START, _SCALARS_START = _OFFSETS["tools"], _OFFSETS["serial"]
+_RATES, _CLASSES = slice(_OFFSETS["rates"], _FRAME.itemsize), slice(_FRAME.itemsize, None)
 _SERIALS = (1 << 28) - 1
 
 # Lambda is in 1/16 squared error a bit, and steps are eight times an orthonormal transform's.
@@ -34,13 +38,24 @@ def record_bytes(geometry: Geometry) -> int:
     return _FRAME.itemsize + geometry.sbs
 
 
-def intra_layers(preset: Preset, plan: FramePlan) -> range:
+class FrameKind(NamedTuple):
+    """All of a plan that decides which kernels run, and with which tools."""
+
+    is_key: bool
+    is_lossless: bool
+    has_intra: bool
+
+
+FRAME_KINDS = tuple(map(FrameKind._make, product((False, True), repeat=3)))
+
+
+def intra_layers(preset: Preset, kind: FrameKind) -> range:
     """Lossless frames have only 4x4 transforms."""
-    if not plan.has_intra:
+    if not kind.has_intra:
         return range(0)
-    if plan.header.qindex == 0:
+    if kind.is_lossless:
         return range(const.INTRA_LAYERS - 1, const.INTRA_LAYERS)
-    return range(const.INTRA_LAYERS) if plan.role.is_key else range(*preset.intra_layers)
+    return range(const.INTRA_LAYERS) if kind.is_key else range(*preset.intra_layers)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -76,23 +91,23 @@ class FrameRecord:
         self._record = memory[: _FRAME.itemsize].view(_FRAME)
         self._record["geometry"] = geometry.record()
         self._no_classes = bytes(geometry.sbs)
-        self._tools: dict[tuple[bool, bool], bytes] = {}
+        self._kinds: dict[tuple[bool, ...], tuple[FrameKind, bytes, range]] = {
+            kind: (kind, self._tools_record(kind), intra_layers(preset, kind))
+            for kind in FRAME_KINDS
+        }
 
-    def fill(self, plan: FramePlan, launch_count: int) -> None:
+    def fill(self, plan: FramePlan, launch_count: int) -> FrameKind:
         header, role, out = plan.header, plan.role, self._bytes
-        kind = (role.is_key, header.qindex == 0)
-        if kind not in self._tools:
-            self._tools[kind] = self._tools_record(*kind)
-        record = self._tools[kind]
+        kind, record, layers = self._kinds[role.is_key, header.qindex == 0, plan.has_intra]
         for segment, qindex in enumerate(header.segment_qindex or (header.qindex,)):
             record += _quantizer(qindex, round(plan.steps[segment]) if qindex else 0, segment)
-        out[_OFFSETS["tools"] : _OFFSETS["tools"] + len(record)] = record
-        layers = intra_layers(self._preset, plan)
+        out[_TOOLS_START : _TOOLS_START + len(record)] = record
         _SCALARS.pack_into(
             out,
-            _OFFSETS["serial"],
+            _SCALARS_START,
             launch_count % _SERIALS + 1,
-            *kind,
+            kind.is_key,
+            kind.is_lossless,
             role.reference_mask,
             header.compound,
             plan.previous_mvs,
@@ -103,15 +118,16 @@ class FrameRecord:
             header.filter_level,
             header.sharpness,
         )
-        out[_OFFSETS["rates"] : _FRAME.itemsize] = plan.rates.data
-        out[_FRAME.itemsize :] = self._no_classes if plan.classes is None else plan.classes.data
+        out[_RATES] = plan.rates.data
+        out[_CLASSES] = self._no_classes if plan.classes is None else plan.classes.data
+        return kind
 
-    def _tools_record(self, is_key: bool, lossless: bool) -> bytes:
+    def _tools_record(self, kind: FrameKind) -> bytes:
         """Intra blocks of key frames and lossless frames need every size."""
         settings = dict(vars(self._preset))
-        if is_key:
+        if kind.is_key:
             settings.update(intra_modes=const.INTRA_MODES, split_margin=(1 << 30,) * 2)
-        if is_key or lossless:
+        if kind.is_key or kind.is_lossless:
             settings.update(decide_depth=const.DEPTHS - 1)
         tools = np.zeros((), record_dtype("Tools"))
         for name in tools.dtype.names or ():

@@ -9,6 +9,7 @@ from vp9gpu._gpu.ingest_arrays import recognise
 from vp9gpu._gpu.ingest_copy import Copy, copy_halves
 from vp9gpu._gpu.ingest_kernels import Conversion, ingest_program
 from vp9gpu._gpu.ingest_slots import SLOTS, SlotPool, Staged
+from vp9gpu._gpu.launches import Launcher, StageClock
 from vp9gpu._gpu.runtime import Runtime, as_device_error
 
 __all__ = ["SLOTS", "Ingest", "Staged"]
@@ -20,12 +21,18 @@ class Ingest:
     """One stream's input. Any thread may `stage` or `acquire`; one at a time may `upload`."""
 
     def __init__(
-        self, runtime: Runtime, geometry: Geometry, config: Config, queue: cl.CommandQueue
+        self,
+        runtime: Runtime,
+        geometry: Geometry,
+        config: Config,
+        queue: cl.CommandQueue,
+        clock: StageClock | None = None,
     ) -> None:
         self._runtime = runtime
         self._geometry = geometry
         self._config = config
         self._queue = queue
+        self._clock = clock
         self._pool = SlotPool(runtime)
         self._conversions: dict[FrameLayout, Conversion] = {}
         ingest_program(runtime)  # so that the first frame does not wait for the compiler
@@ -44,15 +51,16 @@ class Ingest:
         except cl.Error as error:
             raise as_device_error(error) from error
 
-    def upload(self, staged: Staged, picture: cl.Buffer) -> dict[str, cl.Event]:
-        """Enqueues the work that fills every byte of `picture`, and gives the slot back.
-
-        Returns each stage's event.
-        """
+    def upload(self, staged: Staged, picture: cl.Buffer) -> None:
+        """Enqueues the work that fills every byte of `picture`, and gives the slot back."""
         try:
             conversion = self._conversions.get(staged.layout) or self._prepare(staged.layout)
             copy = staged.copy_to(self._queue, conversion.frame)
-            return {"upload": copy, **conversion.enqueue(self._queue, picture)}
+            if self._clock:
+                self._clock.note("upload", copy)
+            conversion.picture.bind(picture)
+            for launch in conversion.launches:
+                launch()
         except cl.Error as error:
             raise as_device_error(error) from error
 
@@ -60,8 +68,10 @@ class Ingest:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
             del self._conversions[next(iter(self._conversions))]
-        self._conversions[layout] = Conversion(self._runtime, layout, self._geometry, self._config)
-        return self._conversions[layout]
+        launcher = Launcher(ingest_program(self._runtime), self._queue, self._clock)
+        conversion = Conversion(self._runtime, launcher, layout, self._geometry, self._config)
+        self._conversions[layout] = conversion
+        return conversion
 
     def close(self) -> None:
         """Waits for the copies under way. `acquire` raises from now on, in waiting threads too."""

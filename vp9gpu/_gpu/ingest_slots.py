@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vp9gpu._errors import DeviceError, InputError
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.process import refuse_forked_child
-from vp9gpu._gpu.runtime import Runtime, is_done, pinned, wait
+from vp9gpu._gpu.runtime import Runtime, is_done, pinned, start_upload, wait
 
 SLOTS = 20
 
@@ -44,7 +44,7 @@ class Staged:
         """Enqueues the copy and ends the loan."""
         if self._slot is None:
             raise InputError("this frame's memory was given back: a staged frame is encoded once")
-        copy = cl.enqueue_copy(command_queue, buffer, self.data, is_blocking=False)
+        copy = start_upload(command_queue, buffer, self.data)
         self._slot.copy = copy
         self.release()
         return copy

@@ -1,7 +1,6 @@
-"""The encoder's OpenCL programs, and launching their kernels with optional timing."""
+"""The encoder's OpenCL program, and the buffers that its kernels take."""
 
 import functools
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -34,6 +33,10 @@ def prelude() -> str:
     return declare(_TABLES, "__constant") + filters + transform_source()
 
 
+def main_program(runtime: Runtime) -> cl.Program:
+    return runtime.program(FILES, prelude())
+
+
 @functools.cache
 def scans() -> NDArray[np.void]:
     """The `Scans` record."""
@@ -64,70 +67,3 @@ def zeroed_buffer(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> cl.B
 
 def clear(queue: cl.CommandQueue, buffer: cl.Buffer) -> None:
     cl.enqueue_fill_buffer(queue, buffer, np.zeros(1, np.uint8), 0, buffer.size)
-
-
-class StageClock:
-    """Sums the device time of each stage's launches."""
-
-    def __init__(self) -> None:
-        self._events: list[tuple[str, cl.Event]] = []
-        self.totals_ms: dict[str, float] = defaultdict(float)
-
-    def note(self, stage: str, event: cl.Event) -> None:
-        self._events.append((stage, event))
-
-    def gather(self) -> None:
-        """Adds up the launches that have finished."""
-        running = []
-        for stage, event in self._events:
-            if event.command_execution_status == cl.command_execution_status.COMPLETE:
-                self.totals_ms[stage] += (event.profile.end - event.profile.start) / 1e6
-            else:
-                running.append((stage, event))
-        self._events = running
-
-
-class Kernel:
-    """One kernel on one queue. Its integer arguments must come last."""
-
-    def __init__(
-        self,
-        runtime: Runtime,
-        queue: cl.CommandQueue,
-        clock: StageClock | None,
-        name: str,
-        group_size: int,
-    ) -> None:
-        self._kernel = cl.Kernel(runtime.program(FILES, prelude()), name)
-        self._queue = queue
-        self._clock = clock
-        self._stage = name
-        self._group_size = group_size
-        self._group = (group_size, 1)
-        # Only changed arguments are set again; an integer costs more than the launch itself.
-        self._buffers: tuple[cl.Buffer | None, ...] = ()
-        self._integers: tuple[int, ...] = ()
-
-    def __call__(
-        self,
-        groups: int,
-        layers: int,
-        buffers: tuple[cl.Buffer | None, ...],
-        *integers: int,
-        after: list[cl.Event] | None = None,
-    ) -> cl.Event:
-        """Enqueues `groups` by `layers` work-groups."""
-        kernel = self._kernel
-        bound, self._buffers = self._buffers, buffers
-        for index, buffer in enumerate(buffers):
-            if not bound or buffer is not bound[index]:
-                kernel.set_arg(index, buffer)
-        if integers != self._integers:
-            for index, value in enumerate(integers, len(buffers)):
-                kernel.set_arg(index, np.int32(value))
-            self._integers = integers
-        size = (groups * self._group_size, layers)
-        event = cl.enqueue_nd_range_kernel(self._queue, kernel, size, self._group, None, after)
-        if self._clock:
-            self._clock.note(self._stage, event)
-        return event

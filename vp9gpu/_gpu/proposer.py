@@ -11,7 +11,8 @@ from vp9gpu._control.presets import Preset
 from vp9gpu._gpu.bands import BandLayout
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest import Ingest, Staged
-from vp9gpu._gpu.kernels import Kernel, StageClock, clear, device_buffer, zeroed_buffer
+from vp9gpu._gpu.kernels import clear, device_buffer, main_program, zeroed_buffer
+from vp9gpu._gpu.launches import Launcher, StageClock, Variable
 from vp9gpu._gpu.runtime import Runtime
 from vp9gpu._gpu.sheets import Sheet
 from vp9gpu._native.records import const, record_dtype
@@ -19,6 +20,7 @@ from vp9gpu._native.records import const, record_dtype
 _COARSE_BYTES = const.COARSE_NODES * 8  # a superblock
 _PROPOSAL = record_dtype("Proposal")
 _SHEETS = 3
+_GROUP = (const.PROPOSE_GROUP, 1)
 
 
 @dataclass(slots=True)
@@ -50,13 +52,9 @@ class Proposer:
         clock: StageClock | None,
     ) -> None:
         self._queue = queue = runtime.queue(clock is not None)
-        self._geometry = geometry
-        self._preset = preset
-        self._clock = clock
-        self.ingest = Ingest(runtime, geometry, config, queue)
-        self._record = device_buffer(runtime, geometry.record())
+        self.ingest = Ingest(runtime, geometry, config, queue, clock)
         layout = BandLayout(runtime, geometry, config.sub_frames)
-        self._starts = [layout.starts_for(section) for section in range(sheet_frames)]
+        self._bands = layout.variables()
         self._sheets = deque(Sheet(runtime, queue, layout, sheet_frames) for _ in range(_SHEETS))
         self._pictures = [
             zeroed_buffer(runtime, queue, geometry.picture_bytes) for _ in range(depth)
@@ -65,40 +63,55 @@ class Proposer:
             zeroed_buffer(runtime, queue, geometry.sbs * _PROPOSAL.itemsize) for _ in range(depth)
         ]
         small_bytes = geometry.sbs_wide * const.SMALL_SB * (geometry.sbs_high * const.SMALL_SB + 2)
-        self._small = [zeroed_buffer(runtime, queue, small_bytes) for _ in range(2)]
-        self._coarse = zeroed_buffer(runtime, queue, geometry.sbs * _COARSE_BYTES)
-        self._search_coarse = Kernel(runtime, queue, clock, "propose_coarse", const.PROPOSE_GROUP)
-        self._search_fine = Kernel(runtime, queue, clock, "propose_fine", const.PROPOSE_GROUP)
+        self._small = small = [zeroed_buffer(runtime, queue, small_bytes) for _ in range(2)]
         self._count = 0
+
+        self._launcher = launcher = Launcher(main_program(runtime), queue, clock)
+        self._picture, self._earlier, self._proposal = Variable(), Variable(), Variable()
+        own = (device_buffer(runtime, geometry.record()), self._picture)
+        coarse = zeroed_buffer(runtime, queue, geometry.sbs * _COARSE_BYTES)
+        self._coarse_searches = [
+            launcher.prepare(
+                "propose_coarse", _GROUP, (geometry.sbs, 1), *own, *pair, coarse, preset.reach
+            )
+            for pair in (small, small[::-1])
+        ]
+        self._starts_by_section = [layout.starts_for(section) for section in range(sheet_frames)]
+        self._starts = [Variable() for _ in self._starts_by_section[0]]
+        inputs = (*own, self._earlier, coarse, self._proposal)
+        self._fine_searches = [
+            launcher.prepare(
+                "propose_fine", _GROUP, (groups, 1), *inputs, starts, *bands, preset.centres
+            )
+            for (groups, bands), starts in zip(
+                layout.launches(self._bands), self._starts, strict=True
+            )
+        ]
+        self._sheets[0].reopen(self._bands)
 
     def start(self, staged: Staged) -> Source:
         """Enqueues a frame's upload and search. The first frame is searched against itself."""
         now, depth = self._count, len(self._pictures)
         self._count += 1
-        picture, earlier = self._pictures[now % depth], self._pictures[max(now - 1, 0) % depth]
-        small, earlier_small = self._small[now % 2], self._small[1 - now % 2]
-        events = self.ingest.upload(staged, picture)
-        if self._clock:
-            for stage, event in events.items():
-                self._clock.note(stage, event)
-        coarse = (self._record, picture, small, earlier_small, self._coarse)
-        self._search_coarse(self._geometry.sbs, 1, coarse, self._preset.reach)
+        picture, proposals = self._pictures[now % depth], self._proposals[now % depth]
+        self.ingest.upload(staged, picture)
+        self._picture.bind(picture)
+        self._coarse_searches[now % 2]()
 
-        sheet = self._open_sheet()
-        source = Source(picture, self._proposals[now % depth], sheet, sheet.take_section())
-        shared = (self._record, picture, earlier, self._coarse, source.proposals)
-        launches = zip(sheet.bands.launches, self._starts[source.section], strict=True)
-        for (groups, bands), starts in launches:
-            self._search_fine(groups, 1, (*shared, starts, *bands), self._preset.centres)
+        sheet = self._sheets[0]
+        if not sheet.is_open:
+            self._sheets.rotate()
+            sheet = self._sheets[0]
+            sheet.reopen(self._bands)
+        section = sheet.take_section()
+        self._earlier.bind(self._pictures[(now - 1) % depth] if now else picture)
+        self._proposal.bind(proposals)
+        for index, starts in enumerate(self._starts_by_section[section]):
+            self._starts[index].bind(starts)
+            self._fine_searches[index]()
         sheet.map_if_full()
         self._queue.flush()
-        return source
-
-    def _open_sheet(self) -> Sheet:
-        if not self._sheets[0].is_open:
-            self._sheets.rotate()
-            self._sheets[0].reopen()
-        return self._sheets[0]
+        return Source(picture, proposals, sheet, section)
 
     def reset(self) -> None:
         """Forgets the stream so far."""

@@ -36,6 +36,7 @@ class Results:
         self.bands = Bands(
             runtime, queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
         )
+        self._record_bytes = [count * _SUPERBLOCK.itemsize for count in layout.superblocks]
         self._lengths = [
             count * (_SUPERBLOCK.itemsize + _FIRST_LEVELS * _LEVEL_BYTES)
             for count in layout.superblocks
@@ -58,18 +59,19 @@ class Results:
         """Waits for the device. Returns each band's rows and bytes, as the writer takes them."""
         for event in self.events:
             wait(event)
-        self.estimated_bits = 0
-        bands = []
-        for index, count in enumerate(self._layout.superblocks):
-            records = count * _SUPERBLOCK.itemsize
-            levels, bits = _TOTALS.unpack_from(self.bands.views[index].data, records - _TOTALS.size)
-            self.estimated_bits += bits
+        estimate, is_cut_short = 0, False
+        for index, records in enumerate(self._record_bytes):
+            levels, bits = _TOTALS.unpack_from(self.bands.views[index], records - _TOTALS.size)
+            estimate += bits
             used = records + levels * _LEVEL_BYTES
             if used > self._lengths[index]:
                 self._lengths[index] = min(2 * used - records, self.bands.sizes[index])
-                wait(out_of_turn(self.bands.map, index, self._lengths[index]))
-            bands.append((self._layout.rows[index], self.bands.views[index]))
-        return bands
+                is_cut_short = True
+        if is_cut_short:
+            self.bands.unmap_all()
+            wait(out_of_turn(self.bands.map_all, self._lengths))
+        self.estimated_bits = estimate
+        return list(zip(self._layout.rows, self.bands.views, strict=True))
 
     def squared_error(self) -> tuple[int, ...] | None:
         if self.errors is None:

@@ -186,6 +186,11 @@ def _poll(event: cl.Event) -> None:
         time.sleep(min(max(waited / 16, _SHORTEST_POLL_S), _LONGEST_POLL_S))
 
 
+def start_upload(queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8]) -> cl.Event:
+    """What `cl.enqueue_copy` comes to, in half the time. Dropping the event waits for the copy."""
+    return cl._cl._enqueue_write_buffer(queue, buffer, data, 0, None, False)
+
+
 def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.uint8]:
     """Page-locked host memory, which a device copies from or to without the host's help.
 

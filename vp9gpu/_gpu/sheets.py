@@ -1,10 +1,13 @@
 """Bands of proposals. Mapping one costs as much as a launch, so a few frames may share them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._gpu.bands import BandLayout, Bands
+from vp9gpu._gpu.launches import Variable
 from vp9gpu._gpu.runtime import Runtime, wait
 from vp9gpu._native.records import record_dtype
 
@@ -31,8 +34,8 @@ class Sheet:
         """Whether it takes another frame."""
         return self._mapped is None
 
-    def reopen(self) -> None:
-        self.bands.unmap_all()
+    def reopen(self, variables: Sequence[Variable]) -> None:
+        self.bands.lend(variables)
         self._sections_used, self._mapped, self._difficulties = 0, None, []
 
     def take_section(self) -> int:
@@ -53,7 +56,7 @@ class Sheet:
 
     def _read(self) -> list[Difficulty]:
         used = self._sections_used
-        bands = zip(self.bands.views.values(), self._sums_bytes, strict=True)
+        bands = zip(self.bands.views, self._sums_bytes, strict=True)
         heads = [view.reshape(self._frames, -1)[:used, :length] for view, length in bands]
         sums = np.concatenate(heads, axis=1).view(np.uint32).reshape(used, -1, 3)
         totals = (self._ones @ sums).tolist()

@@ -7,7 +7,7 @@ from vp9gpu._control.planner import ESTIMATE_DELAY
 from vp9gpu._control.presets import PRESETS, Preset
 from vp9gpu._gpu.coder import Coder
 from vp9gpu._gpu.geometry import Geometry
-from vp9gpu._gpu.kernels import StageClock
+from vp9gpu._gpu.launches import StageClock
 from vp9gpu._gpu.proposer import Proposer
 from vp9gpu._gpu.runtime import Runtime
 
