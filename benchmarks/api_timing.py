@@ -39,7 +39,7 @@ def latency(clip: Clip, config: vp9gpu.Config) -> Record:
     """From `encode` to that frame's packet, with frames arriving at the clip's rate."""
     inter_ms: list[float] = []
     key_ms: list[float] = []
-    frames = list(clip.frames())
+    frames = list(clip.frames(in_memory=True))
     with vp9gpu.Encoder(config) as encoder:
         _warm_up(encoder, clip)
         start, start_cpu = time.perf_counter(), time.process_time()
@@ -101,7 +101,7 @@ def memory(clip: Clip, config: vp9gpu.Config) -> Record:
 
 
 def _side_by_side(clip: Clip, config: vp9gpu.Config, streams: int) -> Record:
-    frames = list(clip.frames())
+    frames = list(clip.frames(in_memory=True))
 
     def encode(encoder: vp9gpu.Encoder) -> int:
         return sum(1 for _ in packets(encoder, frames))

@@ -63,15 +63,16 @@ class Clip:
     def with_length(self, length: int) -> "Clip":
         return replace(self, length=length)
 
-    def packed_frames(self) -> Iterator[Plane]:
-        """Each frame as one flat, read-only I420 array."""
+    def packed_frames(self, in_memory: bool = False) -> Iterator[Plane]:
+        """Each frame as one flat I420 array, by default a read-only map of the file."""
         stride = len(FRAME_MARK) + self.frame_bytes
         body = np.asarray(np.memmap(self.y4m, np.uint8, "r"))[-stride * self.stored_frames :]
-        stored = list(body.reshape(-1, stride)[:, len(FRAME_MARK) :])
+        stored = list(body.reshape(-1, stride)[: self.length, len(FRAME_MARK) :])
+        stored = [frame.copy() for frame in stored] if in_memory else stored
         return itertools.islice(itertools.cycle(stored + stored[-2:0:-1]), self.length)
 
-    def frames(self) -> Iterator[Planes]:
-        for packed in self.packed_frames():
+    def frames(self, in_memory: bool = False) -> Iterator[Planes]:
+        for packed in self.packed_frames(in_memory):
             luma, chroma = np.split(packed, [self.width * self.height])
             u, v = chroma.reshape(2, (self.height + 1) // 2, -1)
             yield luma.reshape(self.height, self.width), u, v

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
-from functools import partial, wraps
+from functools import wraps
 from numbers import Integral
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -19,7 +19,6 @@ from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._gpu import turns
 from vp9gpu._gpu.discovery import Device
 from vp9gpu._gpu.ingest import Ingest, Staged
-from vp9gpu._gpu.ingest_copy import copy_arrays, copy_during
 from vp9gpu._gpu.process import refuse_forked_child
 from vp9gpu._gpu.runtime import as_device_error, device_errors, runtime_for
 from vp9gpu._gpu.turns import Manner
@@ -133,11 +132,9 @@ class Encoder:
     def _stage(self, frame: object, format: str | None) -> Staged:
         if isinstance(frame, Staged):
             return frame
-        if not turns.is_alone():  # The other streams hide the copy.
-            return self._ingest.stage(frame, format, copy_arrays)
-        if self._config.max_delay:
-            return self._ingest.stage(frame, format, partial(copy_during, self._work_ahead))
-        return self._ingest.stage(frame, format)
+        is_hidden = not turns.is_alone()  # behind the other streams' work
+        has_work = self._config.max_delay and not is_hidden
+        return self._ingest.stage(frame, format, self._work_ahead if has_work else None)
 
     def _work_ahead(self) -> None:
         self._held = self._run(self._pipeline.work_ahead)

@@ -1,12 +1,14 @@
 """The first stage: from a caller's or a reader's frame to a picture on the device."""
 
+from collections.abc import Callable
+
 import pyopencl as cl
 
 from vp9gpu._config import Config
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest_arrays import recognise
-from vp9gpu._gpu.ingest_copy import Copy, copy_halves
+from vp9gpu._gpu.ingest_copy import copy_arrays
 from vp9gpu._gpu.ingest_kernels import Conversion, ingest_program
 from vp9gpu._gpu.ingest_slots import SLOTS, SlotPool, Staged
 from vp9gpu._gpu.launches import Launcher, StageClock
@@ -37,11 +39,13 @@ class Ingest:
         self._conversions: dict[FrameLayout, Conversion] = {}
         ingest_program(runtime)  # so that the first frame does not wait for the compiler
 
-    def stage(self, frame: object, format: str | None = None, copy: Copy = copy_halves) -> Staged:
+    def stage(
+        self, frame: object, format: str | None = None, meanwhile: Callable[[], None] | None = None
+    ) -> Staged:
         """Copies a frame of the stream's size, after which the caller may reuse its memory."""
         layout, arrays = recognise(frame, format, self._config)
         staged = self.acquire(layout)
-        copy(staged.data, arrays)
+        copy_arrays(staged.data, arrays, meanwhile)
         return staged
 
     def acquire(self, layout: FrameLayout) -> Staged:
