@@ -9,9 +9,11 @@
 #endif
 #define UNROLL _Pragma("unroll")
 
-/* PoCL takes a branch that directly follows a barrier to be the same for the whole group. */
+/* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
+ * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
 #ifdef POCL_DEVICE_ADDRESS_BITS
-#define BARRIER(flags) do { barrier(flags); __asm__ volatile(""); } while (0)
+void empty_step(void) __asm__("llvm.sideeffect");
+#define BARRIER(flags) do { barrier(flags); empty_step(); } while (0)
 #else
 #define BARRIER(flags) barrier(flags)
 #endif
