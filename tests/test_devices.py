@@ -64,9 +64,14 @@ def finish(process):
         process.kill()
 
 
-def platform(name, version, *devices):
+def platform(name, version, *devices, driver="1"):
     listed = SimpleNamespace(name=name, version=version, get_devices=lambda: handles)
-    common = {"vendor": name, "driver_version": "1", "max_compute_units": 1, "global_mem_size": 1}
+    common = {
+        "vendor": name,
+        "driver_version": driver,
+        "max_compute_units": 1,
+        "global_mem_size": 1,
+    }
     common |= {"platform": listed, "available": True, "compiler_available": True}
     handles = [
         SimpleNamespace(name=name, type=kind, host_unified_memory=unified, **common)
@@ -121,6 +126,14 @@ def test_choice_by_index_name_or_device():
             discovery.choose(wanted, require_gpu=False)
     with pytest.raises(DeviceError, match="a GPU is required, but the device chosen is system cpu"):
         discovery.choose(3, require_gpu=True)
+
+
+def test_pocl_7_is_passed_over_and_refused(machine):
+    faulty = platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1")
+    machine(faulty, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
+    assert discovery.choose(None, require_gpu=False).name == "wheel"
+    with pytest.raises(DeviceError, match=r"PoCL 7\.1, which compiles the kernels wrongly"):
+        discovery.choose("new", require_gpu=False)
 
 
 def test_without_a_gpu_each_vendors_driver_is_named(machine):

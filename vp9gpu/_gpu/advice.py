@@ -3,7 +3,7 @@
 from pathlib import Path
 
 INSTALL_POCL = (
-    "install the system's PoCL (Debian and Ubuntu: pocl-opencl-icd; Fedora, Arch and conda: pocl)"
+    "install PoCL 3 to 6 (Debian and Ubuntu: pocl-opencl-icd; Fedora: pocl; conda: pocl=6)"
 )
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from vp9gpu._errors import DeviceError
-from vp9gpu._gpu.advice import driver_advice
+from vp9gpu._gpu.advice import INSTALL_POCL, driver_advice
 from vp9gpu._gpu.bundled_pocl import is_bundled
 from vp9gpu._gpu.process import start_opencl
 
@@ -71,6 +71,11 @@ def choose(wanted: int | str | Device | None, require_gpu: bool) -> Device:
             raise DeviceError(f"a GPU is required, but the device chosen is {best}")
         advice = " ".join(driver_advice(cpu_too=False))
         raise DeviceError(f"a GPU is required, but none was found. {advice}")
+    if _miscompiles(handle_of(best)):
+        raise DeviceError(
+            f"{best} runs on PoCL {best.driver}, which compiles the kernels wrongly: "
+            f"choose another device, or {INSTALL_POCL}"
+        )
     return best
 
 
@@ -129,10 +134,17 @@ def _is_gpu(handle: cl.Device) -> bool:
     return handle.type & (cl.device_type.GPU | cl.device_type.CPU) == cl.device_type.GPU
 
 
+def _miscompiles(handle: cl.Device) -> bool:
+    """PoCL 7 gives wrong results, hangs or crashes on a CPU, whatever its settings."""
+    is_pocl_cpu = handle.platform.name == POCL and not _is_gpu(handle)
+    return is_pocl_cpu and handle.driver_version.startswith("7.")
+
+
 def _rank(handle: cl.Device) -> tuple[bool, ...]:
     """GPUs first, cards before integrated ones, a vendor's driver before PoCL, the wheel last."""
     is_gpu = _is_gpu(handle)
     return (
+        _miscompiles(handle),
         not is_gpu,
         is_gpu and bool(handle.host_unified_memory),
         is_gpu and handle.platform.name == POCL,
