@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-INSTALL_POCL = (
-    "install PoCL 3 to 6 (Debian and Ubuntu: pocl-opencl-icd; Fedora: pocl; conda: pocl=6)"
-)
+INSTALL_POCL = "install PoCL 3 to 6 (Debian and Ubuntu: pocl-opencl-icd; conda: pocl=6)"
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 _NVIDIA_ICD = (
