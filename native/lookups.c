@@ -1,7 +1,7 @@
 #include "lookups.h"
 
 #include <assert.h>
-#include <string.h>
+#include <pthread.h>
 
 #include "levels.h"
 
@@ -131,9 +131,11 @@ static void init_tail_costs(Lookups *lookups)
     }
 }
 
-void vp9w_init_lookups(Lookups *lookups)
+static Lookups shared_lookups;
+
+static void init_lookups(void)
 {
-    memset(lookups, 0, sizeof *lookups);
+    Lookups *lookups = &shared_lookups;
     lookups->lane_coder = vp9w_best_lane_coder();
     for (uint32_t probability = 1; probability < 256; probability++) {
         lookups->cost[probability][0] = cost_of_chance(probability);
@@ -157,4 +159,11 @@ void vp9w_init_lookups(Lookups *lookups)
         for (int plane = 0; plane < PLANES; plane++)
             init_spots(lookups->spots[tx_size], tx_size, plane);
     init_covers(lookups);
+}
+
+const Lookups *vp9w_lookups(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, init_lookups);
+    return &shared_lookups;
 }

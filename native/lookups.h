@@ -1,4 +1,4 @@
-/* Tables derived from the format's own when a writer is opened. */
+/* Tables derived from the format's own. */
 #pragma once
 
 #include "lanes.h"
@@ -74,7 +74,8 @@ typedef struct {
     LaneCoder lane_coder;
 } Lookups;
 
-void vp9w_init_lookups(Lookups *lookups);
+/* The first call in a process makes them, and they never change. */
+const Lookups *vp9w_lookups(void);
 
 static inline int side_cells(int plane) { return SB_UNITS << (plane == 0); }
 

@@ -152,13 +152,11 @@ static void use_key_frame_modes(FrameContext *context)
 
 void vp9w_default_rates(bool is_key, Rates *rates)
 {
-    Lookups lookups;
     FrameContext context;
-    vp9w_init_lookups(&lookups);
     vp9w_default_context(&context);
     if (is_key)
         use_key_frame_modes(&context);
-    vp9w_fill_rates(rates, &lookups, &context, false);
+    vp9w_fill_rates(rates, vp9w_lookups(), &context, false);
     if (is_key)
         memset(rates->reference, 0, sizeof rates->reference);
 }

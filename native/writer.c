@@ -11,7 +11,6 @@ enum { SBS_PER_THREAD = 32 };
 
 struct Writer {
     Layout layout;
-    Lookups lookups;
     Stream stream;
     Pipeline pipeline;
 
@@ -66,7 +65,7 @@ static bool init_frame(Frame *frame, const Writer *writer, const Frame *previous
     const Layout *layout = &writer->layout;
     const size_t units = (size_t)(layout->units_wide * layout->units_high);
     frame->layout = layout;
-    frame->lookups = &writer->lookups;
+    frame->lookups = vp9w_lookups();
     frame->previous = previous;
     frame->blocks = calloc(units, sizeof *frame->blocks);
     frame->block_index = calloc(units, sizeof *frame->block_index);
@@ -139,7 +138,6 @@ Status vp9w_open(Writer **opened, int32_t width, int32_t height, int32_t log2_ti
     divide_tiles(&layout, prompt ? threads : imin(threads, 2));
     writer->layout = layout;
     writer->depth = depth;
-    vp9w_init_lookups(&writer->lookups);
     if (!vp9w_start_pipeline(&writer->pipeline, &writer->stream, threads, prompt) ||
         !allocate(writer)) {
         vp9w_close(writer);
