@@ -162,7 +162,11 @@ void vp9w_gather_blocks(Frame *frame, Run *run)
         for (int column = run->first_column; column < run->end_column; column += SB_UNITS) {
             const Superblock *next = superblock_after(frame, run, row, column);
             prefetch(next->blocks, sizeof next->blocks);
+            CodedBlock *first = run->blocks + run->block_count;
             if (!gather_square(frame, run, superblock_at(frame, row, column), row, column, 3))
                 return;
+            first->blocks_in_superblock = (uint8_t)(run->blocks + run->block_count - first);
+            for (int i = 0; i < first->blocks_in_superblock; i++)
+                first->superblock_has_levels |= !first[i].block.skip;
         }
 }

@@ -6,13 +6,16 @@ typedef struct {
     int shift;
 } Range;
 
-void vp9w_list_chances(const uint8_t *probabilities, size_t slots, Chance *chances)
+Chance vp9w_chance_of(uint8_t probability, bool bit)
 {
-    for (size_t slot = 0; slot < slots; slot++) {
-        const uint8_t probability = probabilities[slot];
-        chances[2 * slot] = probability;
-        chances[2 * slot + 1] = 256 + (uint8_t)(256 - probability);
-    }
+    return bit ? 256 + (uint8_t)(256 - probability) : probability;
+}
+
+void vp9w_list_chances(const uint8_t *restrict probabilities, size_t slots, Chance *chances)
+{
+    for (size_t slot = 0; slot < slots; slot++)
+        for (int bit = 0; bit < 2; bit++)
+            chances[2 * slot + bit] = vp9w_chance_of(probabilities[slot], bit);
 }
 
 static inline uint32_t width_of(Range range) { return range.narrowed << range.shift; }
@@ -26,11 +29,11 @@ static inline Range narrow(Range range, uint32_t chance, uint32_t bit)
     return (Range){scaled >> 8, __builtin_clz(scaled) ^ 16};
 }
 
-uint32_t vp9w_range_after(const Bin *bins, size_t count, const Chance *chances, uint32_t first)
+uint32_t vp9w_range_after(const Chance *bins, size_t count, uint32_t first)
 {
     Range range = {first, 0};
     for (size_t i = 0; i < count; i++)
-        range = narrow(range, chances[bins[i]] & 255, bins[i] & 1);
+        range = narrow(range, bins[i] & 255, bins[i] >> 8);
     return width_of(range);
 }
 
@@ -45,8 +48,7 @@ static uint8_t *append(uint8_t *out, uint64_t value, int bytes)
     return out;
 }
 
-Piece vp9w_code_piece(const Bin *bins, size_t count, const Chance *chances, uint32_t first,
-                      uint8_t *out)
+Piece vp9w_code_piece(const Chance *bins, size_t count, uint32_t first, uint8_t *out)
 {
     const uint8_t *start = out;
     Range range = {first, 0};
@@ -55,9 +57,8 @@ Piece vp9w_code_piece(const Bin *bins, size_t count, const Chance *chances, uint
 
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
-        const size_t bin = bins[i];
-        const uint32_t bit = bin & 1, before = width_of(range);
-        range = narrow(range, chances[bin] & 255, bit);
+        const uint32_t bit = bins[i] >> 8, before = width_of(range);
+        range = narrow(range, bins[i] & 255, bit);
         low = (low + ((before - range.narrowed) & -bit)) << range.shift;
         pending += range.shift;
         if (pending >= 56) {

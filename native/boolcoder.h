@@ -5,6 +5,7 @@
  * each starts with, and the pieces added up afterwards. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,15 +26,16 @@ typedef struct {
     size_t bits; /* how far it moves the place of what follows */
 } Piece;
 
+Chance vp9w_chance_of(uint8_t probability, bool bit);
+
 /* Lists the chance of each bin. There are two for each slot. */
 void vp9w_list_chances(const uint8_t *probabilities, size_t slots, Chance *chances);
 
 /* The range that the bins leave. Rounding makes it forget `range` within some hundreds of bins. */
-uint32_t vp9w_range_after(const Bin *bins, size_t count, const Chance *chances, uint32_t range);
+uint32_t vp9w_range_after(const Chance *bins, size_t count, uint32_t range);
 
 /* A piece that starts with FIRST_RANGE is also a whole sequence, with its marker and padding. */
-Piece vp9w_code_piece(const Bin *bins, size_t count, const Chance *chances, uint32_t range,
-                      uint8_t *out);
+Piece vp9w_code_piece(const Chance *bins, size_t count, uint32_t range, uint8_t *out);
 
 /* Extends `whole`, whose bytes are at `out`, by a piece that starts with its last range. */
 void vp9w_join_piece(Piece *whole, uint8_t *out, Piece piece, const uint8_t *bytes);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "buffer.h"
-#include "lookups.h"
-#include "probabilities.h"
+#include "symbols.h"
 #include "writer.h"
 
 enum { MAX_PICTURE_SIZE = 8192, MAX_SBS = MAX_PICTURE_SIZE / SB_SIZE, MAX_TILE_SBS = 64 };
@@ -14,6 +13,7 @@ typedef struct {
     int units_wide, units_high, sbs_wide, sbs_high;
     int log2_tiles, min_log2_tiles, max_log2_tiles, tile_count;
     int runs_per_tile, run_count;
+    bool has_avx2;
 } Layout;
 
 /* The writer's own copy of a block, which outlives the band for the next frame's sake. */
@@ -21,6 +21,9 @@ typedef struct {
     Block block; /* with the segment and inter mode that are really coded */
     uint16_t row, column; /* in units */
     uint8_t stored_segment; /* what the stored map predicts */
+    /* In a superblock's first block alone. */
+    uint8_t blocks_in_superblock;
+    bool superblock_has_levels;
 } CodedBlock;
 
 typedef struct {
@@ -41,9 +44,10 @@ typedef struct {
     int row, column; /* in units */
 } Fault;
 
-typedef struct {
-    uint32_t bin, count;
-} Tally;
+static inline Fault fault_at(const CodedBlock *coded, Status status)
+{
+    return (Fault){status, coded->row, coded->column};
+}
 
 /* Some superblock rows of one tile, which are what a thread works on at a time. */
 typedef struct {
@@ -56,13 +60,13 @@ typedef struct {
     size_t block_count;
     Usage usage;
 
-    Buffer bins;
-    size_t bin_count;
-    Buffer tallies; /* of the bins that occur */
+    Buffer symbols;
+    size_t symbol_count, bin_count;
+    Buffer tallies; /* of the symbols that occur */
     size_t tally_count;
     /* Partition bits that the picture's edge implies. They are not coded, but adaptation counts
      * them. Indexed by bin, from the first partition slot's. */
-    uint32_t implied_partitions[16 * (PARTITIONS - 1) * 2];
+    uint32_t implied_partitions[PARTITION_CONTEXTS * (PARTITIONS - 1) * 2];
 
     Buffer pieces, bytes;
 } Run;
@@ -105,7 +109,7 @@ typedef struct Frame {
     Plan plan;
 
     Model model;
-    Chance chances[2 * sizeof(Model) + 1]; /* of each bin under the model, and one for lanes */
+    Spelling *spellings; /* of the symbols that occur, under the model */
     FrameContext statistics; /* what the rates after this frame are made from */
     uint8_t uncompressed_header[MAX_UNCOMPRESSED_HEADER];
     uint8_t compressed_header[MAX_HEADER_BINS + BOOL_CODER_SLACK];
@@ -165,8 +169,6 @@ static inline bool resets_state(const FrameHeader *header)
 {
     return header->is_key || header->error_resilient;
 }
-
-static inline bool is_compound(int reference) { return reference >= REF_LAST_ALTREF; }
 
 /* With whole-sample vectors in luma and chroma, all filters predict the same. */
 static inline bool filter_matters(const Block *block)

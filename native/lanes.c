@@ -2,7 +2,6 @@
 
 #ifdef __x86_64__
 
-#include <cpuid.h>
 #include <immintrin.h>
 #include <string.h>
 
@@ -31,26 +30,8 @@ typedef struct {
     Words bits;
 } Span;
 
-AVX2_CPU static inline void load_batch(Words steps[BATCH], const Lane *lanes, size_t first,
-                                       const Chance *chances)
-{
-    for (int lane = 0; lane < LANES; lane++) {
-        const Bin *bins = lanes[lane].bins + first;
-        /* Volatile, or the compiler builds the vectors in registers, which takes longer. */
-        for (size_t i = 0; i < BATCH; i++)
-            ((volatile int32_t *)&steps[i])[lane] = chances[bins[i]];
-    }
-}
-
-AVX2_CPU static inline Words gather(const Chance *chances, Bits bins)
-{
-    return (Words)_mm256_i32gather_epi32((const int *)chances, (__m256i)bins, sizeof(Chance)) &
-           UINT16_MAX;
-}
-
-/* Transposes pairs of bins, so that each vector holds two steps of all lanes. */
-AVX2_CPU static inline void gather_batch(Words steps[BATCH], const Lane *lanes, size_t first,
-                                         const Chance *chances)
+/* Transposes the lanes' bins, so that each vector holds two steps of all lanes. */
+AVX2_CPU static inline void load_batch(Words pairs[BATCH / 2], const Lane *lanes, size_t first)
 {
     __m256i rows[4];
     for (int i = 0; i < 4; i++)
@@ -60,22 +41,10 @@ AVX2_CPU static inline void gather_batch(Words steps[BATCH], const Lane *lanes, 
                              _mm256_unpacklo_epi32(rows[2], rows[3])};
     const __m256i late[] = {_mm256_unpackhi_epi32(rows[0], rows[1]),
                             _mm256_unpackhi_epi32(rows[2], rows[3])};
-    const __m256i pairs[] = {
-        _mm256_unpacklo_epi64(early[0], early[1]), _mm256_unpackhi_epi64(early[0], early[1]),
-        _mm256_unpacklo_epi64(late[0], late[1]), _mm256_unpackhi_epi64(late[0], late[1])};
-    for (int i = 0; i < 4; i++) {
-        steps[2 * i] = gather(chances, (Bits)pairs[i] & UINT16_MAX);
-        steps[2 * i + 1] = gather(chances, (Bits)pairs[i] >> 16);
-    }
-}
-
-AVX2_CPU static inline void look_up_batch(Words steps[PIECE_BINS], const Lane *lanes, size_t first,
-                                          const Chance *chances, LaneCoder coder)
-{
-    if (coder == GATHERED_LANES)
-        gather_batch(steps + first, lanes, first, chances);
-    else
-        load_batch(steps + first, lanes, first, chances);
+    pairs[0] = (Words)_mm256_unpacklo_epi64(early[0], early[1]);
+    pairs[1] = (Words)_mm256_unpackhi_epi64(early[0], early[1]);
+    pairs[2] = (Words)_mm256_unpacklo_epi64(late[0], late[1]);
+    pairs[3] = (Words)_mm256_unpackhi_epi64(late[0], late[1]);
 }
 
 /* Narrows the ranges as boolcoder.c does, and adds the bins' terms to `low`. Converting to
@@ -93,12 +62,12 @@ AVX2_CPU static inline void code_step(Words chances, Ranges *ranges, Bits *low)
 }
 
 /* Returns the lanes whose sum has overflowed. */
-AVX2_CPU static inline Words code_group(const Words steps[GROUP], Ranges *ranges, Span *span)
+AVX2_CPU static inline Words code_group(const Words pairs[GROUP / 2], Ranges *ranges, Span *span)
 {
     Bits low = {0};
     Words bits = {0};
     for (int i = 0; i < GROUP; i++) {
-        code_step(steps[i], ranges, &low);
+        code_step(i % 2 ? pairs[i / 2] >> 16 : pairs[i / 2] & UINT16_MAX, ranges, &low);
         bits += ranges->shift;
     }
     const Longs lows = (Longs)low, shifts = (Longs)bits;
@@ -128,24 +97,21 @@ AVX2_CPU static void write_bytes(const Lane *lane, const Span spans[SPANS], int 
     memcpy(lane->out, bytes + sizeof(uint64_t), size);
 }
 
-AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCoder coder)
+AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES])
 {
-    Words steps[PIECE_BINS], bits = {0}, has_overflowed = {0};
+    Words bits = {0}, has_overflowed = {0};
     Span spans[SPANS];
     Ranges ranges = {.shift = {0}};
     for (int lane = 0; lane < LANES; lane++)
         ranges.narrowed[lane] = (int32_t)lanes[lane].piece.first_range;
 
-    /* Each step waits for the one before, which leaves time to look up the next span. */
-    for (size_t first = 0; first < SPAN; first += BATCH)
-        look_up_batch(steps, lanes, first, chances, coder);
     for (size_t start = 0; start < PIECE_BINS; start += SPAN) {
         Span span = {.bits = {0}};
         for (size_t first = start; first < start + SPAN; first += BATCH) {
-            has_overflowed |= code_group(steps + first, &ranges, &span);
-            has_overflowed |= code_group(steps + first + GROUP, &ranges, &span);
-            if (first + SPAN < PIECE_BINS)
-                look_up_batch(steps, lanes, first + SPAN, chances, coder);
+            Words pairs[BATCH / 2];
+            load_batch(pairs, lanes, first);
+            has_overflowed |= code_group(pairs, &ranges, &span);
+            has_overflowed |= code_group(pairs + GROUP / 2, &ranges, &span);
         }
         has_overflowed |= span.bits > MOST_SPAN_BITS;
         bits += span.bits;
@@ -157,7 +123,7 @@ AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCode
         Lane *lane = &lanes[index];
         const uint32_t first_range = lane->piece.first_range;
         if (has_overflowed[index]) {
-            lane->piece = vp9w_code_piece(lane->bins, PIECE_BINS, chances, first_range, lane->out);
+            lane->piece = vp9w_code_piece(lane->bins, PIECE_BINS, first_range, lane->out);
         } else {
             lane->piece = (Piece){first_range, (uint32_t)last_ranges[index], (size_t)bits[index]};
             write_bytes(lane, spans, index);
@@ -165,27 +131,16 @@ AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCode
     }
 }
 
-/* Gathers are slow on AMD's CPUs before Zen 5, and on Intel's before Alder Lake since the microcode
- * against Downfall. The later ones are just those that have AVX-VNNI. */
-LaneCoder vp9w_best_lane_coder(void)
+bool vp9w_has_avx2(void)
 {
-    enum { FEATURES_LEAF = 7, MORE_FEATURES = 1, AVX_VNNI = 1 << 4 };
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
-        return NO_LANES;
-    unsigned features, b, c, d;
-    __cpuid_count(FEATURES_LEAF, MORE_FEATURES, features, b, c, d);
-    return features & AVX_VNNI ? GATHERED_LANES : LOADED_LANES;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2");
 }
 
 #else
 
-void vp9w_code_lanes(Lane lanes[LANES], const Chance *chances, LaneCoder coder)
-{
-    (void)lanes;
-    (void)chances;
-    (void)coder;
-}
+void vp9w_code_lanes(Lane lanes[LANES]) { (void)lanes; }
 
-LaneCoder vp9w_best_lane_coder(void) { return NO_LANES; }
+bool vp9w_has_avx2(void) { return false; }
 
 #endif

@@ -1,56 +1,38 @@
-/* The bins of one transform block's levels. */
+/* The symbols of one transform block's levels. */
 #pragma once
 
-#include "bins.h"
+#include "symbols.h"
 
-/* The most bins of one level: three nodes, four of the tail, 14 extra bits and the sign. */
-enum { MAX_LEVEL_BINS = 22 };
+/* The most symbols of one level: the more_coefs bit, the token, 14 extra bits and the sign. */
+enum { MAX_LEVEL_SYMBOLS = 17 };
 
-/* A superblock's levels, and what is known of each before its context is. */
+/* A superblock's levels, and what is known of each before its context is. Stretches are read
+ * whole, so the arrays have room past the last level. */
 typedef struct {
     const int16_t *values;
-    uint16_t entries[SB_SAMPLES]; /* offsets into the lookups' small_levels, in bytes */
-    uint16_t energies[SB_SAMPLES];
+    uint8_t leaves[SB_SAMPLES + 2 * STRETCH]; /* from LEAF_LARGE on for large levels */
+    uint8_t energies[SB_SAMPLES + 3 * STRETCH];
 } Levels;
 
-/* Needs the paths of the tail. */
-void vp9w_init_small_levels(Lookups *lookups);
+/* A transform block that has levels. */
+typedef struct {
+    size_t first, eob; /* among the superblock's levels */
+    const Stretch *scan;
+    unsigned first_set, context; /* of the transform block's kind, and of its first level */
+} LevelBlock;
 
-/* Each transform block among the values must end with a nonzero one. */
-void vp9w_classify_levels(Levels *levels, const int16_t *values, size_t count);
+/* Each transform block among the values must end with a nonzero one. There must be `readable`
+ * values, which is at least `count`. */
+void vp9w_classify_levels(Levels *levels, const int16_t *values, size_t count, size_t readable);
 
-/* Writes any level. Returns NULL if it is too large. */
-Bin *vp9w_put_level(Bin *out, const Lookups *lookups, unsigned set, int level, bool may_end);
+/* Writes the block's levels and their end, and may store STRETCH symbols past that. Returns NULL
+ * if a level is too large. */
+Symbol *vp9w_put_levels(Symbol *out, const Levels *levels, const LevelBlock *block, bool has_avx2);
 
-static inline Bin *put_end_of_levels(Bin *out, unsigned set)
+static inline int token_of(int magnitude)
 {
-    return put_bit(out, SLOT(context.coef[set][COEF_MORE]), false);
-}
-
-/* Writes `eob` levels from the `first` on, and their end. Returns NULL if a level is too large.
- * `first_set` is the first of the transform block's kind, and `set` that of its first level. */
-static ALWAYS_INLINE Bin *put_levels(Bin *out, const Lookups *lookups, const Levels *levels,
-                                     size_t first, size_t eob, const ScanStep *scan,
-                                     unsigned first_set, unsigned set)
-{
-    const uint16_t *entries = levels->entries + first, *energies = levels->energies + first;
-    size_t i = 0;
-    do {
-        /* Small levels are nearly all there are and follow no pattern, so they take no branch. */
-        const SmallLevel *small = (const void *)((const char *)lookups->small_levels + entries[i]);
-        const size_t length = small->length;
-        const EightBins bins = small->bins + small->strides * (Bin)set;
-        memcpy(out, &bins, sizeof bins);
-        out += length;
-        if (__builtin_expect(!length, 0)) {
-            const int16_t *value = levels->values + first + i;
-            if (!(out = vp9w_put_level(out, lookups, set, *value, i == 0 || value[-1])))
-                return NULL;
-        }
-        const ScanStep *next = &scan[++i];
-        const uint16_t doubled =
-            next->doubled_set + energies[next->neighbours[0]] + energies[next->neighbours[1]];
-        set = first_set + doubled / 2;
-    } while (i < eob);
-    return put_end_of_levels(out, set);
+    if (magnitude < extra_bits[0][SMALLEST_MAGNITUDE])
+        return magnitude;
+    /* The categories start at 3 plus each power of two. */
+    return imin(TOKEN_CAT1 + 30 - __builtin_clz((unsigned)magnitude - 3), TOKEN_CAT6);
 }

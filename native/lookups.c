@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <pthread.h>
 
-#include "levels.h"
+#include "symbols.h"
 
 /* -log2(chance / 256) by repeated squaring: integers give the same bytes on every machine. */
 static uint16_t cost_of_chance(uint32_t chance)
@@ -48,25 +48,52 @@ static int position_in_scan(int tx_size, int kind, int index)
     return tx_size == TX_32X32 ? default_scan_32x32[index] : scans[tx_size][kind][index];
 }
 
-static void init_scan(ScanStep *steps, int tx_size, int kind)
+/* The positions whose energies give the context of any position but the first. */
+static void find_neighbours(int neighbours[2], int side, int kind, int position)
 {
-    const int side = 4 << tx_size;
-    const uint8_t *bands = tx_size == TX_4X4 ? coefband_4x4 : coefband_8x8plus;
-    uint16_t index_at[MAX_LEVELS];
-    for (int index = 0; index < side * side; index++)
-        index_at[position_in_scan(tx_size, kind, index)] = (uint16_t)index;
+    const bool in_top_row = position < side, in_first_column = position % side == 0;
+    int above = position - side, left = position - 1;
+    if (in_top_row || (kind == SCAN_ROW && !in_first_column))
+        above = left;
+    else if (in_first_column || kind == SCAN_COLUMN)
+        left = above;
+    neighbours[0] = above;
+    neighbours[1] = left;
+}
 
-    for (int index = 1; index < side * side; index++) {
-        int position = position_in_scan(tx_size, kind, index);
-        int above = position - side, left = position - 1;
-        bool in_top_row = position < side, in_first_column = position % side == 0;
-        if (in_top_row || (kind == SCAN_ROW && !in_first_column))
-            above = left;
-        else if (in_first_column || kind == SCAN_COLUMN)
-            left = above;
-        steps[index] = (ScanStep){{index_at[above], index_at[left]},
-                                  (uint16_t)(2 * COEF_CONTEXTS * bands[index] + 1)};
+static void init_stretch(Stretch *stretch, int tx_size, int kind, int first,
+                         const uint16_t *index_at)
+{
+    const uint8_t *bands = tx_size == TX_4X4 ? coefband_4x4 : coefband_8x8plus;
+    int neighbours[STRETCH][2], lowest = MAX_LEVELS, highest = 0;
+    for (int step = first == 0; step < STRETCH; step++) {
+        int *pair = neighbours[step];
+        find_neighbours(pair, 4 << tx_size, kind, position_in_scan(tx_size, kind, first + step));
+        for (int i = 0; i < 2; i++) {
+            pair[i] = index_at[pair[i]];
+            lowest = imin(lowest, pair[i]);
+            highest = imax(highest, pair[i]);
+        }
     }
+    stretch->first_neighbour = (uint32_t)lowest;
+    stretch->span = (uint32_t)(highest + 1 - lowest);
+    assert(stretch->span <= INT8_MAX);
+    for (int step = 0; step < STRETCH; step++) {
+        for (int i = 0; i < 2; i++)
+            stretch->neighbours[i][step] =
+                first + step ? (uint8_t)(neighbours[step][i] - lowest) : NO_NEIGHBOUR;
+        stretch->doubled_sets[step] = (uint8_t)(2 * COEF_CONTEXTS * bands[first + step] + 1);
+    }
+}
+
+static void init_scan(Stretch *stretches, int tx_size, int kind)
+{
+    const int count = 16 << 2 * tx_size;
+    uint16_t index_at[MAX_LEVELS];
+    for (int index = 0; index < count; index++)
+        index_at[position_in_scan(tx_size, kind, index)] = (uint16_t)index;
+    for (int first = 0; first < count; first += STRETCH)
+        init_stretch(&stretches[first / STRETCH], tx_size, kind, first, index_at);
 }
 
 static void init_scans(Lookups *lookups)
@@ -136,7 +163,6 @@ static Lookups shared_lookups;
 static void init_lookups(void)
 {
     Lookups *lookups = &shared_lookups;
-    lookups->lane_coder = vp9w_best_lane_coder();
     for (uint32_t probability = 1; probability < 256; probability++) {
         lookups->cost[probability][0] = cost_of_chance(probability);
         lookups->cost[probability][1] = cost_of_chance(256 - probability);
@@ -152,7 +178,7 @@ static void init_lookups(void)
     trace(lookups->mv_fraction, mv_fr_tree);
     trace(lookups->tail, token_tail_tree);
     init_tail_costs(lookups);
-    vp9w_init_small_levels(lookups);
+    vp9w_init_symbols(lookups);
 
     init_scans(lookups);
     for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++)

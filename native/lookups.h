@@ -1,8 +1,8 @@
 /* Tables derived from the format's own. */
 #pragma once
 
-#include "lanes.h"
-#include "shared.h"
+#include "alphabet.h"
+#include "boolcoder.h"
 
 /* Costs are in 1/4096 bit: fine enough to tell a probability of 254 from one of 255. */
 enum { COST_SHIFT = 12, COST_ONE_BIT = 1 << COST_SHIFT };
@@ -14,12 +14,14 @@ typedef struct {
     int length;
 } Path;
 
-/* One step of a scan. The neighbours are scan indices, not positions. */
+/* A stretch of a scan. Each step's context comes from two earlier steps, its neighbours. */
+enum { STRETCH = 16, NO_NEIGHBOUR = UINT8_MAX };
 typedef struct {
-    uint16_t neighbours[2];
+    _Alignas(CACHE_LINE) uint8_t neighbours[2][STRETCH]; /* counted from first_neighbour */
     /* Twice its band's first set, plus one. With the neighbours' energies it is twice its set. */
-    _Alignas(4) uint16_t doubled_set;
-} ScanStep;
+    uint8_t doubled_sets[STRETCH];
+    uint32_t first_neighbour, span; /* all neighbours lie among so many steps from that one on */
+} Stretch;
 
 /* A border is a word with a bit for each cell along one line of a plane's cells, from the line
  * before a superblock's first cell to the one after its last. */
@@ -46,17 +48,14 @@ typedef struct {
 enum { ALL_PARTS = 1383 };
 
 enum { SCAN_DEFAULT, SCAN_ROW, SCAN_COLUMN, SCAN_KINDS };
-enum { MAX_LEVELS = 1024, MV_CLASSES = 11, TOKENS = TOKEN_CAT6 + 1 };
+enum { MAX_LEVELS = 1024, TOKENS = TOKEN_CAT6 + 1 };
 enum { EXTRA_BIT_COUNT, SMALLEST_MAGNITUDE }; /* the columns of extra_bits */
 
-/* A small level's bins are bins + set * strides, for its set of probabilities. Large levels
- * share the entries of plus and minus LARGE_LEVEL, whose length is 0. */
-enum { LARGE_LEVEL = 7 };
-typedef Bin EightBins __attribute__((vector_size(8 * sizeof(Bin))));
+/* A token's bins are bins + set * strides, for its set of probabilities. */
+typedef Bin EightBins __attribute__((vector_size(MAX_PATH * sizeof(Bin))));
 typedef struct {
     EightBins bins, strides;
-    size_t length;
-} SmallLevel;
+} Leaf;
 
 typedef struct {
     uint16_t cost[256][2]; /* [probability][bit] */
@@ -64,14 +63,16 @@ typedef struct {
     int32_t tail_cost[256][TOKENS];
     Path intra_mode[INTRA_MODES], partition[PARTITIONS], inter_mode[INTER_MODES], filter[FILTERS];
     Path segment[SEGMENTS], mv_joint[4], mv_class[MV_CLASSES], mv_fraction[4], tail[TOKENS];
-    /* Each has a blank step after its end. */
-    ScanStep small_scans[TX_32X32][SCAN_KINDS][256 + 1], largest_scan[MAX_LEVELS + 1];
-    const ScanStep *scans[TX_SIZES][SCAN_KINDS];
+    /* Each has a blank stretch after its end. */
+    Stretch small_scans[TX_32X32][SCAN_KINDS][256 / STRETCH + 1];
+    Stretch largest_scan[MAX_LEVELS / STRETCH + 1];
+    const Stretch *scans[TX_SIZES][SCAN_KINDS];
     Spot spots[TX_SIZES][SB_CELLS];      /* by first cell */
     Cover covers[BLOCK_SIZES][TX_SIZES]; /* by luma's transform size */
     Part parts[ALL_PARTS];
-    SmallLevel small_levels[2 * LARGE_LEVEL + 1][2]; /* [lowest first][may end before it] */
-    LaneCoder lane_coder;
+    Leaf leaves[LEAVES];
+    EightBins mode_bins[SYMBOLS - TOKEN_SYMBOLS];
+    uint8_t lengths[SYMBOLS]; /* in bins */
 } Lookups;
 
 /* The first call in a process makes them, and they never change. */

@@ -6,8 +6,11 @@
 
 enum { TILE_SIZE_BYTES = 4 };
 
-/* The bins that a run's first range is guessed from. */
-enum { LEAD_IN = 2048 };
+/* The symbols that a run's first range is guessed from. */
+enum { LEAD_IN = 1024 };
+
+/* So many pieces are spelt out at a time, on the stack. */
+enum { BATCH_PIECES = 256 };
 
 /* Fewer pieces than these, in a run and in a step of the lanes, are coded sooner one by one. */
 enum { FEWEST_FOR_LANES = 14, FEWEST_BUSY_LANES = 2 };
@@ -28,29 +31,69 @@ bool vp9w_reserve_packet(Frame *frame)
     return reserve(&frame->packet, most);
 }
 
+/* A place in a run's bins. */
+typedef struct {
+    const Symbol *symbol;
+    size_t bins_done; /* of that symbol */
+} Speller;
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* Writes the next `count` bins, and may store MAX_PATH more on either side. */
+static void spell(Chance *out, size_t count, Speller *speller, const Frame *frame)
+{
+    const Spelling *spellings = frame->spellings;
+    const uint8_t *lengths = frame->lookups->lengths;
+    const Symbol *symbol = speller->symbol;
+    const Chance *end = out + count;
+    out -= speller->bins_done;
+    while (out < end) {
+        /* At least so many symbols start before the end. */
+        const Symbol *last = symbol + (end - out + MAX_PATH - 1) / MAX_PATH;
+#pragma GCC unroll 4
+        for (; symbol < last; symbol++) {
+            const size_t own = *symbol;
+            memcpy(out, &spellings[own], sizeof *spellings);
+            out += lengths[own];
+        }
+    }
+    symbol--;
+    *speller = (Speller){symbol, lengths[*symbol] - (size_t)(out - end)};
+}
+
+static uint32_t range_after(const Frame *frame, const Symbol *symbols, size_t count, uint32_t range)
+{
+    Chance bins[LEAD_IN * MAX_PATH], *out = bins;
+    for (size_t i = 0; i < count; i++) {
+        memcpy(out, &frame->spellings[symbols[i]], sizeof(Spelling));
+        out += frame->lookups->lengths[symbols[i]];
+    }
+    return vp9w_range_after(bins, (size_t)(out - bins), range);
+}
+
 static uint32_t guess_first_range(const Frame *frame, const Run *run)
 {
     const Run *earlier = run;
-    size_t bins = 0;
-    while (earlier->first_row > 0 && bins < LEAD_IN)
-        bins += (--earlier)->bin_count;
+    size_t symbols = 0;
+    while (earlier->first_row > 0 && symbols < LEAD_IN)
+        symbols += (--earlier)->symbol_count;
 
     uint32_t range = FIRST_RANGE;
-    for (size_t skipped = bins > LEAD_IN ? bins - LEAD_IN : 0; earlier < run; earlier++) {
-        range = vp9w_range_after((const Bin *)earlier->bins.data + skipped,
-                                 earlier->bin_count - skipped, frame->chances, range);
+    for (size_t skipped = symbols - smaller(symbols, LEAD_IN); earlier < run; earlier++) {
+        range = range_after(frame, (const Symbol *)earlier->symbols.data + skipped,
+                            earlier->symbol_count - skipped, range);
         skipped = 0;
     }
     return range;
 }
 
-static Piece code_piece(const Frame *frame, const Run *run, size_t index, uint32_t range,
-                        uint8_t *out)
-{
-    const size_t first = index * PIECE_BINS, rest = run->bin_count - first;
-    return vp9w_code_piece((const Bin *)run->bins.data + first,
-                           rest < PIECE_BINS ? rest : PIECE_BINS, frame->chances, range, out);
-}
+/* Some of a run's pieces, with their bins spelt out. Only the last may be short. */
+typedef struct {
+    const Chance *bins;
+    size_t bin_count;
+    Piece *pieces;
+    uint8_t *bytes;
+} Batch;
 
 static uint8_t *bytes_of(const Run *run, size_t piece)
 {
@@ -64,26 +107,25 @@ typedef struct {
 } Cursor;
 
 /* Codes a piece at each of the first `count` cursors, and moves them on. */
-static void step_lanes(const Frame *frame, Run *run, Cursor *cursors, size_t count)
+static void step_lanes(const Batch *batch, Cursor *cursors, size_t count)
 {
     Lane lanes[LANES];
     for (size_t i = 0; i < LANES; i++) {
-        const Cursor *cursor = &cursors[i < count ? i : count - 1];
-        lanes[i] = (Lane){(const Bin *)run->bins.data + cursor->index * PIECE_BINS,
-                          bytes_of(run, cursor->index),
+        const Cursor *cursor = &cursors[smaller(i, count - 1)];
+        lanes[i] = (Lane){batch->bins + cursor->index * PIECE_BINS,
+                          batch->bytes + cursor->index * PIECE_ROOM,
                           {.first_range = cursor->range}};
     }
-    vp9w_code_lanes(lanes, frame->chances, frame->lookups->lane_coder);
+    vp9w_code_lanes(lanes);
     for (size_t i = 0; i < count; i++) {
-        ((Piece *)run->pieces.data)[cursors[i].index] = lanes[i].piece;
+        batch->pieces[cursors[i].index] = lanes[i].piece;
         cursors[i] = (Cursor){cursors[i].index + 1, lanes[i].piece.last_range};
     }
 }
 
 /* Keeps the cursors whose piece was coded from another range, and returns how many they are. */
-static size_t keep_unmet(const Run *run, size_t end, Cursor *cursors, size_t count)
+static size_t keep_unmet(const Piece *pieces, size_t end, Cursor *cursors, size_t count)
 {
-    const Piece *pieces = run->pieces.data;
     size_t kept = 0;
     for (const Cursor *cursor = cursors; cursor < cursors + count; cursor++)
         if (cursor->index < end && pieces[cursor->index].first_range != cursor->range)
@@ -91,54 +133,74 @@ static size_t keep_unmet(const Run *run, size_t end, Cursor *cursors, size_t cou
     return kept;
 }
 
-/* Gives each lane a stretch of the run's whole pieces, from a guessed range. A lane then goes on
- * into the next stretch until it meets the range found there. Returns how many pieces it coded. */
-static size_t code_in_lanes(const Frame *frame, Run *run, uint32_t first_range)
+/* Gives each lane a share of the batch's whole pieces, from a guessed range. A lane then goes on
+ * into the next share until it meets the range found there. Returns how many pieces it coded. */
+static size_t code_in_lanes(const Batch *batch, uint32_t first_range)
 {
-    const size_t count = run->bin_count / PIECE_BINS, stretch = (count + LANES - 1) / LANES;
-    if (count < FEWEST_FOR_LANES || frame->lookups->lane_coder == NO_LANES)
+    const size_t count = batch->bin_count / PIECE_BINS, share = (count + LANES - 1) / LANES;
+    if (count < FEWEST_FOR_LANES)
         return 0;
     Cursor cursors[LANES];
     for (size_t i = 0; i < LANES; i++)
-        cursors[i] = (Cursor){i * (count - stretch) / (LANES - 1), first_range};
-    for (size_t step = 0; step < stretch; step++)
-        step_lanes(frame, run, cursors, LANES);
+        cursors[i] = (Cursor){i * (count - share) / (LANES - 1), first_range};
+    for (size_t step = 0; step < share; step++)
+        step_lanes(batch, cursors, LANES);
     size_t busy = LANES;
-    while ((busy = keep_unmet(run, count, cursors, busy)) >= FEWEST_BUSY_LANES)
-        step_lanes(frame, run, cursors, busy);
+    while ((busy = keep_unmet(batch->pieces, count, cursors, busy)) >= FEWEST_BUSY_LANES)
+        step_lanes(batch, cursors, busy);
     return count;
+}
+
+/* Returns the range that it leaves. */
+static uint32_t code_batch(const Batch *batch, uint32_t range, bool has_avx2)
+{
+    const size_t done = has_avx2 ? code_in_lanes(batch, range) : 0;
+    for (size_t i = 0, first = 0; first < batch->bin_count; i++, first += PIECE_BINS) {
+        if (i >= done || batch->pieces[i].first_range != range)
+            batch->pieces[i] =
+                vp9w_code_piece(batch->bins + first, smaller(batch->bin_count - first, PIECE_BINS),
+                                range, batch->bytes + i * PIECE_ROOM);
+        range = batch->pieces[i].last_range;
+    }
+    return range;
 }
 
 void vp9w_code_run(const Frame *frame, Run *run)
 {
-    Piece *pieces = run->pieces.data;
+    Chance room[MAX_PATH + BATCH_PIECES * PIECE_BINS + MAX_PATH], *bins = room + MAX_PATH;
+    Speller speller = {run->symbols.data, 0};
     uint32_t range = guess_first_range(frame, run);
-    const size_t done = code_in_lanes(frame, run, range);
-    for (size_t i = 0; i < piece_count(run); i++) {
-        if (i >= done || pieces[i].first_range != range)
-            pieces[i] = code_piece(frame, run, i, range, bytes_of(run, i));
-        range = pieces[i].last_range;
+    for (size_t i = 0; i < piece_count(run); i += BATCH_PIECES) {
+        const size_t count = smaller(run->bin_count - i * PIECE_BINS, BATCH_PIECES * PIECE_BINS);
+        const Batch batch = {bins, count, (Piece *)run->pieces.data + i, bytes_of(run, i)};
+        spell(bins, count, &speller, frame);
+        range = code_batch(&batch, range, frame->layout->has_avx2);
     }
 }
 
+/* Each of a run's pieces starts from the range of the one before, so only the first few can have
+ * started from a wrong one. */
 static void join_run(Piece *whole, uint8_t *out, const Frame *frame, const Run *run)
 {
     const Piece *pieces = run->pieces.data;
-    uint8_t redone[PIECE_ROOM];
-    for (size_t i = 0; i < piece_count(run); i++) {
-        if (pieces[i].first_range == whole->last_range)
-            vp9w_join_piece(whole, out, pieces[i], bytes_of(run, i));
-        else
-            vp9w_join_piece(whole, out, code_piece(frame, run, i, whole->last_range, redone),
-                            redone);
+    Speller speller = {run->symbols.data, 0};
+    size_t i = 0;
+    for (; i < piece_count(run) && pieces[i].first_range != whole->last_range; i++) {
+        Chance room[MAX_PATH + PIECE_BINS + MAX_PATH], *bins = room + MAX_PATH;
+        uint8_t bytes[PIECE_ROOM];
+        const size_t count = smaller(run->bin_count - i * PIECE_BINS, PIECE_BINS);
+        spell(bins, count, &speller, frame);
+        vp9w_join_piece(whole, out, vp9w_code_piece(bins, count, whole->last_range, bytes), bytes);
     }
+    for (; i < piece_count(run); i++)
+        vp9w_join_piece(whole, out, pieces[i], bytes_of(run, i));
 }
 
 /* Returns the tile's size. */
 static size_t join_tile(uint8_t *out, const Frame *frame, int tile)
 {
     const int runs = frame->layout->runs_per_tile;
-    Piece whole = vp9w_code_piece(NULL, 0, frame->chances, FIRST_RANGE, out);
+    Piece whole = vp9w_code_piece(NULL, 0, FIRST_RANGE, out);
     for (int i = 0; i < runs; i++)
         join_run(&whole, out, frame, &frame->runs[tile * runs + i]);
     return vp9w_piece_size(whole);

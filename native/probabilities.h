@@ -7,14 +7,15 @@ enum { COEF_MORE, COEF_NONZERO, COEF_ABOVE_ONE, COEF_NODES };
 enum { TAIL_NODES = 8 };
 /* [tx size][chroma][inter][band][context], flattened. */
 enum {
-    COEF_SETS_PER_TX = 2 * 2 * COEF_BANDS * COEF_CONTEXTS,
+    COEF_SETS_PER_KIND = COEF_BANDS * COEF_CONTEXTS,
+    COEF_SETS_PER_TX = 2 * 2 * COEF_SETS_PER_KIND,
     COEF_SETS = TX_SIZES * COEF_SETS_PER_TX
 };
 
 /* Band 0 has only three contexts. */
 static inline bool coef_set_exists(int set)
 {
-    int in_block = set % (COEF_BANDS * COEF_CONTEXTS);
+    int in_block = set % COEF_SETS_PER_KIND;
     return in_block < 3 || in_block >= COEF_CONTEXTS;
 }
 

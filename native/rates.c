@@ -1,6 +1,7 @@
 #include "rates.h"
 
-#include "bins.h"
+#include <string.h>
+
 #include "modes.h"
 #include "vectors.h"
 
@@ -19,9 +20,12 @@ static uint16_t rate_of(int cost)
     return (uint16_t)((cost + (1 << shift) / 2) >> shift);
 }
 
-static uint16_t rate_of_bins(Prices prices, const Bin *bins, const Bin *end)
+/* Of the symbol's bins from the `first` on. */
+static int cost_of_symbol(Prices prices, Symbol symbol, int first)
 {
-    return rate_of(cost_of_bins(prices.lookups, prices.probabilities, bins, end - bins));
+    const EightBins bins = bins_of(prices.lookups, symbol);
+    return cost_of_bins(prices.lookups, prices.probabilities, (const Bin *)&bins + first,
+                        prices.lookups->lengths[symbol] - first);
 }
 
 static void fill_tree(uint16_t *rates, const Lookups *lookups, const uint8_t *probabilities,
@@ -47,36 +51,35 @@ static void fill_token_set(uint16_t *rates, const Lookups *lookups, const uint8_
                                lookups->tail_cost[probabilities[COEF_ABOVE_ONE]][token]);
 }
 
-static void fill_references(Rates *rates, Prices prices, bool compound)
+static void fill_references(uint16_t *rates, Prices prices, int above, int left, bool compound)
 {
-    Bin bins[MAX_MODE_BINS];
+    const int context = vp9w_is_inter_context(above, left);
     for (int kind = 0; kind < REF_KINDS; kind++) {
-        ReferenceMode mode =
-            compound || is_compound(kind) ? REFERENCE_MODE_SELECT : SINGLE_REFERENCE;
-        for (int above = 0; above < NEIGHBOUR_STATES; above++)
-            for (int left = 0; left < NEIGHBOUR_STATES; left++)
-                rates->reference[above][left][kind] =
-                    rate_of_bins(prices, bins, vp9w_put_reference(bins, mode, above, left, kind));
+        const bool is_selected = compound || is_compound(kind);
+        rates[kind] =
+            rate_of(cost_of_symbol(prices, SYMBOL(is_inter[context][kind != REF_INTRA]), 0) +
+                    cost_of_symbol(prices, SYMBOL(reference[is_selected][above][left][kind]), 0));
     }
 }
 
 static void fill_tx_sizes(Rates *rates, Prices prices)
 {
-    Bin bins[MAX_MODE_BINS];
     for (int largest = TX_8X8; largest < TX_SIZES; largest++)
         for (int context = 0; context < 2; context++)
             for (int size = TX_4X4; size <= largest; size++)
                 rates->tx_size[largest][context][size] =
-                    rate_of_bins(prices, bins, vp9w_put_tx_size(bins, largest, context, size));
+                    rate_of(cost_of_symbol(prices, SYMBOL(tx_size[largest][context][size]), 0));
 }
 
 /* One rate serves both signs, so the sign, which is the first bin, counts as a bit. */
 static int component_cost(Prices prices, int axis, int quarters)
 {
-    Bin bins[MAX_MODE_BINS];
-    const Bin *end = vp9w_put_vector_component(bins, prices.lookups, axis, 2 * quarters);
-    return COST_ONE_BIT +
-           cost_of_bins(prices.lookups, prices.probabilities, bins + 1, end - bins - 1);
+    Symbol symbols[MAX_MODE_SYMBOLS];
+    const Symbol *end = vp9w_put_vector_component(symbols, axis, 2 * quarters);
+    int cost = COST_ONE_BIT;
+    for (const Symbol *symbol = symbols; symbol < end; symbol++)
+        cost += cost_of_symbol(prices, *symbol, symbol == symbols);
+    return cost;
 }
 
 /* Past the first class, a fraction costs the same whatever the whole samples are. */
@@ -130,7 +133,9 @@ void vp9w_fill_rates(Rates *rates, const Lookups *lookups, const FrameContext *c
         fill_tree(rates->uv_mode[i], lookups, from.uv_mode[i], lookups->intra_mode, INTRA_MODES);
     fill_tree(rates->mv_joint, lookups, from.mv_joint, lookups->mv_joint, 4);
     fill_tx_sizes(rates, prices);
-    fill_references(rates, prices, compound);
+    for (int above = 0; above < NEIGHBOUR_STATES; above++)
+        for (int left = 0; left < NEIGHBOUR_STATES; left++)
+            fill_references(rates->reference[above][left], prices, above, left, compound);
     for (int axis = 0; axis < 2; axis++)
         fill_vector_component(rates->mv_component[axis], prices, axis);
 }

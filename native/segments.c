@@ -1,6 +1,6 @@
 #include "segments.h"
 
-#include "bins.h"
+#include <string.h>
 
 /* A map probability is 255 for free, or anything for 8 bits. */
 enum { UNSENT_PROBABILITY = 255, PROBABILITY_COST = 8 * COST_ONE_BIT };
@@ -175,14 +175,12 @@ void vp9w_plan_segments(Frame *frame, const Usage *usage, StoredSegments *stored
         *stored = next;
 }
 
-Bin *vp9w_put_segment(Bin *out, const Frame *frame, const CodedBlock *coded,
-                      const CodedBlock *above, const CodedBlock *left)
+Symbol *vp9w_put_segment(Symbol *out, const Frame *frame, const CodedBlock *coded,
+                         const CodedBlock *above, const CodedBlock *left)
 {
-    if (frame->plan.segmentation.temporal) {
-        int context = is_predicted(above) + is_predicted(left);
-        out = put_bit(out, SLOT(segment.predicted[context]), is_predicted(coded));
-        if (is_predicted(coded))
-            return out;
-    }
-    return put_symbol(out, SLOT(segment.tree), &frame->lookups->segment[coded->block.segment]);
+    const bool temporal = frame->plan.segmentation.temporal;
+    const int context = is_predicted(above) + is_predicted(left);
+    out = put_symbol_if(temporal, out, SYMBOL(segment_predicted[context][is_predicted(coded)]));
+    return put_symbol_if(!(temporal & is_predicted(coded)), out,
+                         SYMBOL(segment[coded->block.segment]));
 }

@@ -22,5 +22,5 @@ typedef struct {
 void vp9w_plan_segments(Frame *frame, const Usage *usage, StoredSegments *stored);
 
 /* Writes the id of a block, in a frame that updates the map. */
-Bin *vp9w_put_segment(Bin *out, const Frame *frame, const CodedBlock *coded,
-                      const CodedBlock *above, const CodedBlock *left);
+Symbol *vp9w_put_segment(Symbol *out, const Frame *frame, const CodedBlock *coded,
+                         const CodedBlock *above, const CodedBlock *left);

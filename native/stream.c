@@ -47,14 +47,29 @@ void vp9w_plan_frame(Stream *stream, Frame *frame)
     vp9w_plan_segments(frame, &usage, &stream->segments);
 }
 
-static void sum_counts(Counts *totals, const Frame *frame)
+/* Returns the number of tallies. */
+static size_t sum_tallies(Stream *stream, const Frame *frame)
 {
-    memset(totals, 0, sizeof *totals);
     for (const Run *run = frame->runs; run < frame->runs + frame->layout->run_count; run++) {
         const Tally *tallies = run->tallies.data;
         for (size_t i = 0; i < run->tally_count; i++)
-            ((uint32_t *)totals)[tallies[i].bin] += tallies[i].count;
+            stream->symbol_counts.of[tallies[i].symbol] += tallies[i].count;
     }
+    return vp9w_take_tallies(stream->tallies, &stream->symbol_counts, frame->layout->has_avx2);
+}
+
+/* Updates the frame's model, writes both headers, and spells the symbols. */
+static void settle_model(Stream *stream, Frame *frame)
+{
+    const size_t tally_count = sum_tallies(stream, frame);
+    memset(&stream->counts, 0, sizeof stream->counts);
+    vp9w_count_bins(&stream->counts, frame->lookups, stream->tallies, tally_count);
+    vp9w_write_compressed_header(frame, &stream->counts);
+    vp9w_write_uncompressed_header(frame);
+    vp9w_complete_model(&frame->model);
+    vp9w_list_chances(slots_of(&frame->model), sizeof(Model), stream->chances);
+    vp9w_spell_symbols(frame->spellings, frame->lookups, stream->chances, stream->tallies,
+                       tally_count);
 }
 
 static void add_implied_partitions(Counts *totals, const Frame *frame)
@@ -110,9 +125,7 @@ void vp9w_model_frame(Stream *stream, Frame *frame)
     else
         frame->model.context = stream->contexts[index];
     frame->model.segment = frame->plan.segmentation.probabilities;
-    sum_counts(&stream->counts, frame);
-    vp9w_write_compressed_header(frame, &stream->counts);
-    vp9w_write_uncompressed_header(frame);
+    settle_model(stream, frame);
 
     add_implied_partitions(&stream->counts, frame);
     if (header->is_key)

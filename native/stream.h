@@ -14,12 +14,17 @@ typedef struct {
     /* The same, but adapted by every frame and reset by key frames alone. They follow the real
      * statistics even where the format does not adapt. */
     FrameContext statistics[FRAME_CONTEXTS];
-    Counts counts; /* working space */
+
+    /* Working space. The symbols' counts are 0 between frames. */
+    SymbolCounts symbol_counts;
+    Tally tallies[SYMBOLS];
+    Counts counts;
+    Chance chances[2 * sizeof(Model)];
 } Stream;
 
 /* Makes the frame-wide choices, once the blocks are gathered. */
 void vp9w_plan_frame(Stream *stream, Frame *frame);
 
-/* Settles the frame's probabilities, writes its headers and adapts, once its bins are counted.
+/* Settles the frame's probabilities, writes its headers and adapts, once its symbols are counted.
  * It must see failed frames too. */
 void vp9w_model_frame(Stream *stream, Frame *frame);

@@ -6,113 +6,100 @@
 #include "packet.h"
 #include "tokens.h"
 
-/* Nothing reads the counts from the segment map's on. The rest are scanned in whole groups. */
-enum { GROUP = 16, COUNTED_BINS = (2 * SLOT(segment) / GROUP + 1) * GROUP };
-
 typedef struct {
     FilterContexts filters;
     TokenState tokens;
-    Counts counts;
+    SymbolCounts counts;
 } State;
 
-static bool starts_superblock(const CodedBlock *coded)
+/* Drafts the superblock's blocks up to the first that is at fault, and advances `*end`. */
+static Fault draft_blocks(Symbol **end, const Frame *frame, Run *run, State *state,
+                          CodedBlock *first)
 {
-    return (coded->row | coded->column) % SB_UNITS == 0;
-}
-
-static Fault fault_at(const CodedBlock *coded, Status status)
-{
-    return (Fault){status, coded->row, coded->column};
-}
-
-/* Tokenises the superblock that starts at `*next`, and moves that on to the one after it. */
-static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, CodedBlock **next)
-{
-    const CodedBlock *first = *next, *end = first;
-    bool has_levels = false;
-    do
-        has_levels |= !end->block.skip;
-    while (++end < run->blocks + run->block_count && !starts_superblock(end));
-
-    TokenState *tokens = &state->tokens;
-    Status status = vp9w_begin_superblock(tokens, frame, run, first, has_levels);
-    if (status)
-        return fault_at(first, status);
-
-    size_t most_bins =
-        UNITS_PER_SB * MAX_MODE_BINS + SB_CELLS + tokens->level_count * MAX_LEVEL_BINS + MAX_PATH;
-    if (!reserve(&run->bins, (run->bin_count + most_bins) * sizeof(Bin)))
-        return fault_at(first, VP9W_NO_RESOURCES);
-
-    Bin *bins = run->bins.data, *out = bins + run->bin_count;
-    CodedBlock *coded = *next;
-    do {
-        out = vp9w_put_modes(out, frame, run, &state->filters, coded);
+    for (CodedBlock *coded = first; coded < first + first->blocks_in_superblock; coded++) {
+        Symbol *out = vp9w_put_modes(*end, frame, run, &state->filters, coded);
         if (!out)
             return fault_at(coded, VP9W_BAD_VECTOR);
-        if (!coded->block.skip && (status = vp9w_put_tokens(&out, tokens, frame, coded)))
-            return fault_at(coded, status);
-    } while (++coded < end);
-    *next = coded;
-
-    uint32_t *counts = (uint32_t *)&state->counts;
-#pragma GCC unroll 8
-    for (const Bin *bin = bins + run->bin_count; bin < out; bin++)
-        counts[*bin]++;
-    run->bin_count = (size_t)(out - bins);
-    return fault_at(first, vp9w_end_superblock(tokens));
-}
-
-/* Few bins occur in a run, and the serial step that adds the runs up should read only those. */
-static size_t list_tallies(Tally *tallies, const Counts *counts)
-{
-    const uint32_t *count_of = (const uint32_t *)counts;
-    size_t length = 0;
-    for (uint32_t first = 0; first < COUNTED_BINS; first += GROUP) {
-        uint32_t any = 0;
-        for (size_t i = 0; i < GROUP; i++)
-            any |= count_of[first + i];
-        if (!any)
-            continue;
-        for (uint32_t bin = first; bin < first + GROUP; bin++) {
-            tallies[length] = (Tally){bin, count_of[bin]};
-            length += count_of[bin] != 0;
-        }
+        if (!coded->block.skip && !(out = vp9w_draft_tokens(out, &state->tokens, frame, coded)))
+            return fault_at(coded, VP9W_BAD_SKIP);
+        *end = out;
     }
-    return length;
+    return (Fault){.status = VP9W_OK};
 }
 
-static void tokenise_run(const Frame *frame, Run *run)
+static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, CodedBlock *first,
+                                 bool has_avx2)
+{
+    TokenState *tokens = &state->tokens;
+    const Status status = vp9w_begin_superblock(tokens, frame, run, first, has_avx2);
+    if (status)
+        return fault_at(first, status);
+    Symbol *end = tokens->draft;
+    const Fault in_draft = draft_blocks(&end, frame, run, state, first);
+    vp9w_end_superblock(tokens);
+
+    const size_t most = (size_t)(end - tokens->draft) + tokens->insert_count +
+                        tokens->level_count * MAX_LEVEL_SYMBOLS + LOT;
+    if (!reserve(&run->symbols, (run->symbol_count + most) * sizeof(Symbol)))
+        return fault_at(first, VP9W_NO_RESOURCES);
+    Symbol *symbols = run->symbols.data, *out = symbols + run->symbol_count;
+    size_t levels_read = 0;
+    const Fault in_levels =
+        vp9w_insert_levels(&out, &levels_read, tokens, frame->lookups, end, has_avx2);
+    if (in_levels.status || in_draft.status)
+        return in_levels.status ? in_levels : in_draft;
+
+#pragma GCC unroll 8
+    for (const Symbol *symbol = symbols + run->symbol_count; symbol < out; symbol++)
+        state->counts.of[*symbol]++;
+    run->symbol_count = (size_t)(out - symbols);
+    return fault_at(first, levels_read == tokens->level_count ? VP9W_OK : VP9W_BAD_EOB);
+}
+
+/* Few symbols occur in a run, and the serial step that adds the runs up should read only those. */
+static bool list_tallies(Run *run, const Lookups *lookups, SymbolCounts *counts, bool has_avx2)
+{
+    const size_t most = run->symbol_count < SYMBOLS ? run->symbol_count : SYMBOLS;
+    if (!reserve(&run->tallies, most * sizeof(Tally)))
+        return false;
+    Tally *tallies = run->tallies.data;
+    run->tally_count = vp9w_take_tallies(tallies, counts, has_avx2);
+    size_t bin_count = 0;
+    for (size_t i = 0; i < run->tally_count; i++)
+        bin_count += (size_t)tallies[i].count * lookups->lengths[tallies[i].symbol];
+    run->bin_count = bin_count;
+    return true;
+}
+
+static void tokenise_run(const Frame *frame, Run *run, bool has_avx2)
 {
     State state;
     vp9w_begin_filters(&state.filters, frame, run);
     vp9w_begin_tokens(&state.tokens, frame, run);
     memset(&state.counts, 0, sizeof state.counts);
     memset(run->implied_partitions, 0, sizeof run->implied_partitions);
-    run->bin_count = 0;
+    run->symbol_count = 0;
 
-    CodedBlock *next = run->blocks;
-    while (next < run->blocks + run->block_count && !run->fault.status)
-        run->fault = tokenise_superblock(frame, run, &state, &next);
-    if (run->fault.status)
-        return;
-
-    if (vp9w_reserve_pieces(run) && reserve(&run->tallies, COUNTED_BINS * sizeof(Tally)))
-        run->tally_count = list_tallies(run->tallies.data, &state.counts);
-    else
+    for (CodedBlock *first = run->blocks; first < run->blocks + run->block_count;
+         first += first->blocks_in_superblock) {
+        run->fault = tokenise_superblock(frame, run, &state, first, has_avx2);
+        if (run->fault.status)
+            return;
+    }
+    if (!list_tallies(run, frame->lookups, &state.counts, has_avx2) || !vp9w_reserve_pieces(run))
         run->fault.status = VP9W_NO_RESOURCES;
 }
 
-/* The same code, all of it inlined, for the CPUs that have lanes. */
+/* The same code, all of it inlined, for the CPUs that have AVX2. */
 AVX2_CPU __attribute__((flatten)) static void tokenise_run_avx2(const Frame *frame, Run *run)
 {
-    tokenise_run(frame, run);
+    tokenise_run(frame, run, true);
 }
 
 void vp9w_tokenise_run(const Frame *frame, Run *run)
 {
-    if (frame->lookups->lane_coder == NO_LANES)
-        tokenise_run(frame, run);
-    else
+    if (frame->layout->has_avx2)
         tokenise_run_avx2(frame, run);
+    else
+        tokenise_run(frame, run, false);
 }

@@ -3,6 +3,6 @@
 
 #include "frame.h"
 
-/* Turns the run's blocks and levels into bins, and counts them. It needs the runs above to be
+/* Turns the run's blocks and levels into symbols, and counts them. It needs the runs above to be
  * gathered, but not tokenised. */
 void vp9w_tokenise_run(const Frame *frame, Run *run);

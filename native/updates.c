@@ -1,7 +1,5 @@
 #include "updates.h"
 
-#include "bins.h"
-
 enum { UPDATE_PROBABILITY = 252, FEWEST_DELTA_BITS = 5, MV_UPDATE_BITS = 7, TX_MODE_SELECT = 4 };
 
 typedef struct {
@@ -9,7 +7,7 @@ typedef struct {
     const Counts *counts;
     uint8_t *probabilities; /* by slot */
     int64_t flag_cost;      /* of saying that there is an update, over saying that there is none */
-    Bin *out;
+    Chance *out;
 } Updater;
 
 /* The counts that one probability decides the cost of. */
@@ -102,12 +100,14 @@ static Choice choose(const Updater *updater, unsigned slot, Evidence evidence)
 
 static void put_flag(Updater *updater, bool is_updated)
 {
-    updater->out = put_bit(updater->out, SLOT(constant[UPDATE_PROBABILITY]), is_updated);
+    *updater->out++ = vp9w_chance_of(UPDATE_PROBABILITY, is_updated);
 }
 
+/* Most significant bit first, at even odds. */
 static void put_bits(Updater *updater, int value, int bits)
 {
-    updater->out = put_literal(updater->out, value, bits);
+    while (bits--)
+        *updater->out++ = vp9w_chance_of(128, value >> bits & 1);
 }
 
 static void put_update(Updater *updater, unsigned slot, int new)
@@ -228,7 +228,7 @@ static void update_inter_symbols(Updater *updater, const Frame *frame)
 
 void vp9w_write_compressed_header(Frame *frame, const Counts *counts)
 {
-    Bin bins[MAX_HEADER_BINS];
+    Chance bins[MAX_HEADER_BINS];
     const uint16_t *flag_costs = frame->lookups->cost[UPDATE_PROBABILITY];
     Updater updater = {frame->lookups, counts, (uint8_t *)&frame->model,
                        flag_costs[1] - flag_costs[0], bins};
@@ -238,8 +238,7 @@ void vp9w_write_compressed_header(Frame *frame, const Counts *counts)
     if (!frame->header.is_key)
         update_inter_symbols(&updater, frame);
 
-    vp9w_complete_model(&frame->model);
-    vp9w_list_chances(slots_of(&frame->model), sizeof(Model), frame->chances);
-    frame->compressed_size = vp9w_piece_size(vp9w_code_piece(
-        bins, (size_t)(updater.out - bins), frame->chances, FIRST_RANGE, frame->compressed_header));
+    const size_t count = (size_t)(updater.out - bins);
+    frame->compressed_size =
+        vp9w_piece_size(vp9w_code_piece(bins, count, FIRST_RANGE, frame->compressed_header));
 }

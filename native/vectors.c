@@ -1,7 +1,5 @@
 #include "vectors.h"
 
-#include "bins.h"
-
 enum { NEIGHBOURS = 8, SOURCES = NEIGHBOURS + 1, MAX_MV_DIFFERENCE = 16384 };
 enum { NO_VECTOR = 1 }; /* real ones are even */
 /* In eighth-pels: a unit, and how far past the grid a candidate may displace its block. */
@@ -174,33 +172,26 @@ InterMode vp9w_name_inter_mode(const Frame *frame, const Run *run, const CodedBl
     return named;
 }
 
-Bin *vp9w_put_vector_component(Bin *out, const Lookups *lookups, int axis, int difference)
+Symbol *vp9w_put_vector_component(Symbol *out, int axis, int difference)
 {
-    const unsigned offset = (unsigned)abs(difference) - 1;
-    const unsigned pels = offset >> 3;
-    const int class = 31 - __builtin_clz(pels | 1);
-    const Path *fraction = &lookups->mv_fraction[offset >> 1 & 3];
-
-    out = put_bit(out, SLOT(context.mv[axis].sign), difference < 0);
-    out = put_symbol(out, SLOT(context.mv[axis].classes), &lookups->mv_class[class]);
-    if (class == 0) {
-        out = put_bit(out, SLOT(context.mv[axis].class0_bit), pels);
-        return put_symbol(out, SLOT(context.mv_fraction[axis].class0[pels]), fraction);
-    }
-    for (int bit = 0; bit < class; bit++)
-        out = put_bit(out, SLOT(context.mv[axis].bits[bit]), pels >> bit & 1);
-    return put_symbol(out, SLOT(context.mv_fraction[axis].other), fraction);
+    enum { LEADING_ONE = 1 << MV_LOW_BITS };
+    const int offset = imax(abs(difference) - 1, 0), pels = offset >> 3;
+    const int class = 31 - __builtin_clz((unsigned)pels | 1);
+    const int low_bits = imin(pels, LEADING_ONE + pels % LEADING_ONE);
+    Symbol *end = put_symbol(out, SYMBOL(mv[axis].class[difference < 0][class]));
+    end = put_symbol(end, SYMBOL(mv[axis].low_bits[low_bits]));
+    for (int bit = MV_LOW_BITS; bit < class; bit++)
+        end = put_symbol(end, SYMBOL(mv[axis].high_bit[bit][pels >> bit & 1]));
+    end = put_symbol(end, SYMBOL(mv[axis].fraction[imin(pels, 2)][offset >> 1 & 3]));
+    return out + ((end - out) & -(difference != 0));
 }
 
-Bin *vp9w_put_vector(Bin *out, const Lookups *lookups, uint32_t mv, uint32_t nearest)
+Symbol *vp9w_put_vector(Symbol *out, uint32_t mv, uint32_t nearest)
 {
     const int rows = mv_row(mv) - mv_row(nearest), columns = mv_column(mv) - mv_column(nearest);
     if (abs(rows) > MAX_MV_DIFFERENCE || abs(columns) > MAX_MV_DIFFERENCE)
         return NULL;
-    out = put_symbol(out, SLOT(context.mv_joint), &lookups->mv_joint[2 * !!rows + !!columns]);
-    if (rows)
-        out = vp9w_put_vector_component(out, lookups, 0, rows);
-    if (columns)
-        out = vp9w_put_vector_component(out, lookups, 1, columns);
-    return out;
+    out = put_symbol(out, SYMBOL(mv_joint[2 * !!rows + !!columns]));
+    out = vp9w_put_vector_component(out, 0, rows);
+    return vp9w_put_vector_component(out, 1, columns);
 }

@@ -1,4 +1,4 @@
-/* Motion vectors: their candidates, the inter modes that name them, and their bins. */
+/* Motion vectors: their candidates, the inter modes that name them, and their symbols. */
 #pragma once
 
 #include "frame.h"
@@ -13,7 +13,7 @@ typedef struct {
 InterMode vp9w_name_inter_mode(const Frame *frame, const Run *run, const CodedBlock *coded);
 
 /* Returns NULL if the difference is too large to code. */
-Bin *vp9w_put_vector(Bin *out, const Lookups *lookups, uint32_t mv, uint32_t nearest);
+Symbol *vp9w_put_vector(Symbol *out, uint32_t mv, uint32_t nearest);
 
-/* One nonzero, even component of a difference. Axis 0 is the row. */
-Bin *vp9w_put_vector_component(Bin *out, const Lookups *lookups, int axis, int difference);
+/* One even component of a difference, which has no symbols if it is 0. Axis 0 is the row. */
+Symbol *vp9w_put_vector_component(Symbol *out, int axis, int difference);

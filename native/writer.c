@@ -1,8 +1,10 @@
 #include "writer.h"
 
 #include <stdalign.h>
+#include <string.h>
 
 #include "blocks.h"
+#include "lanes.h"
 #include "pipeline.h"
 
 enum { MIN_TILE_SBS = 4 };
@@ -19,6 +21,12 @@ struct Writer {
     int depth, in_flight, next;
 };
 
+static bool wants_portable_code(void)
+{
+    const char *setting = getenv("VP9GPU_PORTABLE");
+    return setting && !strcmp(setting, "1");
+}
+
 static bool init_layout(Layout *layout, int width, int height, int log2_tiles)
 {
     if (width < 1 || width > MAX_PICTURE_SIZE || height < 1 || height > MAX_PICTURE_SIZE)
@@ -31,6 +39,7 @@ static bool init_layout(Layout *layout, int width, int height, int log2_tiles)
         .sbs_wide = (width + SB_SIZE - 1) / SB_SIZE,
         .sbs_high = (height + SB_SIZE - 1) / SB_SIZE,
         .log2_tiles = log2_tiles,
+        .has_avx2 = vp9w_has_avx2() && !wants_portable_code(),
     };
     while (layout->sbs_wide > MAX_TILE_SBS << layout->min_log2_tiles)
         layout->min_log2_tiles++;
@@ -69,8 +78,9 @@ static bool init_frame(Frame *frame, const Writer *writer, const Frame *previous
     frame->previous = previous;
     frame->blocks = calloc(units, sizeof *frame->blocks);
     frame->block_index = calloc(units, sizeof *frame->block_index);
+    frame->spellings = aligned_alloc(alignof(Spelling), SYMBOLS * sizeof(Spelling));
     frame->runs = aligned_alloc(alignof(Run), (size_t)layout->run_count * sizeof(Run));
-    if (!frame->blocks || !frame->block_index || !frame->runs) {
+    if (!frame->blocks || !frame->block_index || !frame->spellings || !frame->runs) {
         free(frame->runs);
         frame->runs = NULL;
         return false;
@@ -95,13 +105,14 @@ static bool init_frame(Frame *frame, const Writer *writer, const Frame *previous
 static void free_frame(Frame *frame)
 {
     for (int i = 0; frame->runs && i < frame->layout->run_count; i++) {
-        free(frame->runs[i].bins.data);
+        free(frame->runs[i].symbols.data);
         free(frame->runs[i].tallies.data);
         free(frame->runs[i].pieces.data);
         free(frame->runs[i].bytes.data);
     }
     free(frame->runs);
     free(frame->packet.data);
+    free(frame->spellings);
     free(frame->block_index);
     free(frame->blocks);
 }

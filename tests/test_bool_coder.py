@@ -5,13 +5,13 @@ import pytest
 from vp9gpu._native._bitstream import ffi, lib
 
 GUARD = 16
-CHANCES = ffi.new("Chance[513]")
-lib.vp9w_list_chances(bytes(range(256)), 256, CHANCES)
+CHANCES = np.zeros(512, np.uint16)  # at twice the probability, plus the bit
+lib.vp9w_list_chances(bytes(range(256)), 256, ffi.from_buffer("Chance[]", CHANCES))
 
 
 def code(probabilities, bits, cuts=None):
     """Codes the bits at once, or in pieces that are then joined."""
-    bins = (2 * np.asarray(probabilities) + bits).astype(np.uint16)
+    bins = CHANCES[(2 * np.asarray(probabilities) + bits).astype(int)]
     first, *rest = [bins] if cuts is None else np.split(bins, cuts)
     out = room_for(bins)
     whole = ffi.new("Piece *", code_piece(first, lib.FIRST_RANGE, out))
@@ -32,7 +32,7 @@ def pointer(array):
 
 
 def code_piece(bins, first_range, out):
-    arguments = ffi.from_buffer("Bin[]", bins), len(bins), CHANCES, first_range
+    arguments = ffi.from_buffer("Chance[]", bins), len(bins), first_range
     piece = lib.vp9w_code_piece(*arguments, pointer(out))
     assert piece.last_range == lib.vp9w_range_after(*arguments)
     return piece
@@ -90,27 +90,20 @@ def test_size_is_close_to_the_entropy():
     assert 8 * len(code(probabilities, bits)) == pytest.approx(entropy, rel=0.003)
 
 
-@pytest.fixture(params=[lib.LOADED_LANES, lib.GATHERED_LANES])
-def coder(request):
-    if lib.vp9w_best_lane_coder() == lib.NO_LANES:
-        pytest.skip("this CPU has no vector coder")
-    return request.param
-
-
 LANES_SHAPE = lib.LANES, lib.PIECE_BINS
 
 
 @pytest.mark.parametrize("choices", [range(1, 256), [1], [255], [1, 255], [128]])
 @pytest.mark.parametrize("share_of_ones", [0, 0.5, 0.99, 1])
-def test_lanes_equal_pieces_coded_one_by_one(coder, choices, share_of_ones):
+def test_lanes_equal_pieces_coded_one_by_one(choices, share_of_ones):
     rng = np.random.default_rng(len(choices))
     bins = 2 * rng.choice(choices, LANES_SHAPE) + (rng.random(LANES_SHAPE) < share_of_ones)
-    assert_lanes_equal_pieces(coder, bins, rng)
+    assert_lanes_equal_pieces(bins, rng)
 
 
 @pytest.mark.parametrize("bit", [0, 1])
 @pytest.mark.parametrize("burst", [3, 4, 6, 7, 8, 12])
-def test_lanes_code_bursts_of_improbable_bins(coder, burst, bit):
+def test_lanes_code_bursts_of_improbable_bins(burst, bit):
     """The lengths lie on both sides of what the lanes' partial sums hold."""
     rng = np.random.default_rng(burst)
     for gap in (1, 2) * 20:
@@ -119,17 +112,19 @@ def test_lanes_code_bursts_of_improbable_bins(coder, burst, bit):
         for row, start in zip(bins, rng.integers(500, size=lib.LANES), strict=True):
             chances = rng.integers(1, 8, burst)
             row[start::gap][:burst] = 2 * (256 - chances if bit else chances) + bit
-        assert_lanes_equal_pieces(coder, bins, rng)
+        assert_lanes_equal_pieces(bins, rng)
 
 
-def assert_lanes_equal_pieces(coder, bins, rng):
-    bins = bins.astype(np.uint16)
+def assert_lanes_equal_pieces(bins, rng):
+    if not lib.vp9w_has_avx2():
+        pytest.skip("this CPU has no vector coder")
+    bins = CHANCES[bins]
     outs = [room_for(row) for row in bins]
     lanes = ffi.new("Lane[]", lib.LANES)
     for lane, row, out in zip(lanes, bins, outs, strict=True):
-        lane.bins, lane.out = ffi.from_buffer("Bin[]", row), pointer(out)
+        lane.bins, lane.out = ffi.from_buffer("Chance[]", row), pointer(out)
         lane.piece.first_range = int(rng.integers(128, 256))
-    lib.vp9w_code_lanes(lanes, CHANCES, coder)
+    lib.vp9w_code_lanes(lanes)
 
     for lane, row, out in zip(lanes, bins, outs, strict=True):
         expected = room_for(row)
