@@ -6,16 +6,25 @@
 #include "bins.h"
 #include "levels.h"
 #include "symbols.h"
+#include "vectors.h"
 
 /* The first index of the tabulated reference contexts: compound pairs always hold ALTREF. */
 enum { FIXED_ALTREF = REF_ALTREF - REF_LAST };
 
-/* Gives a symbol the bins from `first` up to `end`. */
-static void define(Lookups *lookups, Symbol symbol, const Bin *first, const Bin *end)
+/* Those from `first` up to `end`, and then bins of a constant. */
+static EightBins pad(const Bin *first, const Bin *end)
 {
     assert(end - first <= MAX_PATH);
+    EightBins bins = {0};
+    for (int i = 0; i < MAX_PATH; i++)
+        bins[i] = i < end - first ? first[i] : 2 * SLOT(constant[EVEN_ODDS]);
+    return bins;
+}
+
+static void define(Lookups *lookups, Symbol symbol, const Bin *first, const Bin *end)
+{
     lookups->lengths[symbol] = (uint8_t)(end - first);
-    memcpy(&lookups->mode_bins[symbol - TOKEN_SYMBOLS], first, (size_t)(end - first) * sizeof(Bin));
+    lookups->mode_bins[symbol - TOKEN_SYMBOLS] = pad(first, end);
 }
 
 /* These three define a run of symbols, one for each value. */
@@ -52,7 +61,8 @@ static Bin *put_token(Bin *out, const Lookups *lookups, unsigned set, int token)
 
 static Bin *put_leaf(Bin *out, const Lookups *lookups, unsigned set, int leaf)
 {
-    const int magnitude = leaf / 4, is_negative = leaf & 2, may_end = leaf & 1;
+    const int magnitude = leaf >> LEAF_MAGNITUDE_SHIFT;
+    const bool is_negative = leaf & LEAF_NEGATIVE, may_end = leaf & LEAF_MAY_END;
     if (leaf == LEAF_END || leaf == LEAF_MORE)
         return put_bit(out, SLOT(context.coef[set][COEF_MORE]), leaf == LEAF_MORE);
     if (leaf >= LEAF_LARGE)
@@ -64,21 +74,25 @@ static Bin *put_leaf(Bin *out, const Lookups *lookups, unsigned set, int leaf)
     if (token_of(magnitude) == TOKEN_CAT1)
         out = put_bit(out, SLOT(constant[cat_probs[0][0]]),
                       magnitude - extra_bits[0][SMALLEST_MAGNITUDE]);
-    return magnitude ? put_bit(out, SLOT(constant[128]), is_negative) : out;
+    return magnitude ? put_bit(out, SLOT(constant[EVEN_ODDS]), is_negative) : out;
+}
+
+static void define_leaf(Lookups *lookups, int tx_size, int leaf)
+{
+    const unsigned set = (unsigned)tx_size * COEF_SETS_PER_TX;
+    Bin first[MAX_PATH], second[MAX_PATH];
+    const Bin *end = put_leaf(first, lookups, set, leaf);
+    const EightBins bins = pad(first, end);
+    lookups->leaves[tx_size * LEAF_ROOM + leaf] =
+        (Leaf){bins, pad(second, put_leaf(second, lookups, set + 1, leaf)) - bins};
+    memset(&lookups->lengths[SYMBOL(token[tx_size][leaf])], (int)(end - first), COEF_SETS_PER_TX);
 }
 
 static void define_tokens(Lookups *lookups)
 {
-    for (int leaf = 0; leaf < LEAVES; leaf++) {
-        Bin first[MAX_PATH], second[MAX_PATH];
-        const int length = (int)(put_leaf(first, lookups, 0, leaf) - first);
-        put_leaf(second, lookups, 1, leaf);
-        for (int i = 0; i < length; i++) {
-            lookups->leaves[leaf].bins[i] = first[i];
-            lookups->leaves[leaf].strides[i] = (Bin)(second[i] - first[i]);
-        }
-        memset(&lookups->lengths[SYMBOL(token[leaf])], length, COEF_SETS);
-    }
+    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++)
+        for (int leaf = 0; leaf < LEAVES; leaf++)
+            define_leaf(lookups, tx_size, leaf);
     for (int probability = 0; probability < 256; probability++)
         define_bit(lookups, SYMBOL(fixed_bit[probability]), SLOT(constant[probability]));
 }
@@ -182,6 +196,18 @@ static void define_vector_component(Lookups *lookups, int axis)
                 lookups->mv_fraction, 4);
 }
 
+/* Joins the bins of the symbols that a longer component would take. 0 has none. */
+static void define_short_component(Lookups *lookups, int axis, int quarters)
+{
+    Symbol parts[MAX_COMPONENT_SYMBOLS];
+    const Symbol *end = quarters ? vp9w_put_component_in_parts(parts, axis, 2 * quarters) : parts;
+    Bin bins[MAX_PATH], *out = bins;
+    for (const Symbol *part = parts; part < end; part++)
+        for (int i = 0; i < lookups->lengths[*part]; i++)
+            *out++ = bins_of(lookups, *part)[i];
+    define(lookups, SYMBOL(mv[axis].whole[SHORT_MV + quarters]), bins, out);
+}
+
 static void define_inter_modes(Lookups *lookups)
 {
     for (int above = 0; above < NEIGHBOUR_STATES; above++)
@@ -196,8 +222,11 @@ static void define_inter_modes(Lookups *lookups)
                     lookups->filter, FILTERS);
     }
     define_tree(lookups, SYMBOL(mv_joint), SLOT(context.mv_joint), lookups->mv_joint, 4);
-    for (int axis = 0; axis < 2; axis++)
+    for (int axis = 0; axis < 2; axis++) {
         define_vector_component(lookups, axis);
+        for (int quarters = -SHORT_MV; quarters <= SHORT_MV; quarters++)
+            define_short_component(lookups, axis, quarters);
+    }
 }
 
 void vp9w_init_symbols(Lookups *lookups)

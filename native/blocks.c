@@ -3,7 +3,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { MAX_MV = 16382 };
+enum { MAX_MV = 16382, NUMBERS_SIDE = 2 * SB_UNITS };
 
 Status vp9w_locate_rows(Frame *frame, const Band *bands, size_t band_count)
 {
@@ -39,24 +39,27 @@ static bool intra_modes_are_valid(const Block *block)
     return block->uv_mode < INTRA_MODES;
 }
 
-static bool vector_is_valid(uint32_t mv, bool is_used)
+static bool vector_is_valid(uint32_t mv)
 {
-    if (!is_used)
-        return mv == 0;
-    return !(mv & 0x00010001) && abs(mv_row(mv)) <= MAX_MV && abs(mv_column(mv)) <= MAX_MV;
+    return !(mv & 0x00010001) & (abs(mv_row(mv)) <= MAX_MV) & (abs(mv_column(mv)) <= MAX_MV);
+}
+
+static bool vectors_are_valid(const Block *block)
+{
+    return (block->reference != REF_INTRA ? vector_is_valid(block->mv[0]) : !block->mv[0]) &&
+           (is_compound(block->reference) ? vector_is_valid(block->mv[1]) : !block->mv[1]);
 }
 
 static bool tx_size_is_valid(const FrameHeader *header, const Block *block)
 {
-    int largest = max_txsize_lookup[block->size];
-    if (block->skip && block->reference != REF_INTRA && block->tx_size == largest)
-        return true;
+    const int largest = max_txsize_lookup[block->size];
+    const bool is_implied = block->skip & (block->reference != REF_INTRA);
     if (is_lossless(header))
-        return block->tx_size == TX_4X4;
-    return block->tx_size <= largest && (!block->skip || block->reference == REF_INTRA);
+        return block->tx_size == TX_4X4 || (is_implied && block->tx_size == largest);
+    return (block->tx_size <= largest) & (block->tx_size >= largest * is_implied);
 }
 
-static Status check_block(const FrameHeader *header, const Block *block)
+static ALWAYS_INLINE Status check_block(const FrameHeader *header, const Block *block)
 {
     bool is_inter = block->reference != REF_INTRA;
     int last_reference = header->is_key || block->size < BLOCK_8X8 ? REF_INTRA
@@ -66,8 +69,7 @@ static Status check_block(const FrameHeader *header, const Block *block)
         return VP9W_BAD_REFERENCE;
     if (is_inter ? block->filter >= FILTERS : !intra_modes_are_valid(block))
         return VP9W_BAD_MODE;
-    if (!vector_is_valid(block->mv[0], is_inter) ||
-        !vector_is_valid(block->mv[1], is_compound(block->reference)))
+    if (!vectors_are_valid(block))
         return VP9W_BAD_VECTOR;
     if (block->skip > 1)
         return VP9W_BAD_SKIP;
@@ -78,79 +80,125 @@ static Status check_block(const FrameHeader *header, const Block *block)
     return VP9W_OK;
 }
 
-static bool refuse(Run *run, Status status, int row, int column)
+/* The state of gathering one superblock. Rows and columns count from its corner. */
+typedef struct {
+    const FrameHeader *header;
+    Run *run;
+    const Superblock *superblock;
+    Corner corner;
+    int units_high, units_wide; /* that lie inside the grid */
+    CodedBlock *blocks;
+    int count;
+    bool has_levels;
+    uint8_t *numbers; /* the map's, in a square with room to overshoot */
+} Gatherer;
+
+/* No earlier block lies below or to the right of a block's first unit, so each can take a whole
+ * superblock's worth of units, whatever its size. */
+static void number_units(Gatherer *gatherer, int row, int column, int number)
 {
-    run->fault = (Fault){status, row, column};
+    const uint64_t numbers = in_every_byte(number);
+    uint8_t *units = gatherer->numbers + row * NUMBERS_SIDE + column;
+    for (int y = 0; y < SB_UNITS; y++)
+        memcpy(units + y * NUMBERS_SIDE, &numbers, sizeof numbers);
+}
+
+static bool refuse(const Gatherer *gatherer, Status status, int row, int column)
+{
+    gatherer->run->fault =
+        (Fault){status, gatherer->corner.row + row, gatherer->corner.column + column};
     return false;
 }
 
-static const Block *unit_in(const Superblock *superblock, int row, int column)
+static void count_usage(Usage *usage, const Block *block)
 {
-    return &superblock->blocks[(row & (SB_UNITS - 1)) * SB_UNITS + (column & (SB_UNITS - 1))];
-}
-
-/* Units to the right belong to later blocks, so whole vectors may be stored over them. */
-static void index_units(Frame *frame, const Run *run, const CodedBlock *coded)
-{
-    const int stride = frame->layout->units_wide, room = run->end_column - coded->column;
-    const int high = imin(num_8x8_blocks_high_lookup[coded->block.size], run->end_row - coded->row);
-    const uint32_t index = (uint32_t)(coded - frame->blocks);
-    uint32_t *indices = &frame->block_index[coded->row * stride + coded->column];
-    for (int y = 0; y < high; y++, indices += stride)
-        if (room >= SB_UNITS)
-            for (int x = 0; x < SB_UNITS; x++)
-                indices[x] = index;
-        else
-            for (int x = 0; x < room; x++)
-                indices[x] = index;
-}
-
-static bool gather_block(Frame *frame, Run *run, const Superblock *superblock, int row,
-                         int column, int size)
-{
-    const Block *block = unit_in(superblock, row, column);
-    Status status = block->size == size ? check_block(&frame->header, block) : VP9W_BAD_PARTITION;
-    if (status)
-        return refuse(run, status, row, column);
-
-    CodedBlock *coded = &run->blocks[run->block_count++];
-    *coded = (CodedBlock){.block = *block, .row = (uint16_t)row, .column = (uint16_t)column};
-
-    index_units(frame, run, coded);
-    run->usage.references[block->reference]++;
-    run->usage.segments[block->segment] += !block->skip;
     const bool has_filter = filter_matters(block);
-    run->usage.filters[block->filter * has_filter] += has_filter;
+    usage->references[block->reference]++;
+    usage->segments[block->segment] += !block->skip;
+    usage->filters[block->filter * has_filter] += has_filter;
+}
+
+static ALWAYS_INLINE bool gather_block(Gatherer *gatherer, int row, int column, int size)
+{
+    const Block *block = &gatherer->superblock->blocks[row * SB_UNITS + column];
+    Status status = block->size == size ? check_block(gatherer->header, block) : VP9W_BAD_PARTITION;
+    if (status)
+        return refuse(gatherer, status, row, column);
+
+    gatherer->blocks[gatherer->count++] = (CodedBlock){
+        .block = *block,
+        .row = (uint16_t)(gatherer->corner.row + row),
+        .column = (uint16_t)(gatherer->corner.column + column),
+        .state = (uint8_t)(block->reference + 1),
+    };
+    gatherer->has_levels |= !block->skip;
+    number_units(gatherer, row, column, gatherer->count);
+    count_usage(&gatherer->run->usage, block);
     return true;
 }
 
-/* Gathers the square of 8 << level samples a side. Its first block's size gives its partition. */
-static bool gather_square(Frame *frame, Run *run, const Superblock *superblock, int row,
-                          int column, int level)
+/* Gathers a square that is one block of this size, or two. If the grid's edge cuts off the square's
+ * lower or right half, it must be divided along that line. */
+static bool gather_square(Gatherer *gatherer, int row, int column, int size)
 {
-    const Layout *layout = frame->layout;
-    const int square = BLOCK_8X8 + 3 * level, half = (1 << level) / 2;
-    const int size = unit_in(superblock, row, column)->size;
-    const bool has_lower = row + half < layout->units_high;
-    const bool has_right = column + half < layout->units_wide;
+    const int side = 1 << square_level(size), half = side / 2;
+    const int down = side - num_8x8_blocks_high_lookup[size];
+    const int right = side - num_8x8_blocks_wide_lookup[size];
+    const bool has_lower = row + half < gatherer->units_high;
+    const bool has_right = column + half < gatherer->units_wide;
+    if (!(has_lower || down) || !(has_right || right))
+        return refuse(gatherer, VP9W_BAD_PARTITION, row, column);
+    if (!gather_block(gatherer, row, column, size))
+        return false;
+    const bool has_second = (down | right) && has_lower && has_right;
+    return !has_second || gather_block(gatherer, row + down, column + right, size);
+}
 
-    if (size > square)
-        return refuse(run, VP9W_BAD_PARTITION, row, column);
-    if (level == 0 || (size == square && has_lower && has_right))
-        return gather_block(frame, run, superblock, row, column, size);
-    if (size == subsize_lookup[PARTITION_HORZ][square] && has_right)
-        return gather_block(frame, run, superblock, row, column, size) &&
-               (!has_lower || gather_block(frame, run, superblock, row + half, column, size));
-    if (size == subsize_lookup[PARTITION_VERT][square] && has_lower)
-        return gather_block(frame, run, superblock, row, column, size) &&
-               (!has_right || gather_block(frame, run, superblock, row, column + half, size));
+/* Goes through the units in Z-order. Each square's first block gives its size. */
+static bool gather_squares(Gatherer *gatherer)
+{
+    for (unsigned unit = 0; unit < UNITS_PER_SB;) {
+        const int row = z_column(unit / 2), column = z_column(unit);
+        int level = largest_level_at(row, column);
+        if (row < gatherer->units_high && column < gatherer->units_wide) {
+            const int size = gatherer->superblock->blocks[row * SB_UNITS + column].size;
+            if (size > BLOCK_8X8 + SIZES_PER_LEVEL * level)
+                return refuse(gatherer, VP9W_BAD_PARTITION, row, column);
+            if (!gather_square(gatherer, row, column, size))
+                return false;
+            level = square_level(size);
+        }
+        unit += 1u << 2 * level;
+    }
+    return true;
+}
 
-    const int lower = row + half, right = column + half;
-    level--;
-    return gather_square(frame, run, superblock, row, column, level) &&
-           (!has_right || gather_square(frame, run, superblock, row, right, level)) &&
-           (!has_lower || gather_square(frame, run, superblock, lower, column, level)) &&
-           (!has_lower || !has_right || gather_square(frame, run, superblock, lower, right, level));
+static bool gather_superblock(Frame *frame, Run *run, Corner corner)
+{
+    uint8_t numbers[NUMBERS_SIDE * NUMBERS_SIDE];
+    Gatherer gatherer = {
+        .header = &frame->header,
+        .run = run,
+        .superblock = superblock_at(frame, corner.row, corner.column),
+        .corner = corner,
+        .units_high = imin(run->end_row - corner.row, SB_UNITS),
+        .units_wide = imin(run->end_column - corner.column, SB_UNITS),
+        .blocks = run->blocks + run->block_count,
+        .numbers = numbers,
+    };
+    if (!gather_squares(&gatherer))
+        return false;
+    number_units(&gatherer, gatherer.units_high, 0, 0);
+    number_units(&gatherer, 0, gatherer.units_wide, 0);
+
+    SuperblockMap *map = map_at(frame, corner.row, corner.column);
+    for (int y = 0; y < SB_UNITS; y++)
+        memcpy(map->numbers + y * SB_UNITS, numbers + y * NUMBERS_SIDE, SB_UNITS);
+    map->first = (uint32_t)(gatherer.blocks - frame->blocks);
+    map->count = (uint8_t)gatherer.count;
+    map->has_levels = gatherer.has_levels;
+    run->block_count += map->count;
+    return true;
 }
 
 void vp9w_gather_blocks(Frame *frame, Run *run)
@@ -158,15 +206,11 @@ void vp9w_gather_blocks(Frame *frame, Run *run)
     run->fault = (Fault){.status = VP9W_OK};
     run->block_count = 0;
     memset(&run->usage, 0, sizeof run->usage);
-    for (int row = run->first_row; row < run->end_row; row += SB_UNITS)
-        for (int column = run->first_column; column < run->end_column; column += SB_UNITS) {
-            const Superblock *next = superblock_after(frame, run, row, column);
-            prefetch(next->blocks, sizeof next->blocks);
-            CodedBlock *first = run->blocks + run->block_count;
-            if (!gather_square(frame, run, superblock_at(frame, row, column), row, column, 3))
-                return;
-            first->blocks_in_superblock = (uint8_t)(run->blocks + run->block_count - first);
-            for (int i = 0; i < first->blocks_in_superblock; i++)
-                first->superblock_has_levels |= !first[i].block.skip;
-        }
+    for (Corner at = first_corner(run); holds(run, at); at = corner_after(run, at)) {
+        const Corner ahead = corner_to_prefetch(run, at);
+        if (holds(run, ahead))
+            prefetch(superblock_at(frame, ahead.row, ahead.column), offsetof(Superblock, eobs));
+        if (!gather_superblock(frame, run, at))
+            return;
+    }
 }

@@ -8,14 +8,7 @@ typedef struct {
 
 Chance vp9w_chance_of(uint8_t probability, bool bit)
 {
-    return bit ? 256 + (uint8_t)(256 - probability) : probability;
-}
-
-void vp9w_list_chances(const uint8_t *restrict probabilities, size_t slots, Chance *chances)
-{
-    for (size_t slot = 0; slot < slots; slot++)
-        for (int bit = 0; bit < 2; bit++)
-            chances[2 * slot + bit] = vp9w_chance_of(probabilities[slot], bit);
+    return (Chance)(bit ? 256 + (256 - probability) : probability);
 }
 
 static inline uint32_t width_of(Range range) { return range.narrowed << range.shift; }

@@ -28,9 +28,6 @@ typedef struct {
 
 Chance vp9w_chance_of(uint8_t probability, bool bit);
 
-/* Lists the chance of each bin. There are two for each slot. */
-void vp9w_list_chances(const uint8_t *probabilities, size_t slots, Chance *chances);
-
 /* The range that the bins leave. Rounding makes it forget `range` within some hundreds of bins. */
 uint32_t vp9w_range_after(const Chance *bins, size_t count, uint32_t range);
 

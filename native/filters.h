@@ -3,18 +3,23 @@
 
 #include "frame.h"
 
-/* The filter last coded in each column of a tile and each row of a superblock, a byte a unit. */
-typedef struct {
-    uint64_t above[MAX_TILE_SBS], left;
-} FilterContexts;
+static inline int filter_context(int above, int left)
+{
+    static const uint8_t contexts[NO_FILTER + 1][NO_FILTER + 1] = {
+        {0, NO_FILTER, NO_FILTER, 0},
+        {NO_FILTER, 1, NO_FILTER, 1},
+        {NO_FILTER, NO_FILTER, 2, 2},
+        {0, 1, 2, NO_FILTER},
+    };
+    return contexts[above][left];
+}
 
-typedef struct {
-    int filter, context;
-} CodedFilter;
+/* An inter block whose filter changes no pixel takes its context's. */
+static inline int coded_filter(const Plan *plan, const Block *block, int context)
+{
+    const int cheapest = pick(context == NO_FILTER, plan->filter, context);
+    return pick(filter_matters(block), block->filter, cheapest);
+}
 
-/* Sets the contexts as the runs above leave them. */
-void vp9w_begin_filters(FilterContexts *contexts, const Frame *frame, const Run *run);
-
-/* Must see every block, in coding order. One whose filter changes no pixel takes its context's. */
-CodedFilter vp9w_next_filter(FilterContexts *contexts, const Frame *frame, const Run *run,
-                             const CodedBlock *coded);
+/* Finds the filter in each column of the tile, along the run's upper edge. */
+void vp9w_find_filters_above(Outcome *above, const Frame *frame, const Run *run);

@@ -16,15 +16,44 @@ typedef struct {
     bool has_avx2;
 } Layout;
 
+/* What later blocks' contexts need to know of a block, and only tokenising it finds out. */
+typedef struct {
+    uint8_t mode_weight; /* in the context of an inter mode */
+    uint8_t filter;      /* that it is coded with */
+} Outcome;
+
+/* Stands for an intra or missing neighbour, and is also the context where neighbours disagree. */
+enum { NO_FILTER = FILTERS };
+
 /* The writer's own copy of a block, which outlives the band for the next frame's sake. */
 typedef struct {
-    Block block; /* with the segment and inter mode that are really coded */
-    uint16_t row, column; /* in units */
+    Block block;            /* with the segment that is really coded */
+    uint16_t row, column;   /* in units */
     uint8_t stored_segment; /* what the stored map predicts */
-    /* In a superblock's first block alone. */
-    uint8_t blocks_in_superblock;
-    bool superblock_has_levels;
+    uint8_t state;          /* as a neighbour's in Rates */
+    Outcome outcome;
 } CodedBlock;
+
+enum { UNAVAILABLE_STATE, INTRA_STATE = REF_INTRA + 1 };
+
+/* A frame's first block stands in for every neighbour that is unavailable. Its fields are those
+ * that give the right contexts with no special case. */
+enum { NO_BLOCK = 0 };
+static const CodedBlock no_block = {
+    .block = {.size = BLOCK_64X64, .tx_size = TX_32X32, .reference = REF_INTRA},
+    .row = UINT16_MAX,
+    .stored_segment = SEGMENTS,
+    .state = UNAVAILABLE_STATE,
+    .outcome = {.filter = NO_FILTER},
+};
+
+/* A superblock's blocks. */
+typedef struct {
+    uint8_t numbers[UNITS_PER_SB]; /* of each unit's, counted from 1; 0 outside the grid */
+    uint32_t first;                /* its index among the frame's */
+    uint8_t count;
+    bool has_levels;
+} SuperblockMap;
 
 typedef struct {
     const Superblock *superblocks;
@@ -62,8 +91,8 @@ typedef struct {
 
     Buffer symbols;
     size_t symbol_count, bin_count;
-    Buffer tallies; /* of the symbols that occur */
-    size_t tally_count;
+    Buffer tallies;                       /* of the symbols that occur */
+    size_t tally_bounds[MODEL_PARTS + 1]; /* where each part's start, and the last one's end */
     /* Partition bits that the picture's edge implies. They are not coded, but adaptation counts
      * them. Indexed by bin, from the first partition slot's. */
     uint32_t implied_partitions[PARTITION_CONTEXTS * (PARTITIONS - 1) * 2];
@@ -103,11 +132,13 @@ typedef struct Frame {
     Fault fault;
     int64_t work_ns; /* guarded by the pipeline's lock */
 
-    Run *runs; /* tile by tile, each from the top */
-    CodedBlock *blocks; /* all runs' */
-    uint32_t *block_index; /* of each unit of the grid, in raster order */
+    Run *runs;           /* tile by tile, each from the top */
+    CodedBlock *blocks;  /* no_block, then all runs' */
+    SuperblockMap *maps; /* in raster order */
     Plan plan;
 
+    FrameContext inherited; /* what the forward updates change */
+    bool follows_key;
     Model model;
     Spelling *spellings; /* of the symbols that occur, under the model */
     FrameContext statistics; /* what the rates after this frame are made from */
@@ -133,33 +164,63 @@ static inline const Superblock *superblock_at(const Frame *frame, int row, int c
     return &frame->rows[row / SB_UNITS].superblocks[column / SB_UNITS];
 }
 
-/* The next one in the run, or the same one at its end. */
-static inline const Superblock *superblock_after(const Frame *frame, const Run *run, int row,
-                                                 int column)
+/* The first unit of a superblock. */
+typedef struct {
+    int row, column;
+} Corner;
+
+static inline Corner first_corner(const Run *run)
 {
-    if (column + SB_UNITS < run->end_column)
-        return superblock_at(frame, row, column + SB_UNITS);
-    if (row + SB_UNITS < run->end_row)
-        return superblock_at(frame, row + SB_UNITS, run->first_column);
-    return superblock_at(frame, row, column);
+    return (Corner){run->first_row, run->first_column};
 }
 
-static inline const CodedBlock *block_at(const Frame *frame, int row, int column)
+static inline bool holds(const Run *run, Corner corner) { return corner.row < run->end_row; }
+
+/* The next one in the run's tile. */
+static inline Corner corner_after(const Run *run, Corner corner)
 {
-    return &frame->blocks[frame->block_index[row * frame->layout->units_wide + column]];
+    return corner.column + SB_UNITS < run->end_column
+               ? (Corner){corner.row, corner.column + SB_UNITS}
+               : (Corner){corner.row + SB_UNITS, run->first_column};
 }
 
-/* These two give NULL where the neighbour is unavailable. */
-static inline const CodedBlock *block_above(const Frame *frame, const CodedBlock *coded)
+/* A plain superblock takes less time than a read from memory, so the next one is too near. */
+static inline Corner corner_to_prefetch(const Run *run, Corner corner)
 {
-    return coded->row ? block_at(frame, coded->row - 1, coded->column) : NULL;
+    return corner_after(run, corner_after(run, corner));
 }
 
-static inline const CodedBlock *block_left(const Frame *frame, const Run *run,
-                                           const CodedBlock *coded)
+static inline SuperblockMap *map_at(const Frame *frame, unsigned row, unsigned column)
 {
-    return coded->column > run->first_column ? block_at(frame, coded->row, coded->column - 1)
-                                             : NULL;
+    return &frame->maps[row / SB_UNITS * (unsigned)frame->layout->sbs_wide + column / SB_UNITS];
+}
+
+static inline uint32_t index_in(const SuperblockMap *map, int unit)
+{
+    return (map->first - 1 + map->numbers[unit]) & -(uint32_t)(map->numbers[unit] != 0);
+}
+
+/* The unit must lie inside the grid. */
+static inline const CodedBlock *block_at(const Frame *frame, unsigned row, unsigned column)
+{
+    const SuperblockMap *map = map_at(frame, row, column);
+    return &frame->blocks[index_in(map, row % SB_UNITS * SB_UNITS + column % SB_UNITS)];
+}
+
+/* A square of the partition tree is 1 << level units a side. */
+enum { SIZES_PER_LEVEL = 3 };
+
+/* Of the square that a block of this size is all or half of. */
+static inline int square_level(int size)
+{
+    static const uint8_t levels[BLOCK_SIZES] = {0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3};
+    return levels[size];
+}
+
+/* Of the largest square that starts at this unit. */
+static inline int largest_level_at(int row, int column)
+{
+    return __builtin_ctz((unsigned)(row | column | SB_UNITS));
 }
 
 static inline bool is_lossless(const FrameHeader *header) { return header->qindex == 0; }

@@ -9,7 +9,7 @@
 
 typedef int32_t Words __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
-typedef uint16_t Halves __attribute__((vector_size(4 * LANES)));
+typedef int16_t Halves __attribute__((vector_size(4 * LANES)));
 typedef uint64_t Longs __attribute__((vector_size(4 * LANES)));
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 
@@ -47,34 +47,50 @@ AVX2_CPU static inline void load_batch(Words pairs[BATCH / 2], const Lane *lanes
     pairs[3] = (Words)_mm256_unpackhi_epi64(late[0], late[1]);
 }
 
-/* Narrows the ranges as boolcoder.c does, and adds the bins' terms to `low`. Converting to
- * float finds the top bit. */
-AVX2_CPU static inline void code_step(Words chances, Ranges *ranges, Bits *low)
+/* What narrow() in boolcoder.c makes of a bin. Only the low half of each word counts. */
+typedef struct {
+    Words chance, is_one, offset;
+} Step;
+
+/* Works on both halves of the words at once. */
+AVX2_CPU static inline void split_pair(Step steps[2], Halves bins)
 {
-    enum { EXPONENT_OF_32768 = 127 + 15, MANTISSA_BITS = 23 };
-    const Words chance = chances & 255, is_one = chances > 255;
-    const Words before = ranges->narrowed << ranges->shift;
-    const Words product = (Words)((Halves)ranges->narrowed * (Halves)chance);
-    const Words scaled = (product << ranges->shift) + (256 + is_one - chance);
-    const Words exponent = (Words) __builtin_convertvector(scaled, Floats) >> MANTISSA_BITS;
-    *ranges = (Ranges){scaled >> 8, EXPONENT_OF_32768 - exponent};
-    *low = (*low + (Bits)((before - ranges->narrowed) & is_one)) << (Bits)ranges->shift;
+    const Halves chances = bins & 255, are_ones = bins > 255, offsets = 256 + are_ones - chances;
+    steps[0] = (Step){(Words)chances, (Words)are_ones, (Words)offsets & UINT16_MAX};
+    steps[1] = (Step){(Words)chances >> 16, (Words)are_ones >> 16, (Words)offsets >> 16};
 }
 
-/* Returns the lanes whose sum has overflowed. */
+/* Narrows the ranges as boolcoder.c does, and adds the bins' terms to `low`. Converting to
+ * float finds the top bit. */
+AVX2_CPU static inline void code_step(Step step, Ranges *ranges, Bits *low)
+{
+    enum { EXPONENT_OF_32768 = 127 + 15, MANTISSA_BITS = 23 };
+    const Words before = ranges->narrowed << ranges->shift;
+    const Words product =
+        (Words)_mm256_mullo_epi16((__m256i)ranges->narrowed, (__m256i)step.chance);
+    const Words scaled = (product << ranges->shift) + step.offset;
+    const Words exponent = (Words) __builtin_convertvector(scaled, Floats) >> MANTISSA_BITS;
+    *ranges = (Ranges){scaled >> 8, EXPONENT_OF_32768 - exponent};
+    *low = (*low + (Bits)((before - ranges->narrowed) & step.is_one)) << (Bits)ranges->shift;
+}
+
+/* Returns the bits that are left to spare, which are negative where the sum has overflowed. */
 AVX2_CPU static inline Words code_group(const Words pairs[GROUP / 2], Ranges *ranges, Span *span)
 {
     Bits low = {0};
     Words bits = {0};
+    Step steps[GROUP];
+    for (int i = 0; i < GROUP; i += 2)
+        split_pair(steps + i, (Halves)pairs[i / 2]);
     for (int i = 0; i < GROUP; i++) {
-        code_step(i % 2 ? pairs[i / 2] >> 16 : pairs[i / 2] & UINT16_MAX, ranges, &low);
+        code_step(steps[i], ranges, &low);
         bits += ranges->shift;
     }
     const Longs lows = (Longs)low, shifts = (Longs)bits;
     span->low[0] = (span->low[0] << (shifts & UINT32_MAX)) + (lows & UINT32_MAX);
     span->low[1] = (span->low[1] << (shifts >> 32)) + (lows >> 32);
     span->bits += bits;
-    return bits > MOST_GROUP_BITS;
+    return MOST_GROUP_BITS - bits;
 }
 
 /* Adds the spans up from the last, so that carries need no second pass. */
@@ -99,7 +115,7 @@ AVX2_CPU static void write_bytes(const Lane *lane, const Span spans[SPANS], int 
 
 AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES])
 {
-    Words bits = {0}, has_overflowed = {0};
+    Words bits = {0}, spare = {0}; /* only its sign counts */
     Span spans[SPANS];
     Ranges ranges = {.shift = {0}};
     for (int lane = 0; lane < LANES; lane++)
@@ -110,10 +126,10 @@ AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES])
         for (size_t first = start; first < start + SPAN; first += BATCH) {
             Words pairs[BATCH / 2];
             load_batch(pairs, lanes, first);
-            has_overflowed |= code_group(pairs, &ranges, &span);
-            has_overflowed |= code_group(pairs + GROUP / 2, &ranges, &span);
+            spare |= code_group(pairs, &ranges, &span);
+            spare |= code_group(pairs + GROUP / 2, &ranges, &span);
         }
-        has_overflowed |= span.bits > MOST_SPAN_BITS;
+        spare |= MOST_SPAN_BITS - span.bits;
         bits += span.bits;
         spans[start / SPAN] = span;
     }
@@ -122,7 +138,7 @@ AVX2_CPU void vp9w_code_lanes(Lane lanes[LANES])
     for (int index = 0; index < LANES; index++) {
         Lane *lane = &lanes[index];
         const uint32_t first_range = lane->piece.first_range;
-        if (has_overflowed[index]) {
+        if (spare[index] < 0) {
             lane->piece = vp9w_code_piece(lane->bins, PIECE_BINS, first_range, lane->out);
         } else {
             lane->piece = (Piece){first_range, (uint32_t)last_ranges[index], (size_t)bits[index]};

@@ -108,42 +108,50 @@ static void init_scans(Lookups *lookups)
     }
 }
 
-static void init_spots(Spot *spots, int tx_size, int plane)
+static void init_tx_lines(Lines *lines, int tx_size, int plane)
 {
-    const int step = 1 << tx_size, side = (1 << step) - 1;
+    const int step = 1 << tx_size, first = plane ? SB_SIDE_CELLS + (plane - 1) * SB_UNITS : 0;
+    const Lines side = (((Lines)1 << step) - 1) << first;
     for (int y = 0; y < side_cells(plane); y += step)
         for (int x = 0; x < side_cells(plane); x += step)
-            spots[cell_at(plane, y, x)] = (Spot){
-                .above = (uint8_t)row_border(plane, y),
-                .left = (uint8_t)column_border(plane, x),
-                .below = (uint8_t)row_border(plane, y + step),
-                .right = (uint8_t)column_border(plane, x + step),
-                .columns = (uint16_t)(side << x),
-                .rows = (uint16_t)(side << y),
-            };
+            lines[cell_at(plane, y, x)] = side << x | side << (FIRST_ROW_LINE + y);
 }
 
-static Part *list_parts(Part *out, int size, int tx_size)
+static void init_lines(Lookups *lookups)
 {
-    for (int plane = 0; plane < PLANES; plane++) {
-        const int step = 1 << plane_tx_size(plane, size, tx_size), is_luma = plane == 0;
-        for (int y = 0; y < num_8x8_blocks_high_lookup[size] << is_luma; y += step)
-            for (int x = 0; x < num_8x8_blocks_wide_lookup[size] << is_luma; x += step)
-                *out++ = (Part){(uint16_t)cell_at(plane, y, x), !is_luma};
+    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++)
+        for (int plane = 0; plane < PLANES; plane++)
+            init_tx_lines(lookups->tx_lines[tx_size], tx_size, plane);
+    for (int unit = 0; unit < SB_UNITS; unit++) {
+        Lines lines = lookups->unit_lines[unit];
+        for (int plane = 0; plane < PLANES; plane++) {
+            const int tx_size = plane ? TX_4X4 : TX_8X8;
+            lines |= lookups->tx_lines[tx_size][cell_at(plane, 0, unit << tx_size)];
+        }
+        lookups->unit_lines[unit + 1] = (uint32_t)lines;
     }
+}
+
+static uint16_t *list_cells(uint16_t *out, int plane, int size, int luma_tx_size)
+{
+    const int step = 1 << plane_tx_size(plane, size, luma_tx_size), is_luma = plane == 0;
+    for (int y = 0; y < num_8x8_blocks_high_lookup[size] << is_luma; y += step)
+        for (int x = 0; x < num_8x8_blocks_wide_lookup[size] << is_luma; x += step)
+            *out++ = (uint16_t)cell_at(plane, y, x);
     return out;
 }
 
 static void init_covers(Lookups *lookups)
 {
-    Part *first = lookups->parts;
+    uint16_t *luma = lookups->cover_cells;
     for (int size = 0; size < BLOCK_SIZES; size++)
         for (int tx_size = TX_4X4; tx_size <= max_txsize_lookup[size]; tx_size++) {
-            Part *end = list_parts(first, size, tx_size);
-            lookups->covers[size][tx_size] = (Cover){first, end};
-            first = end;
+            uint16_t *chroma = list_cells(luma, 0, size, tx_size);
+            uint16_t *end = list_cells(list_cells(chroma, 1, size, tx_size), 2, size, tx_size);
+            lookups->covers[size][tx_size] = (Cover){{luma, chroma, end}};
+            luma = end;
         }
-    assert(first == lookups->parts + ALL_PARTS);
+    assert(luma == lookups->cover_cells + COVER_CELLS);
 }
 
 static void init_tail_costs(Lookups *lookups)
@@ -181,9 +189,7 @@ static void init_lookups(void)
     vp9w_init_symbols(lookups);
 
     init_scans(lookups);
-    for (int tx_size = TX_4X4; tx_size < TX_SIZES; tx_size++)
-        for (int plane = 0; plane < PLANES; plane++)
-            init_spots(lookups->spots[tx_size], tx_size, plane);
+    init_lines(lookups);
     init_covers(lookups);
 }
 

@@ -23,35 +23,23 @@ typedef struct {
     uint32_t first_neighbour, span; /* all neighbours lie among so many steps from that one on */
 } Stretch;
 
-/* A border is a word with a bit for each cell along one line of a plane's cells, from the line
- * before a superblock's first cell to the one after its last. */
-enum { SB_SIDE_CELLS = 16, LINES = SB_SIDE_CELLS + 1, BORDERS = PLANES * 2 * LINES };
+/* A bit for each column of a superblock's cells, those of Y, U and V in turn, and then from
+ * FIRST_ROW_LINE on the same for each row. */
+typedef uint64_t Lines;
+enum { SB_SIDE_CELLS = 16, FIRST_ROW_LINE = 32 };
 
-static inline int row_border(int plane, int y) { return 2 * plane * LINES + y; }
-static inline int column_border(int plane, int x) { return (2 * plane + 1) * LINES + x; }
-
-/* A transform block's four borders, and its cells along them. */
+/* The first cells of a block's transform blocks in coding order, were it in the superblock's
+ * corner. Luma's start at bounds[0], chroma's at bounds[1], and they end at bounds[2]. */
 typedef struct {
-    uint8_t above, left, below, right;
-    uint16_t columns, rows;
-} Spot;
-
-/* One of a block's transform blocks. Its cell is that of a block in the superblock's corner. */
-typedef struct {
-    uint16_t cell, is_chroma;
-} Part;
-
-/* A block's parts in coding order. */
-typedef struct {
-    const Part *first, *end;
+    const uint16_t *bounds[3];
 } Cover;
-enum { ALL_PARTS = 1383 };
+enum { COVER_CELLS = 1383 };
 
 enum { SCAN_DEFAULT, SCAN_ROW, SCAN_COLUMN, SCAN_KINDS };
 enum { MAX_LEVELS = 1024, TOKENS = TOKEN_CAT6 + 1 };
 enum { EXTRA_BIT_COUNT, SMALLEST_MAGNITUDE }; /* the columns of extra_bits */
 
-/* A token's bins are bins + set * strides, for its set of probabilities. */
+/* A token's bins are bins + set * strides, where the set counts from its transform size's first. */
 typedef Bin EightBins __attribute__((vector_size(MAX_PATH * sizeof(Bin))));
 typedef struct {
     EightBins bins, strides;
@@ -67,10 +55,11 @@ typedef struct {
     Stretch small_scans[TX_32X32][SCAN_KINDS][256 / STRETCH + 1];
     Stretch largest_scan[MAX_LEVELS / STRETCH + 1];
     const Stretch *scans[TX_SIZES][SCAN_KINDS];
-    Spot spots[TX_SIZES][SB_CELLS];      /* by first cell */
+    Lines tx_lines[TX_SIZES][SB_CELLS];  /* that a transform block lies on, by its first cell */
+    uint32_t unit_lines[SB_UNITS + 1];   /* the columns of all planes in so many units */
     Cover covers[BLOCK_SIZES][TX_SIZES]; /* by luma's transform size */
-    Part parts[ALL_PARTS];
-    Leaf leaves[LEAVES];
+    uint16_t cover_cells[COVER_CELLS];
+    Leaf leaves[TX_SIZES * LEAF_ROOM];
     EightBins mode_bins[SYMBOLS - TOKEN_SYMBOLS];
     uint8_t lengths[SYMBOLS]; /* in bins */
 } Lookups;
@@ -87,6 +76,13 @@ static inline size_t cell_at(int plane, size_t y, size_t x)
     static const uint8_t z_order[SB_SIDE_CELLS] = {0,  1,  4,  5,  16, 17, 20, 21,
                                                    64, 65, 68, 69, 80, 81, 84, 85};
     return first[plane] + z_order[x] + 2u * z_order[y];
+}
+
+/* The column of an index in Z-order, among 8 by 8. That of half the index is its row. */
+static inline int z_column(unsigned index)
+{
+    static const uint8_t of_even_bits[] = {0, 1, [4] = 2, 3, [16] = 4, 5, [20] = 6, 7};
+    return of_even_bits[index & 0x15];
 }
 
 static inline int plane_tx_size(int plane, int block_size, int luma_tx_size)

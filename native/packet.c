@@ -39,36 +39,50 @@ typedef struct {
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
+static inline Chance *spell_symbol(Chance *out, const Spelling *spellings, const uint8_t *lengths,
+                                   size_t symbol)
+{
+    const size_t length = lengths[symbol];
+    memcpy(out, &spellings[symbol], sizeof *spellings);
+    return out + length;
+}
+
+/* May store MAX_PATH bins past the end that it returns. */
+static inline Chance *spell_symbols(Chance *out, const Frame *frame, const Symbol *symbols,
+                                    size_t count)
+{
+    enum { UNROLL = 8 }; /* by hand, since GCC forgets its pragma at link time */
+    const Spelling *spellings = frame->spellings;
+    const uint8_t *lengths = frame->lookups->lengths;
+    size_t done = 0;
+    for (; done + UNROLL <= count; done += UNROLL)
+        for (size_t i = 0; i < UNROLL; i++)
+            out = spell_symbol(out, spellings, lengths, symbols[done + i]);
+    for (; done < count; done++)
+        out = spell_symbol(out, spellings, lengths, symbols[done]);
+    return out;
+}
+
 /* Writes the next `count` bins, and may store MAX_PATH more on either side. */
 static void spell(Chance *out, size_t count, Speller *speller, const Frame *frame)
 {
-    const Spelling *spellings = frame->spellings;
-    const uint8_t *lengths = frame->lookups->lengths;
     const Symbol *symbol = speller->symbol;
     const Chance *end = out + count;
-    out -= speller->bins_done;
-    while (out < end) {
+    for (out -= speller->bins_done; out < end;) {
         /* At least so many symbols start before the end. */
-        const Symbol *last = symbol + (end - out + MAX_PATH - 1) / MAX_PATH;
-#pragma GCC unroll 4
-        for (; symbol < last; symbol++) {
-            const size_t own = *symbol;
-            memcpy(out, &spellings[own], sizeof *spellings);
-            out += lengths[own];
-        }
+        const size_t sure = (size_t)(end - out + MAX_PATH - 1) / MAX_PATH;
+        out = spell_symbols(out, frame, symbol, sure);
+        symbol += sure;
     }
     symbol--;
-    *speller = (Speller){symbol, lengths[*symbol] - (size_t)(out - end)};
+    *speller = (Speller){symbol, frame->lookups->lengths[*symbol] - (size_t)(out - end)};
 }
 
 static uint32_t range_after(const Frame *frame, const Symbol *symbols, size_t count, uint32_t range)
 {
-    Chance bins[LEAD_IN * MAX_PATH], *out = bins;
-    for (size_t i = 0; i < count; i++) {
-        memcpy(out, &frame->spellings[symbols[i]], sizeof(Spelling));
-        out += frame->lookups->lengths[symbols[i]];
-    }
-    return vp9w_range_after(bins, (size_t)(out - bins), range);
+    Chance bins[LEAD_IN * MAX_PATH];
+    const Chance *end = spell_symbols(bins, frame, symbols, count);
+    return vp9w_range_after(bins, (size_t)(end - bins), range);
 }
 
 static uint32_t guess_first_range(const Frame *frame, const Run *run)

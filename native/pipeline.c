@@ -8,11 +8,16 @@
 #include <time.h>
 
 #include "blocks.h"
+#include "compressed_header.h"
+#include "header.h"
 #include "packet.h"
 #include "rates.h"
 #include "tokenise.h"
 
 enum { LINGER_NS = 200000, LOCK_TRIES = 200 };
+
+/* The stages keep their working space on the stack, and need more than some systems' default. */
+enum { STACK_SIZE = 2 << 20 };
 
 /* A superblock takes about as long to write as this many levels. A worker's share is counted in
  * levels too: a millisecond or two of work, or in a prompt pipeline a few wake-ups' worth. */
@@ -43,24 +48,35 @@ static void wait_unlocked(Pipeline *pipeline, sem_t *semaphore)
     lock(pipeline);
 }
 
-static bool is_ordered(Stage stage) { return stage == PLAN || stage == MODEL; }
+/* The jobs of the code stage. */
+enum { HEADERS_JOB, RATES_JOB, FIRST_RUN_JOB };
 
 static int job_count(const Progress *progress)
 {
     const int runs = progress->frame->layout->run_count;
-    const int counts[] = {[GATHER] = runs,   [PLAN] = 1,     [TOKENISE] = runs, [MODEL] = 1,
-                          [CODE] = runs + 1, [ASSEMBLE] = 1, [FINISHED] = 0};
+    const int counts[] = {
+        [GATHER] = runs,       [PLAN] = 1,
+        [TOKENISE] = runs,     [INHERIT] = 1,
+        [MODEL] = MODEL_PARTS, [CODE] = FIRST_RUN_JOB + runs,
+        [ASSEMBLE] = 1,        [FINISHED] = 0,
+    };
     return counts[progress->stage];
+}
+
+static bool must_wait(Stage stage, Stage of_frame_before)
+{
+    return (stage == PLAN && of_frame_before <= PLAN) ||
+           (stage == INHERIT && of_frame_before <= MODEL);
 }
 
 static int jobs_open(const Pipeline *pipeline, const Progress *progress)
 {
-    if (is_ordered(progress->stage) && progress > pipeline->queue &&
-        progress[-1].stage <= progress->stage)
+    const Stage stage = progress->stage;
+    if (progress > pipeline->queue && must_wait(stage, progress[-1].stage))
         return 0;
     const int running = progress->jobs_taken - progress->jobs_done;
-    /* Gathering is too short to be worth calling much help for, unless the help stays up. */
-    const bool is_short = progress->stage == GATHER && !pipeline->is_prompt;
+    /* These are too short to be worth calling much help for, unless the help stays up. */
+    const bool is_short = (stage == GATHER || stage == MODEL) && !pipeline->is_prompt;
     const int crew = is_short ? (progress->crew + 1) / 2 : progress->crew;
     return imin(job_count(progress) - progress->jobs_taken, crew - running);
 }
@@ -82,24 +98,36 @@ static bool is_worth_lingering(const Pipeline *pipeline)
     return newest->stage < CODE && pipeline->coming < newest->crew - 1;
 }
 
+static void run_code_job(Frame *frame, int job)
+{
+    if (job == HEADERS_JOB) {
+        vp9w_write_compressed_header(frame);
+        vp9w_write_uncompressed_header(frame);
+    } else if (job == RATES_JOB) {
+        vp9w_fill_rates(&frame->rates, frame->lookups, &frame->statistics, frame->header.compound);
+    } else {
+        vp9w_code_run(frame, &frame->runs[job - FIRST_RUN_JOB]);
+    }
+}
+
 static void run_job(Stream *stream, Frame *frame, Stage stage, int job)
 {
     if (stage == PLAN)
         vp9w_plan_frame(stream, frame);
-    else if (stage == MODEL)
-        vp9w_model_frame(stream, frame);
+    else if (stage == INHERIT)
+        vp9w_inherit_model(stream, frame);
     else if (frame->fault.status)
         return;
     else if (stage == GATHER)
         vp9w_gather_blocks(frame, &frame->runs[job]);
     else if (stage == TOKENISE)
         vp9w_tokenise_run(frame, &frame->runs[job]);
-    else if (stage == ASSEMBLE)
-        vp9w_assemble_packet(frame);
-    else if (job < frame->layout->run_count)
-        vp9w_code_run(frame, &frame->runs[job]);
+    else if (stage == MODEL)
+        vp9w_model_part(stream, frame, job);
+    else if (stage == CODE)
+        run_code_job(frame, job);
     else
-        vp9w_fill_rates(&frame->rates, frame->lookups, &frame->statistics, frame->header.compound);
+        vp9w_assemble_packet(frame);
 }
 
 static void finish_job(Pipeline *pipeline, Frame *frame)
@@ -204,7 +232,13 @@ static bool start_worker(Pipeline *pipeline, Worker *worker)
 {
     worker->pipeline = pipeline;
     sem_init(&worker->alarm, 0, 0);
-    return !pthread_create(&worker->thread, NULL, work, worker);
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes))
+        return false;
+    const bool has_started = !pthread_attr_setstacksize(&attributes, STACK_SIZE) &&
+                             !pthread_create(&worker->thread, &attributes, work, worker);
+    pthread_attr_destroy(&attributes);
+    return has_started;
 }
 
 bool vp9w_start_pipeline(Pipeline *pipeline, Stream *stream, int threads, bool prompt)

@@ -1,8 +1,10 @@
 /* The threads that take frames through the stages.
  *
- *     gather (runs) -> plan -> tokenise (runs) -> model -> code (runs, and rates) -> assemble
+ *     gather (runs) -> plan -> tokenise (runs) -> inherit -> model (parts)
+ *         -> code (headers, rates and runs) -> assemble
  *
- * Plan and model take frames in order. The other stages run for any number of frames at once.
+ * Plan takes frames in order, and so do inherit and model together. The other stages run for any
+ * number of frames at once.
  *
  * A frame gets as many workers as its size calls for. A prompt pipeline gives it many, and since
  * waking one can take longer than a stage, they stay up for a moment while the frame has more for
@@ -18,7 +20,7 @@
 
 enum { MAX_THREADS = 64, MAX_DEPTH = 64 };
 
-typedef enum { GATHER, PLAN, TOKENISE, MODEL, CODE, ASSEMBLE, FINISHED } Stage;
+typedef enum { GATHER, PLAN, TOKENISE, INHERIT, MODEL, CODE, ASSEMBLE, FINISHED } Stage;
 
 typedef struct {
     Frame *frame;

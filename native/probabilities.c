@@ -33,28 +33,36 @@ void vp9w_default_context(FrameContext *context)
     }
 }
 
-void vp9w_complete_model(Model *model)
+void vp9w_fill_constants(Model *model)
 {
-    for (int set = 0; set < COEF_SETS; set++)
-        if (coef_set_exists(set))
-            COPY(model->tail[set], pareto_table[model->context.coef[set][COEF_ABOVE_ONE] - 1]);
     for (int value = 0; value < 256; value++)
         model->constant[value] = (uint8_t)value;
 }
 
-void vp9w_adapt(FrameContext *context, const Counts *counts, bool is_key, bool follows_key)
+void vp9w_derive_tails(Model *model, int tx_size)
 {
+    for (int set = tx_size * COEF_SETS_PER_TX; set < (tx_size + 1) * COEF_SETS_PER_TX; set++)
+        if (coef_set_exists(set))
+            COPY(model->tail[set], pareto_table[model->context.coef[set][COEF_ABOVE_ONE] - 1]);
+}
+
+void vp9w_adapt(FrameContext *context, const Counts *counts, int part, bool is_key,
+                bool follows_key)
+{
+    if (is_key && part == MODE_PART)
+        return;
     const uint8_t *rule = coef_adaptation[is_key ? 0 : follows_key ? 1 : 2];
     const uint32_t coef_saturation = rule[0], coef_weight = rule[1];
     const uint32_t mode_saturation = sizeof count_to_update_factor - 1;
     uint8_t *probabilities = (uint8_t *)context;
 
-    for (size_t slot = 0; slot < (is_key ? sizeof context->coef : sizeof *context); slot++) {
+    const Slots slots = slots_in(part);
+    for (size_t slot = slots.first; slot < slots.end; slot++) {
         uint32_t total = counts->of[slot][0] + counts->of[slot][1];
         if (!total)
             continue;
         uint32_t weight;
-        if (slot < sizeof context->coef)
+        if (part != MODE_PART)
             weight = total < coef_saturation ? coef_weight * total / coef_saturation : coef_weight;
         else
             weight = count_to_update_factor[total < mode_saturation ? total : mode_saturation];

@@ -4,13 +4,19 @@
 #include "shared.h"
 
 enum { COEF_MORE, COEF_NONZERO, COEF_ABOVE_ONE, COEF_NODES };
-enum { TAIL_NODES = 8 };
+enum { TAIL_NODES = 8, EVEN_ODDS = 128 };
 /* [tx size][chroma][inter][band][context], flattened. */
 enum {
     COEF_SETS_PER_KIND = COEF_BANDS * COEF_CONTEXTS,
     COEF_SETS_PER_TX = 2 * 2 * COEF_SETS_PER_KIND,
     COEF_SETS = TX_SIZES * COEF_SETS_PER_TX
 };
+
+/* Among those of one transform size. */
+static inline unsigned first_coef_set(bool is_chroma, bool is_inter)
+{
+    return (2u * is_chroma + is_inter) * COEF_SETS_PER_KIND;
+}
 
 /* Band 0 has only three contexts. */
 static inline bool coef_set_exists(int set)
@@ -59,6 +65,21 @@ typedef struct {
 
 static inline const uint8_t *slots_of(const Model *model) { return (const uint8_t *)model; }
 
+/* The model falls into parts that share no slot but constants: the coefficients of each transform
+ * size, which is also the part's number, and then all the rest. */
+enum { MODE_PART = TX_SIZES, MODEL_PARTS };
+
+typedef struct {
+    unsigned first, end;
+} Slots;
+
+/* Those that lie in a frame context. */
+static inline Slots slots_in(int part)
+{
+    const unsigned per_tx = COEF_SETS_PER_TX * COEF_NODES, first = (unsigned)part * per_tx;
+    return (Slots){first, part == MODE_PART ? sizeof(FrameContext) : first + per_tx};
+}
+
 /* The zeros and ones coded at each slot. */
 typedef struct {
     uint32_t of[sizeof(Model)][2];
@@ -66,8 +87,9 @@ typedef struct {
 
 void vp9w_default_context(FrameContext *context);
 
-/* Fills in the tails and the constants. */
-void vp9w_complete_model(Model *model);
+void vp9w_fill_constants(Model *model);
+
+void vp9w_derive_tails(Model *model, int tx_size);
 
 /* The probability that fits these counts best. They must not both be 0. */
 static inline int ideal_probability(const uint32_t count[2])
@@ -76,5 +98,6 @@ static inline int ideal_probability(const uint32_t count[2])
     return iclamp((int)((256 * (uint64_t)count[0] + total / 2) / total), 1, 255);
 }
 
-/* Backward adaptation (section 8.4), in place. Key frames adapt only their coefficients. */
-void vp9w_adapt(FrameContext *context, const Counts *counts, bool is_key, bool follows_key);
+/* Backward adaptation of one part, in place. Key frames adapt only their coefficients. */
+void vp9w_adapt(FrameContext *context, const Counts *counts, int part, bool is_key,
+                bool follows_key);

@@ -74,8 +74,8 @@ static void fill_tx_sizes(Rates *rates, Prices prices)
 /* One rate serves both signs, so the sign, which is the first bin, counts as a bit. */
 static int component_cost(Prices prices, int axis, int quarters)
 {
-    Symbol symbols[MAX_MODE_SYMBOLS];
-    const Symbol *end = vp9w_put_vector_component(symbols, axis, 2 * quarters);
+    Symbol symbols[MAX_COMPONENT_SYMBOLS];
+    const Symbol *end = vp9w_put_component_in_parts(symbols, axis, 2 * quarters);
     int cost = COST_ONE_BIT;
     for (const Symbol *symbol = symbols; symbol < end; symbol++)
         cost += cost_of_symbol(prices, *symbol, symbol == symbols);

@@ -21,7 +21,7 @@ static uint64_t units_of(const CodedBlock *coded)
 {
     int wide = num_8x8_blocks_wide_lookup[coded->block.size];
     int high = num_8x8_blocks_high_lookup[coded->block.size];
-    uint64_t one_column = UINT64_C(0x0101010101010101) >> SB_UNITS * (SB_UNITS - high);
+    uint64_t one_column = in_every_byte(1) >> SB_UNITS * (SB_UNITS - high);
     return one_column * ((1u << wide) - 1)
            << (coded->row % SB_UNITS * SB_UNITS + coded->column % SB_UNITS);
 }
@@ -37,7 +37,7 @@ static uint8_t lowest_segment(const SegmentMasks *masks, uint64_t units)
 /* A skipped block's id changes no pixel, so under temporal coding it takes the stored one. */
 static bool is_predicted(const CodedBlock *coded)
 {
-    return coded && (coded->block.skip || coded->block.segment == coded->stored_segment);
+    return coded->block.skip | (coded->block.segment == coded->stored_segment);
 }
 
 /* Notes what the stored map predicts for each block, and counts what temporal coding would send.
@@ -48,8 +48,10 @@ static uint32_t predict_ids(Frame *frame, const StoredSegments *stored, MapCount
         for (CodedBlock *coded = run->blocks; coded < run->blocks + run->block_count; coded++) {
             coded->stored_segment =
                 lowest_segment(masks_at(stored, frame->layout, coded), units_of(coded));
-            int context = is_predicted(block_above(frame, coded)) +
-                          is_predicted(block_left(frame, run, coded));
+            const int row = coded->row, column = coded->column;
+            const int context =
+                (row > 0 && is_predicted(block_at(frame, row - 1, column))) +
+                (column > run->first_column && is_predicted(block_at(frame, row, column - 1)));
             counts->flags[context][is_predicted(coded)]++;
             counts->ids[coded->block.segment] += !is_predicted(coded);
         }

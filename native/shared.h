@@ -11,26 +11,35 @@
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
-/* AVX2_CPU marks the functions that run only where there is AVX2. TWIN chooses between a portable
- * function and the one of the same name with _avx2 at its end. */
+/* AVX2_CPU marks the functions that run only where there is AVX2. TWIN calls either a portable
+ * function or the one of the same name with _avx2 at its end. */
 #ifdef __x86_64__
 #define AVX2_CPU __attribute__((target("avx2,bmi,bmi2")))
-#define TWIN(has_avx2, function) ((has_avx2) ? function##_avx2 : function)
+#define TWIN(has_avx2, function, ...)                                                              \
+    ((has_avx2) ? function##_avx2(__VA_ARGS__) : function(__VA_ARGS__))
 #else
 #define AVX2_CPU
-#define TWIN(has_avx2, function) ((void)(has_avx2), function)
+#define TWIN(has_avx2, function, ...) ((void)(has_avx2), function(__VA_ARGS__))
 #endif
 
 enum { CACHE_LINE = 64 };
 
 /* The bands come straight from the device, so none of them is in a cache. */
-static inline void prefetch(const void *start, size_t size)
+static ALWAYS_INLINE void prefetch(const void *start, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += CACHE_LINE)
         __builtin_prefetch((const char *)start + offset);
 }
 
 static inline bool is_compound(int reference) { return reference >= REF_LAST_ALTREF; }
+
+/* For conditions that no branch predictor can learn. */
+static inline int pick(bool condition, int yes, int no) { return no ^ ((yes ^ no) & -condition); }
+
+static inline uint64_t in_every_byte(int byte)
+{
+    return UINT64_C(0x0101010101010101) * (unsigned)byte;
+}
 
 static inline int imin(int a, int b) { return a < b ? a : b; }
 static inline int imax(int a, int b) { return a > b ? a : b; }

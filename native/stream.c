@@ -47,37 +47,7 @@ void vp9w_plan_frame(Stream *stream, Frame *frame)
     vp9w_plan_segments(frame, &usage, &stream->segments);
 }
 
-/* Returns the number of tallies. */
-static size_t sum_tallies(Stream *stream, const Frame *frame)
-{
-    for (const Run *run = frame->runs; run < frame->runs + frame->layout->run_count; run++) {
-        const Tally *tallies = run->tallies.data;
-        for (size_t i = 0; i < run->tally_count; i++)
-            stream->symbol_counts.of[tallies[i].symbol] += tallies[i].count;
-    }
-    return vp9w_take_tallies(stream->tallies, &stream->symbol_counts, frame->layout->has_avx2);
-}
-
-/* Updates the frame's model, writes both headers, and spells the symbols. */
-static void settle_model(Stream *stream, Frame *frame)
-{
-    const size_t tally_count = sum_tallies(stream, frame);
-    memset(&stream->counts, 0, sizeof stream->counts);
-    vp9w_count_bins(&stream->counts, frame->lookups, stream->tallies, tally_count);
-    vp9w_write_compressed_header(frame, &stream->counts);
-    vp9w_write_uncompressed_header(frame);
-    vp9w_complete_model(&frame->model);
-    vp9w_list_chances(slots_of(&frame->model), sizeof(Model), stream->chances);
-    vp9w_spell_symbols(frame->spellings, frame->lookups, stream->chances, stream->tallies,
-                       tally_count);
-}
-
-static void add_implied_partitions(Counts *totals, const Frame *frame)
-{
-    for (const Run *run = frame->runs; run < frame->runs + frame->layout->run_count; run++)
-        add((uint32_t *)totals + 2 * SLOT(context.partition), run->implied_partitions,
-            sizeof run->implied_partitions / sizeof(uint32_t));
-}
+static int context_index(const FrameHeader *header) { return header->is_key ? 0 : header->context; }
 
 static void reset(FrameContext contexts[FRAME_CONTEXTS])
 {
@@ -85,29 +55,15 @@ static void reset(FrameContext contexts[FRAME_CONTEXTS])
         vp9w_default_context(&contexts[i]);
 }
 
-/* Does to the saved contexts what decoders do. */
-static void save_context(Stream *stream, const Frame *frame, FrameContext *saved)
+static void inherit(FrameContext *context, const FrameContext *saved, bool is_reset)
 {
-    const FrameHeader *header = &frame->header;
-    const FrameContext *updated = &frame->model.context;
-    if (resets_state(header))
-        reset(stream->contexts);
-    if (header->error_resilient)
-        return;
-    if (header->frame_parallel) {
-        *saved = *updated;
-        return;
-    }
-    /* Adaptation starts from the saved probabilities, so only those that a key frame does not
-     * adapt keep their forward updates. */
-    vp9w_adapt(saved, &stream->counts, header->is_key, stream->follows_key);
-    if (header->is_key) {
-        memcpy(saved->tx_size, updated->tx_size, sizeof saved->tx_size);
-        memcpy(saved->skip, updated->skip, sizeof saved->skip);
-    }
+    if (is_reset)
+        vp9w_default_context(context);
+    else
+        *context = *saved;
 }
 
-void vp9w_model_frame(Stream *stream, Frame *frame)
+void vp9w_inherit_model(Stream *stream, Frame *frame)
 {
     const FrameHeader *header = &frame->header;
     if (!has_failed(frame) && !header->is_key && !stream->has_key_frame)
@@ -119,26 +75,84 @@ void vp9w_model_frame(Stream *stream, Frame *frame)
     if (frame->fault.status)
         return;
 
-    const int index = header->is_key ? 0 : header->context;
-    if (resets_state(header))
-        vp9w_default_context(&frame->model.context);
-    else
-        frame->model.context = stream->contexts[index];
+    inherit(&frame->inherited, &stream->contexts[context_index(header)], resets_state(header));
+    inherit(&frame->statistics, &stream->statistics[context_index(header)], header->is_key);
+    frame->follows_key = stream->follows_key;
+    frame->model.context = frame->inherited;
     frame->model.segment = frame->plan.segmentation.probabilities;
-    settle_model(stream, frame);
-
-    add_implied_partitions(&stream->counts, frame);
-    if (header->is_key)
-        vp9w_default_context(&frame->statistics);
-    else
-        frame->statistics = stream->statistics[index];
-    vp9w_adapt(&frame->statistics, &stream->counts, header->is_key, stream->follows_key);
+    vp9w_fill_constants(&frame->model);
     if (frame->is_trial)
         return;
 
-    save_context(stream, frame, &stream->contexts[index]);
+    if (resets_state(header))
+        reset(stream->contexts);
     if (header->is_key)
         reset(stream->statistics);
-    stream->statistics[index] = frame->statistics;
     stream->follows_key = header->is_key;
+}
+
+/* Adds up the runs' tallies of one part. Returns the new end. */
+static Tally *sum_tallies(Tally *out, const Frame *frame, int part)
+{
+    _Static_assert(SYMBOLS - TOKEN_SYMBOLS <= TOKENS_PER_TX, "no part may have more symbols");
+    uint32_t counts[TOKENS_PER_TX] = {0};
+    for (const Run *run = frame->runs; run < frame->runs + frame->layout->run_count; run++) {
+        const Tally *tallies = run->tallies.data;
+        for (size_t i = run->tally_bounds[part]; i < run->tally_bounds[part + 1]; i++)
+            counts[tallies[i].symbol - first_symbol_of(part)] += tallies[i].count;
+    }
+    return vp9w_list_tallies(out, counts, part, frame->layout->has_avx2);
+}
+
+static void add_implied_partitions(Counts *totals, const Frame *frame)
+{
+    for (const Run *run = frame->runs; run < frame->runs + frame->layout->run_count; run++)
+        add((uint32_t *)totals + 2 * SLOT(context.partition), run->implied_partitions,
+            sizeof run->implied_partitions / sizeof(uint32_t));
+}
+
+static void copy_part(FrameContext *to, const FrameContext *from, int part)
+{
+    const Slots slots = slots_in(part);
+    memcpy((uint8_t *)to + slots.first, (const uint8_t *)from + slots.first,
+           slots.end - slots.first);
+}
+
+/* Does to the saved context what decoders do. */
+static void save_part(FrameContext *saved, const Frame *frame, const Counts *counts, int part)
+{
+    const FrameHeader *header = &frame->header;
+    const FrameContext *updated = &frame->model.context;
+    if (header->error_resilient)
+        return;
+    if (header->frame_parallel) {
+        copy_part(saved, updated, part);
+        return;
+    }
+    /* Adaptation starts from the saved probabilities, so only those that a key frame does not
+     * adapt keep their forward updates. */
+    vp9w_adapt(saved, counts, part, header->is_key, frame->follows_key);
+    if (header->is_key && part == MODE_PART)
+        copy_part(saved, updated, part);
+}
+
+void vp9w_model_part(Stream *stream, Frame *frame, int part)
+{
+    Tally tallies[TOKENS_PER_TX];
+    const Tally *end = sum_tallies(tallies, frame, part);
+    Counts counts = {{{0}}};
+    vp9w_count_bins(&counts, frame->lookups, tallies, end);
+    vp9w_update(&frame->model.context, frame->lookups, &counts, part);
+    if (part == MODE_PART)
+        add_implied_partitions(&counts, frame);
+    else
+        vp9w_derive_tails(&frame->model, part);
+    vp9w_spell_tallies(frame->spellings, frame->lookups, &frame->model, tallies, end);
+
+    vp9w_adapt(&frame->statistics, &counts, part, frame->header.is_key, frame->follows_key);
+    if (frame->is_trial)
+        return;
+    const int index = context_index(&frame->header);
+    copy_part(&stream->statistics[index], &frame->statistics, part);
+    save_part(&stream->contexts[index], frame, &counts, part);
 }

@@ -1,30 +1,27 @@
-/* The two steps that carry state from frame to frame, and so take frames one at a time, in order.
- * They share no state, and may run at once for different frames. */
+/* The steps that carry state from frame to frame, and so take frames one at a time, in order.
+ * Planning shares no state with the other two, and may be at a later frame than they are. */
 #pragma once
 
 #include "frame.h"
-#include "header.h"
 #include "segments.h"
 
 typedef struct {
-    StoredSegments segments; /* vp9w_plan_frame's; the rest is vp9w_model_frame's */
+    StoredSegments segments; /* vp9w_plan_frame's alone */
 
     bool has_key_frame, follows_key;
     FrameContext contexts[FRAME_CONTEXTS]; /* as decoders hold them */
     /* The same, but adapted by every frame and reset by key frames alone. They follow the real
      * statistics even where the format does not adapt. */
     FrameContext statistics[FRAME_CONTEXTS];
-
-    /* Working space. The symbols' counts are 0 between frames. */
-    SymbolCounts symbol_counts;
-    Tally tallies[SYMBOLS];
-    Counts counts;
-    Chance chances[2 * sizeof(Model)];
 } Stream;
 
 /* Makes the frame-wide choices, once the blocks are gathered. */
 void vp9w_plan_frame(Stream *stream, Frame *frame);
 
-/* Settles the frame's probabilities, writes its headers and adapts, once its symbols are counted.
- * It must see failed frames too. */
-void vp9w_model_frame(Stream *stream, Frame *frame);
+/* Hands the frame the probabilities that it starts from, once it is tokenised and the frame before
+ * is modelled. It must see failed frames too. After this, the frame cannot fail. */
+void vp9w_inherit_model(Stream *stream, Frame *frame);
+
+/* Settles one part of the frame's probabilities, spells its symbols, and adapts it for later
+ * frames. A frame's parts may run at once. */
+void vp9w_model_part(Stream *stream, Frame *frame, int part);

@@ -1,5 +1,7 @@
 #include "symbols.h"
 
+#include <string.h>
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -31,35 +33,38 @@ AVX2_CPU static inline uint64_t find_nonzero_avx2(const uint32_t counts[COUNT_GR
 }
 #endif
 
-size_t vp9w_take_tallies(Tally *tallies, SymbolCounts *counts, bool has_avx2)
+Tally *vp9w_list_tallies(Tally *out, const uint32_t *counts, int part, bool has_avx2)
 {
-    Tally *out = tallies;
-    for (uint32_t first = 0; first < COUNTED_SYMBOLS; first += COUNT_GROUP) {
-        uint64_t found = TWIN(has_avx2, find_nonzero)(counts->of + first);
+    for (uint32_t group = 0; group < symbols_in(part); group += COUNT_GROUP) {
+        uint64_t found = TWIN(has_avx2, find_nonzero, counts + group);
         for (; found; found &= found - 1) {
-            const uint32_t symbol = first + (uint32_t)__builtin_ctzll(found);
-            *out++ = (Tally){symbol, counts->of[symbol]};
-            counts->of[symbol] = 0;
+            const uint32_t index = group + (uint32_t)__builtin_ctzll(found);
+            *out++ = (Tally){first_symbol_of(part) + index, counts[index]};
         }
     }
-    return (size_t)(out - tallies);
+    return out;
 }
 
-void vp9w_count_bins(Counts *counts, const Lookups *lookups, const Tally *tallies, size_t length)
+void vp9w_count_bins(Counts *counts, const Lookups *lookups, const Tally *first, const Tally *end)
 {
-    for (const Tally *tally = tallies; tally < tallies + length; tally++) {
+    for (const Tally *tally = first; tally < end; tally++) {
         const EightBins bins = bins_of(lookups, tally->symbol);
-        for (int i = 0; i < lookups->lengths[tally->symbol]; i++)
-            ((uint32_t *)counts)[bins[i]] += tally->count;
+        const uint32_t count = tally->count;
+        for (int i = 0, length = lookups->lengths[tally->symbol]; i < length; i++)
+            ((uint32_t *)counts)[bins[i]] += count;
     }
 }
 
-void vp9w_spell_symbols(Spelling spellings[SYMBOLS], const Lookups *lookups, const Chance *chances,
-                        const Tally *tallies, size_t length)
+void vp9w_spell_tallies(Spelling spellings[SYMBOLS], const Lookups *lookups, const Model *model,
+                        const Tally *first, const Tally *end)
 {
-    for (const Tally *tally = tallies; tally < tallies + length; tally++) {
-        const EightBins bins = bins_of(lookups, tally->symbol);
+    for (const Tally *tally = first; tally < end; tally++) {
+        const EightBins bins = bins_of(lookups, tally->symbol), slots = bins / 2;
+        EightBins probabilities = {0};
         for (int i = 0; i < MAX_PATH; i++)
-            spellings[tally->symbol].of[i] = chances[bins[i]];
+            probabilities[i] = slots_of(model)[slots[i]];
+        /* As vp9w_chance_of does. */
+        const EightBins chances = probabilities + (bins & 1) * 2 * (256 - probabilities);
+        memcpy(&spellings[tally->symbol], &chances, sizeof chances);
     }
 }

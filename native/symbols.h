@@ -3,13 +3,6 @@
 
 #include "lookups.h"
 
-/* Counts are scanned in whole groups. */
-enum { COUNT_GROUP = 64, COUNTED_SYMBOLS = (SYMBOLS / COUNT_GROUP + 1) * COUNT_GROUP };
-
-typedef struct {
-    uint32_t of[COUNTED_SYMBOLS];
-} SymbolCounts;
-
 typedef struct {
     uint32_t symbol, count;
 } Tally;
@@ -22,23 +15,24 @@ typedef struct {
 /* Needs the paths of the trees. */
 void vp9w_init_symbols(Lookups *lookups);
 
-/* Lists the symbols that occur, in order, and sets their counts to 0. Returns how many they are. */
-size_t vp9w_take_tallies(Tally *tallies, SymbolCounts *counts, bool has_avx2);
+/* Lists those of one part's symbols that occur, from `counts`, which starts at the first of them.
+ * Returns the new end. */
+Tally *vp9w_list_tallies(Tally *out, const uint32_t *counts, int part, bool has_avx2);
 
 /* Adds the tallies' bins to the counts. */
-void vp9w_count_bins(Counts *counts, const Lookups *lookups, const Tally *tallies, size_t length);
+void vp9w_count_bins(Counts *counts, const Lookups *lookups, const Tally *first, const Tally *end);
 
 /* Fills in the spellings of the symbols that the tallies list, and leaves the others. */
-void vp9w_spell_symbols(Spelling spellings[SYMBOLS], const Lookups *lookups, const Chance *chances,
-                        const Tally *tallies, size_t length);
+void vp9w_spell_tallies(Spelling spellings[SYMBOLS], const Lookups *lookups, const Model *model,
+                        const Tally *first, const Tally *end);
 
-/* Those past the symbol's length are bins too, but mean nothing. */
+/* Those past the symbol's length are a constant's. */
 static inline EightBins bins_of(const Lookups *lookups, unsigned symbol)
 {
     if (symbol >= TOKEN_SYMBOLS)
         return lookups->mode_bins[symbol - TOKEN_SYMBOLS];
-    const Leaf *leaf = &lookups->leaves[symbol / COEF_SETS];
-    return leaf->bins + leaf->strides * (Bin)(symbol % COEF_SETS);
+    const Leaf *leaf = &lookups->leaves[symbol / COEF_SETS_PER_TX];
+    return leaf->bins + leaf->strides * (Bin)(symbol % COEF_SETS_PER_TX);
 }
 
 static inline Symbol *put_symbol(Symbol *out, Symbol symbol)

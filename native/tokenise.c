@@ -7,66 +7,77 @@
 #include "tokens.h"
 
 typedef struct {
-    FilterContexts filters;
+    Window window;
     TokenState tokens;
-    SymbolCounts counts;
+    uint32_t counts[SYMBOLS];
 } State;
 
 /* Drafts the superblock's blocks up to the first that is at fault, and advances `*end`. */
 static Fault draft_blocks(Symbol **end, const Frame *frame, Run *run, State *state,
-                          CodedBlock *first)
+                          CodedBlock *first, size_t count)
 {
-    for (CodedBlock *coded = first; coded < first + first->blocks_in_superblock; coded++) {
-        Symbol *out = vp9w_put_modes(*end, frame, run, &state->filters, coded);
+    for (CodedBlock *coded = first; coded < first + count; coded++) {
+        Symbol *out = vp9w_put_modes(*end, &state->window, run, coded);
         if (!out)
             return fault_at(coded, VP9W_BAD_VECTOR);
-        if (!coded->block.skip && !(out = vp9w_draft_tokens(out, &state->tokens, frame, coded)))
+        out = vp9w_draft_tokens(out, &state->tokens, frame, coded);
+        if (!out)
             return fault_at(coded, VP9W_BAD_SKIP);
         *end = out;
     }
     return (Fault){.status = VP9W_OK};
 }
 
-static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, CodedBlock *first,
+static void count_symbols(uint32_t counts[SYMBOLS], const Symbol *first, const Symbol *end)
+{
+#pragma GCC unroll 8
+    for (const Symbol *symbol = first; symbol < end; symbol++)
+        counts[*symbol]++;
+}
+
+static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, Corner corner,
                                  bool has_avx2)
 {
+    const SuperblockMap *map = map_at(frame, corner.row, corner.column);
+    CodedBlock *first = frame->blocks + map->first;
     TokenState *tokens = &state->tokens;
-    const Status status = vp9w_begin_superblock(tokens, frame, run, first, has_avx2);
+    const Status status = vp9w_begin_superblock(tokens, frame, run, corner, has_avx2);
     if (status)
         return fault_at(first, status);
+    vp9w_move_window(&state->window, corner.row, corner.column);
     Symbol *end = tokens->draft;
-    const Fault in_draft = draft_blocks(&end, frame, run, state, first);
-    vp9w_end_superblock(tokens);
+    const Fault in_draft = draft_blocks(&end, frame, run, state, first, map->count);
+    vp9w_end_superblock(tokens, run);
 
-    const size_t most = (size_t)(end - tokens->draft) + tokens->insert_count +
-                        tokens->level_count * MAX_LEVEL_SYMBOLS + LOT;
+    const size_t most =
+        (size_t)(end - tokens->draft) + tokens->levels.count * MAX_LEVEL_SYMBOLS + LOT;
     if (!reserve(&run->symbols, (run->symbol_count + most) * sizeof(Symbol)))
         return fault_at(first, VP9W_NO_RESOURCES);
     Symbol *symbols = run->symbols.data, *out = symbols + run->symbol_count;
     size_t levels_read = 0;
-    const Fault in_levels =
-        vp9w_insert_levels(&out, &levels_read, tokens, frame->lookups, end, has_avx2);
+    const Fault in_levels = vp9w_insert_levels(&out, &levels_read, tokens, frame, end, has_avx2);
     if (in_levels.status || in_draft.status)
         return in_levels.status ? in_levels : in_draft;
 
-#pragma GCC unroll 8
-    for (const Symbol *symbol = symbols + run->symbol_count; symbol < out; symbol++)
-        state->counts.of[*symbol]++;
+    count_symbols(state->counts, symbols + run->symbol_count, out);
     run->symbol_count = (size_t)(out - symbols);
-    return fault_at(first, levels_read == tokens->level_count ? VP9W_OK : VP9W_BAD_EOB);
+    return fault_at(first, levels_read == tokens->levels.count ? VP9W_OK : VP9W_BAD_EOB);
 }
 
-/* Few symbols occur in a run, and the serial step that adds the runs up should read only those. */
-static bool list_tallies(Run *run, const Lookups *lookups, SymbolCounts *counts, bool has_avx2)
+/* Few symbols occur in a run, and the stage that adds the runs up should read only those. */
+static bool list_tallies(Run *run, const Lookups *lookups, const uint32_t *counts, bool has_avx2)
 {
     const size_t most = run->symbol_count < SYMBOLS ? run->symbol_count : SYMBOLS;
     if (!reserve(&run->tallies, most * sizeof(Tally)))
         return false;
-    Tally *tallies = run->tallies.data;
-    run->tally_count = vp9w_take_tallies(tallies, counts, has_avx2);
+    Tally *tallies = run->tallies.data, *end = tallies;
+    for (int part = 0; part < MODEL_PARTS; part++) {
+        end = vp9w_list_tallies(end, counts + first_symbol_of(part), part, has_avx2);
+        run->tally_bounds[part + 1] = (size_t)(end - tallies);
+    }
     size_t bin_count = 0;
-    for (size_t i = 0; i < run->tally_count; i++)
-        bin_count += (size_t)tallies[i].count * lookups->lengths[tallies[i].symbol];
+    for (const Tally *tally = tallies; tally < end; tally++)
+        bin_count += (size_t)tally->count * lookups->lengths[tally->symbol];
     run->bin_count = bin_count;
     return true;
 }
@@ -74,19 +85,18 @@ static bool list_tallies(Run *run, const Lookups *lookups, SymbolCounts *counts,
 static void tokenise_run(const Frame *frame, Run *run, bool has_avx2)
 {
     State state;
-    vp9w_begin_filters(&state.filters, frame, run);
+    vp9w_begin_modes(&state.window, frame, run);
     vp9w_begin_tokens(&state.tokens, frame, run);
-    memset(&state.counts, 0, sizeof state.counts);
+    memset(state.counts, 0, sizeof state.counts);
     memset(run->implied_partitions, 0, sizeof run->implied_partitions);
     run->symbol_count = 0;
 
-    for (CodedBlock *first = run->blocks; first < run->blocks + run->block_count;
-         first += first->blocks_in_superblock) {
-        run->fault = tokenise_superblock(frame, run, &state, first, has_avx2);
+    for (Corner at = first_corner(run); holds(run, at); at = corner_after(run, at)) {
+        run->fault = tokenise_superblock(frame, run, &state, at, has_avx2);
         if (run->fault.status)
             return;
     }
-    if (!list_tallies(run, frame->lookups, &state.counts, has_avx2) || !vp9w_reserve_pieces(run))
+    if (!list_tallies(run, frame->lookups, state.counts, has_avx2) || !vp9w_reserve_pieces(run))
         run->fault.status = VP9W_NO_RESOURCES;
 }
 

@@ -1,8 +1,7 @@
-/* The compressed header, which is nearly all forward updates of probabilities. */
+/* Choosing the forward updates of the probabilities. */
 #pragma once
 
-#include "frame.h"
+#include "lookups.h"
 
-/* Takes the saved context in the frame's model, changes each probability whose update saves more
- * than it costs on these counts, completes the model, and writes the header. */
-void vp9w_write_compressed_header(Frame *frame, const Counts *counts);
+/* Changes those of the part's probabilities where that saves more than it costs. */
+void vp9w_update(FrameContext *context, const Lookups *lookups, const Counts *counts, int part);

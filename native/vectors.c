@@ -14,39 +14,22 @@ static const uint8_t references_of[REF_KINDS][2] = {
     [REF_GOLDEN_ALTREF] = {REF_GOLDEN, REF_ALTREF},
 };
 
-/* The block whose mode is being named. */
-typedef struct {
-    const Frame *frame;
-    const Run *run;
-    const CodedBlock *coded;
-    const Block *closest[2]; /* its first two sources */
-} Subject;
-
 /* The vectors of NEARESTMV and NEARMV for one half of its prediction. */
 typedef struct {
     uint32_t mv[2];
     int count;
 } Candidates;
 
-/* Stands in for a source that is not there: like an intra block, it has no vector. */
-static const Block no_source = {.reference = REF_INTRA};
-
 /* The blocks that candidates come from: the neighbours, then the previous frame's. */
-static inline const Block *source(const Subject *subject, int index)
+static inline const CodedBlock *source(const Site *site, int index)
 {
-    const Frame *frame = subject->frame;
-    const Run *run = subject->run;
-    const CodedBlock *coded = subject->coded;
+    const CodedBlock *coded = site->coded;
     if (index == NEIGHBOURS)
-        return frame->header.error_resilient
-                   ? &no_source
-                   : &block_at(frame->previous, coded->row, coded->column)->block;
+        return site->window->frame->header.error_resilient
+                   ? &no_block
+                   : block_at(site->window->frame->previous, coded->row, coded->column);
     const int8_t *offset = mv_ref_blocks[coded->block.size][index];
-    const int row = coded->row + offset[0], column = coded->column + offset[1];
-    const bool is_inside =
-        (unsigned)row < (unsigned)frame->layout->units_high &&
-        (unsigned)(column - run->first_column) < (unsigned)(run->end_column - run->first_column);
-    return is_inside ? &block_at(frame, row, column)->block : &no_source;
+    return neighbour(site, offset[0], offset[1]);
 }
 
 /* Returns whether the search is over: the list is full, or starts with `enough`. */
@@ -63,20 +46,20 @@ static inline bool offer(Candidates *list, uint32_t mv, uint32_t enough)
     return true;
 }
 
-static inline Candidates search(const Subject *subject, int reference, uint32_t enough)
+static inline Candidates search(const Site *site, int reference, uint32_t enough)
 {
     Candidates list = {.count = 0};
     const Block *sources[SOURCES];
 #pragma GCC unroll 9
     for (int i = 0; i < SOURCES; i++) {
-        sources[i] = i < 2 ? subject->closest[i] : source(subject, i);
+        sources[i] = &source(site, i)->block;
         const uint8_t *its = references_of[sources[i]->reference];
         const int half = its[1] == reference;
         if (its[half] == reference && offer(&list, sources[i]->mv[half], enough))
             return list;
     }
 
-    const bool has_sign_bias = subject->frame->header.compound;
+    const bool has_sign_bias = site->window->frame->header.compound;
     for (int i = 0; i < SOURCES; i++)
         for (int half = 0; half < 2; half++) {
             int its = references_of[sources[i]->reference][half];
@@ -97,10 +80,10 @@ static int clamp_component(int value, int position, int length, int grid_length)
                   (grid_length - length - position) * MV_UNIT + MV_BORDER);
 }
 
-static inline uint32_t clamp_vector(const Subject *subject, uint32_t mv)
+static inline uint32_t clamp_vector(const Site *site, uint32_t mv)
 {
-    const CodedBlock *coded = subject->coded;
-    const Layout *layout = subject->frame->layout;
+    const CodedBlock *coded = site->coded;
+    const Layout *layout = site->window->frame->layout;
     const int size = coded->block.size;
     return make_mv(clamp_component(mv_row(mv), coded->row, num_8x8_blocks_high_lookup[size],
                                    layout->units_high),
@@ -108,82 +91,73 @@ static inline uint32_t clamp_vector(const Subject *subject, uint32_t mv)
                                    layout->units_wide));
 }
 
-/* Leaves the context out. */
-static InterMode name_mode(const Subject *subject)
+/* Most candidates are too short to displace any block of their superblock past the border. */
+static inline bool may_need_clamping(const Site *site, const Candidates *list)
 {
-    const Block *block = &subject->coded->block;
-    const bool compound = is_compound(block->reference);
-    InterMode named = {.nearest = {0}};
-    bool is_nearest = true, is_near = true;
-    for (int half = 0; half <= compound; half++) {
-        /* A single vector that comes first in the list needs no second candidate: it is either
-         * NEARESTMV's, or so far out that clamping keeps it from being NEARMV's too. */
-        const uint32_t mv = block->mv[half];
-        const Candidates list =
-            search(subject, references_of[block->reference][half], compound ? NO_VECTOR : mv);
-        named.nearest[half] = clamp_vector(subject, list.mv[0]);
-        is_nearest &= mv == named.nearest[half];
-        is_near &= mv == clamp_vector(subject, list.mv[1]);
+    typedef int16_t Components __attribute__((vector_size(sizeof list->mv)));
+    const int16_t safe = (int16_t)imin(site->window->margin * MV_UNIT + MV_BORDER, INT16_MAX);
+    const Components components = (Components)(list->mv[0] | (uint64_t)list->mv[1] << 32);
+    return (uint64_t)((components > safe) | (components < (int16_t)-safe));
+}
+
+static inline Candidates find_candidates(const Site *site, int half, uint32_t enough)
+{
+    Candidates list = search(site, references_of[site->coded->block.reference][half], enough);
+    if (may_need_clamping(site, &list))
+        for (int i = 0; i < 2; i++)
+            list.mv[i] = clamp_vector(site, list.mv[i]);
+    return list;
+}
+
+static int first_mode_of(bool is_nearest, bool is_near, bool is_zero)
+{
+    const int fitting = is_nearest << NEARESTMV | is_near << NEARMV | is_zero << ZEROMV;
+    return __builtin_ctz((unsigned)fitting | 1 << NEWMV);
+}
+
+InterMode vp9w_name_inter_mode(const Site *site)
+{
+    const uint32_t *mv = site->coded->block.mv;
+    if (is_compound(site->coded->block.reference)) {
+        Candidates lists[2];
+        for (int half = 0; half < 2; half++)
+            lists[half] = find_candidates(site, half, NO_VECTOR);
+        return (InterMode){first_mode_of(mv[0] == lists[0].mv[0] && mv[1] == lists[1].mv[0],
+                                         mv[0] == lists[0].mv[1] && mv[1] == lists[1].mv[1],
+                                         !(mv[0] | mv[1])),
+                           {lists[0].mv[0], lists[1].mv[0]}};
     }
-    named.mode = is_nearest                    ? NEARESTMV
-                 : is_near                     ? NEARMV
-                 : block->mv[0] | block->mv[1] ? NEWMV
-                                               : ZEROMV;
-    return named;
+    /* A vector that comes first in the list needs no second candidate: it is either NEARESTMV's,
+     * or so far out that clamping keeps it from being NEARMV's too. */
+    const Candidates list = find_candidates(site, 0, mv[0]);
+    return (InterMode){first_mode_of(mv[0] == list.mv[0], mv[0] == list.mv[1], !mv[0]),
+                       {list.mv[0]}};
 }
 
-static inline Subject subject_of(const Frame *frame, const Run *run, const CodedBlock *coded)
+int vp9w_inter_mode_context(const Site *site)
 {
-    Subject subject = {frame, run, coded, {NULL}};
-    for (int i = 0; i < 2; i++)
-        subject.closest[i] = source(&subject, i);
-    return subject;
+    return counter_to_context[outcome_of(site, source(site, 0)).mode_weight +
+                              outcome_of(site, source(site, 1)).mode_weight];
 }
 
-/* The run above may not have named its modes yet, so those are worked out again. */
-static int inter_mode_of(const Frame *frame, const Run *run, const CodedBlock *coded)
-{
-    if (coded->row >= run->first_row)
-        return coded->block.inter_mode;
-    const Subject subject = subject_of(frame, run, coded);
-    return name_mode(&subject).mode;
-}
-
-static int mode_context(const Subject *subject)
-{
-    _Static_assert(offsetof(CodedBlock, block) == 0, "a source must lead to its CodedBlock");
-    int counter = 0;
-    for (int i = 0; i < 2; i++) {
-        const Block *other = subject->closest[i];
-        if (other->reference != REF_INTRA)
-            counter += mode_2_counter[INTRA_MODES + inter_mode_of(subject->frame, subject->run,
-                                                                  (const CodedBlock *)other)];
-        else if (other != &no_source)
-            counter += mode_2_counter[DC_PRED];
-    }
-    return counter_to_context[counter];
-}
-
-InterMode vp9w_name_inter_mode(const Frame *frame, const Run *run, const CodedBlock *coded)
-{
-    const Subject subject = subject_of(frame, run, coded);
-    InterMode named = name_mode(&subject);
-    named.context = mode_context(&subject);
-    return named;
-}
-
-Symbol *vp9w_put_vector_component(Symbol *out, int axis, int difference)
+Symbol *vp9w_put_component_in_parts(Symbol *out, int axis, int difference)
 {
     enum { LEADING_ONE = 1 << MV_LOW_BITS };
-    const int offset = imax(abs(difference) - 1, 0), pels = offset >> 3;
+    const int offset = abs(difference) - 1, pels = offset >> 3;
     const int class = 31 - __builtin_clz((unsigned)pels | 1);
     const int low_bits = imin(pels, LEADING_ONE + pels % LEADING_ONE);
-    Symbol *end = put_symbol(out, SYMBOL(mv[axis].class[difference < 0][class]));
-    end = put_symbol(end, SYMBOL(mv[axis].low_bits[low_bits]));
+    out = put_symbol(out, SYMBOL(mv[axis].class[difference < 0][class]));
+    out = put_symbol(out, SYMBOL(mv[axis].low_bits[low_bits]));
     for (int bit = MV_LOW_BITS; bit < class; bit++)
-        end = put_symbol(end, SYMBOL(mv[axis].high_bit[bit][pels >> bit & 1]));
-    end = put_symbol(end, SYMBOL(mv[axis].fraction[imin(pels, 2)][offset >> 1 & 3]));
-    return out + ((end - out) & -(difference != 0));
+        out = put_symbol(out, SYMBOL(mv[axis].high_bit[bit][pels >> bit & 1]));
+    return put_symbol(out, SYMBOL(mv[axis].fraction[imin(pels, 2)][offset >> 1 & 3]));
+}
+
+static inline Symbol *put_component(Symbol *out, int axis, int difference)
+{
+    const unsigned index = (unsigned)(SHORT_MV + difference / 2);
+    return index <= 2 * SHORT_MV ? put_symbol(out, SYMBOL(mv[axis].whole[index]))
+                                 : vp9w_put_component_in_parts(out, axis, difference);
 }
 
 Symbol *vp9w_put_vector(Symbol *out, uint32_t mv, uint32_t nearest)
@@ -192,6 +166,5 @@ Symbol *vp9w_put_vector(Symbol *out, uint32_t mv, uint32_t nearest)
     if (abs(rows) > MAX_MV_DIFFERENCE || abs(columns) > MAX_MV_DIFFERENCE)
         return NULL;
     out = put_symbol(out, SYMBOL(mv_joint[2 * !!rows + !!columns]));
-    out = vp9w_put_vector_component(out, 0, rows);
-    return vp9w_put_vector_component(out, 1, columns);
+    return put_component(put_component(out, 0, rows), 1, columns);
 }

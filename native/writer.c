@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "blocks.h"
+#include "header.h"
 #include "lanes.h"
 #include "pipeline.h"
 
@@ -76,17 +77,18 @@ static bool init_frame(Frame *frame, const Writer *writer, const Frame *previous
     frame->layout = layout;
     frame->lookups = vp9w_lookups();
     frame->previous = previous;
-    frame->blocks = calloc(units, sizeof *frame->blocks);
-    frame->block_index = calloc(units, sizeof *frame->block_index);
+    frame->blocks = malloc((1 + units) * sizeof *frame->blocks);
+    frame->maps = calloc((size_t)(layout->sbs_wide * layout->sbs_high), sizeof *frame->maps);
     frame->spellings = aligned_alloc(alignof(Spelling), SYMBOLS * sizeof(Spelling));
     frame->runs = aligned_alloc(alignof(Run), (size_t)layout->run_count * sizeof(Run));
-    if (!frame->blocks || !frame->block_index || !frame->spellings || !frame->runs) {
+    if (!frame->blocks || !frame->maps || !frame->spellings || !frame->runs) {
         free(frame->runs);
         frame->runs = NULL;
         return false;
     }
 
-    CodedBlock *blocks = frame->blocks;
+    frame->blocks[NO_BLOCK] = no_block;
+    CodedBlock *blocks = frame->blocks + 1;
     for (int i = 0; i < layout->run_count; i++) {
         const int tile = i / layout->runs_per_tile, index = i % layout->runs_per_tile;
         Run *run = &frame->runs[i];
@@ -113,7 +115,7 @@ static void free_frame(Frame *frame)
     free(frame->runs);
     free(frame->packet.data);
     free(frame->spellings);
-    free(frame->block_index);
+    free(frame->maps);
     free(frame->blocks);
 }
 

@@ -5,8 +5,8 @@ import pytest
 from vp9gpu._native._bitstream import ffi, lib
 
 GUARD = 16
-CHANCES = np.zeros(512, np.uint16)  # at twice the probability, plus the bit
-lib.vp9w_list_chances(bytes(range(256)), 256, ffi.from_buffer("Chance[]", CHANCES))
+# At twice the probability, plus the bit.
+CHANCES = np.array([lib.vp9w_chance_of(*divmod(i, 2)) for i in range(512)], np.uint16)
 
 
 def code(probabilities, bits, cuts=None):

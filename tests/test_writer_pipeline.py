@@ -67,6 +67,12 @@ def test_a_run_for_each_superblock_row_gives_the_same_bytes(seed):
     assert write(frames, threads=8, depth=8) == write(frames, threads=1, depth=1)
 
 
+def test_the_portable_code_gives_the_same_bytes_and_rates(frames, bands, monkeypatch):
+    expected = run(frames, bands, 4, 2, repeats=1)
+    monkeypatch.setenv("VP9GPU_PORTABLE", "1")
+    assert run(frames, bands, 4, 2, repeats=1) == expected
+
+
 def test_measuring_is_exact_and_leaves_no_trace(frames, bands, packets):
     measured_rates, rates = default_rates(False), default_rates(False)
     with opened(WIDTH, HEIGHT, LOG2_TILES) as writer:

@@ -42,6 +42,15 @@ def test_decoders_see_the_blocks_given(width, height, log2_tile_columns, count):
     assert_stream_means(frames, packets, log2_tile_columns)
 
 
+@pytest.mark.parametrize(("width", "height"), [(104, 168), (200, 200)])
+def test_candidates_near_the_clamping_limits(width, height):
+    source = RandomFrames(width, height, seed=8)
+    source.vectors = [(0, 0), (120, -60), (-130, 128), (190, 70), (-640, 642)]
+    style = Style(split=0.3, intra=0, skip=0.9, new_vector=0, references=(const.REF_LAST,))
+    frames = [source.draw(KEY), *(source.draw(INTER, style) for _ in range(12))]
+    assert_stream_means(frames, write(frames))
+
+
 def test_the_check_notices_a_wrong_vector():
     source = RandomFrames(64, 64, seed=1)
     frames = [source.draw(KEY), source.draw(INTER, Style(intra=0, new_vector=0))]
