@@ -44,7 +44,7 @@ typedef struct {
     char mv_joint[4];
     struct {
         char whole[2 * SHORT_MV + 1]; /* [SHORT_MV + quarter-pels] */
-        char class[2][MV_CLASSES]; /* [sign] */
+        char class[2][MV_CLASSES];    /* [sign] */
         /* The whole samples, or from 2 << MV_LOW_BITS on, their low bits under a leading one. */
         char low_bits[2 << MV_LOW_BITS];
         char high_bit[MV_CLASSES - 1][2];

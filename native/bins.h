@@ -1,7 +1,4 @@
-/* Writing bins. A bin names a slot and not a probability, so a frame can be tokenised and counted
- * before the frames ahead of it have settled what the probabilities are.
- *
- * Each function writes at `out` and returns the new end. */
+/* Writing the bins that define a symbol. Each function writes at `out` and returns the new end. */
 #pragma once
 
 #include "lookups.h"

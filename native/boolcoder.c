@@ -48,7 +48,6 @@ Piece vp9w_code_piece(const Chance *bins, size_t count, uint32_t first, uint8_t 
     uint64_t low = 0; /* the interval's unwritten low end: `pending` bits and a carry */
     int pending = 8;
 
-#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         const uint32_t bit = bins[i] >> 8, before = width_of(range);
         range = narrow(range, bins[i] & 255, bit);

@@ -9,10 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* One binary decision: twice the index (its "slot") of its probability, plus its value. */
-typedef uint16_t Bin;
-
-/* A bin's chance, out of 256, plus 256 times its value. */
+/* A bin is one binary decision. This is its chance, out of 256, plus 256 times its value. */
 typedef uint16_t Chance;
 
 /* Coding `count` bins writes at most `count` + BOOL_CODER_SLACK bytes, whole or in pieces. */

@@ -7,6 +7,9 @@
 /* Costs are in 1/4096 bit: fine enough to tell a probability of 254 from one of 255. */
 enum { COST_SHIFT = 12, COST_ONE_BIT = 1 << COST_SHIFT };
 
+/* One binary decision: twice the slot of its probability, plus its value. */
+typedef uint16_t Bin;
+
 /* The way from a tree's root to one symbol, as bins whose slots count from the root's. */
 enum { MAX_PATH = 8 };
 typedef struct {

@@ -51,7 +51,7 @@ static inline Chance *spell_symbol(Chance *out, const Spelling *spellings, const
 static inline Chance *spell_symbols(Chance *out, const Frame *frame, const Symbol *symbols,
                                     size_t count)
 {
-    enum { UNROLL = 8 }; /* by hand, since GCC forgets its pragma at link time */
+    enum { UNROLL = 8 }; /* by hand, since GCC's pragma has no effect here under -flto */
     const Spelling *spellings = frame->spellings;
     const uint8_t *lengths = frame->lookups->lengths;
     size_t done = 0;
@@ -129,6 +129,7 @@ static void step_lanes(const Batch *batch, Cursor *cursors, size_t count)
         lanes[i] = (Lane){batch->bins + cursor->index * PIECE_BINS,
                           batch->bytes + cursor->index * PIECE_ROOM,
                           {.first_range = cursor->range}};
+        prefetch(lanes[i].out, 2 * CACHE_LINE); /* a usual piece's bytes */
     }
     vp9w_code_lanes(lanes);
     for (size_t i = 0; i < count; i++) {

@@ -1,10 +1,10 @@
-/* From bins to the frame's bytes. */
+/* From symbols to the frame's bytes. */
 #pragma once
 
 #include "frame.h"
 
 /* These make all the room that the two below need, so that a frame cannot fail once the stream's
- * probabilities have moved on. The bins must be known. */
+ * probabilities have moved on. The bins must be counted. */
 bool vp9w_reserve_pieces(Run *run);
 bool vp9w_reserve_packet(Frame *frame);
 

@@ -24,7 +24,8 @@
 
 enum { CACHE_LINE = 64 };
 
-/* The bands come straight from the device, so none of them is in a cache. */
+/* The bands come straight from the device, so none of them is in a cache, and they push all else
+ * out. A function that only prefetches must be inlined, or GCC drops it as having no effect. */
 static ALWAYS_INLINE void prefetch(const void *start, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += CACHE_LINE)

@@ -28,6 +28,18 @@ static Fault draft_blocks(Symbol **end, const Frame *frame, Run *run, State *sta
     return (Fault){.status = VP9W_OK};
 }
 
+/* Fetches the next superblock's blocks in the previous frame, and the map of the one after. */
+static ALWAYS_INLINE void prefetch_previous(const Frame *previous, const Run *run, Corner corner)
+{
+    enum { USUAL_BLOCKS = 12 };
+    const Corner next = corner_after(run, corner), later = corner_to_prefetch(run, corner);
+    if (!holds(run, later))
+        return;
+    prefetch(map_at(previous, later.row, later.column), sizeof(SuperblockMap));
+    prefetch(previous->blocks + map_at(previous, next.row, next.column)->first,
+             USUAL_BLOCKS * sizeof(CodedBlock));
+}
+
 static void count_symbols(uint32_t counts[SYMBOLS], const Symbol *first, const Symbol *end)
 {
 #pragma GCC unroll 8
@@ -92,6 +104,7 @@ static void tokenise_run(const Frame *frame, Run *run, bool has_avx2)
     run->symbol_count = 0;
 
     for (Corner at = first_corner(run); holds(run, at); at = corner_after(run, at)) {
+        prefetch_previous(frame->previous, run, at);
         run->fault = tokenise_superblock(frame, run, &state, at, has_avx2);
         if (run->fault.status)
             return;
