@@ -90,13 +90,20 @@ def throughput(
 
 
 def from_pipe(command: Command, clip: Clip, pairs: int) -> Record:
+    """The pipe's own rate varies, so it is timed as often, before and after."""
+    rates = [_reading_rate(clip) for _ in range(pairs // 2)]
     figures = throughput(command, clip, pairs, piped=True)
+    rates += [_reading_rate(clip) for _ in range(pairs - len(rates))]
+    return figures | {"merely reading, frames/s": median(rates)}
+
+
+def _reading_rate(clip: Clip) -> float:
     buffer = bytearray(clip.frame_bytes)
     with _pipe_from(clip.file()) as pipe:
         start = time.perf_counter()
         while os.readv(pipe.fileno(), [buffer]):
             pass
-        return figures | {"merely reading, frames/s": clip.length / (time.perf_counter() - start)}
+        return clip.length / (time.perf_counter() - start)
 
 
 def start_up(command: Command, clip: Clip, runs: int) -> Record:

@@ -54,7 +54,7 @@ def start(script, **variables):
     environment = {name: value for name, value in os.environ.items() if name not in unset}
     environment.update({name: str(value) for name, value in variables.items()})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-c", script], env=environment, text=True, **pipes)
+    return subprocess.Popen([sys.executable, "-Pc", script], env=environment, text=True, **pipes)
 
 
 def finish(process):

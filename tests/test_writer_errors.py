@@ -246,7 +246,7 @@ used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
 BitstreamWriter(8192, 8192, 1, 1, 64)
 """
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-Pc", program], capture_output=True, text=True)
     assert result.returncode == 1
     assert description("NO_RESOURCES") in result.stderr
 
