@@ -229,8 +229,17 @@ static void define_inter_modes(Lookups *lookups)
     }
 }
 
+/* A symbol with no bins is spelt too, and must not read a slot that another part is updating. */
+static void define_blanks(Lookups *lookups)
+{
+    const Bin none[1] = {0};
+    for (Symbol symbol = TOKEN_SYMBOLS; symbol < SYMBOLS; symbol++)
+        define(lookups, symbol, none, none);
+}
+
 void vp9w_init_symbols(Lookups *lookups)
 {
+    define_blanks(lookups);
     define_tokens(lookups);
     define_partitions(lookups);
     define_tree(lookups, SYMBOL(segment), SLOT(segment.tree), lookups->segment, SEGMENTS);
