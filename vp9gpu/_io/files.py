@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import IO, Any, TypeAlias, cast
 
 from vp9gpu._errors import InputError, OutputError
+from vp9gpu._native._bitstream import ffi, lib
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
 
@@ -72,6 +73,8 @@ class InputFile:
         mode = self.status.st_mode if self.status else 0
         #: Set for a regular file, which several threads may read at once.
         self.descriptor = _descriptor_of(file) if stat.S_ISREG(mode) else None
+        is_bare_pipe = stat.S_ISFIFO(mode) and isinstance(file, io.FileIO)
+        self._relay = ffi.new("uint8_t[]", lib.RELAY_BYTES) if is_bare_pipe else None
         if stat.S_ISFIFO(mode):
             with suppress(OSError):  # A user's quota of pipe memory may be spent.
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
@@ -112,11 +115,18 @@ class InputFile:
                 count = len(data)
                 buffer[filled : filled + count] = data
             else:
-                count = self._call(self._file.readinto, buffer[filled:])
+                count = self._call(self._read_into, buffer[filled:])
             if not count:
                 break
             filled += count
         return filled
+
+    def _read_into(self, buffer: memoryview) -> int | None:
+        count = 0
+        if self._relay is not None:
+            target = ffi.from_buffer(buffer)
+            count = lib.vp9c_read_pipe(self._file.fileno(), self._relay, target, len(buffer))
+        return count or self._file.readinto(buffer)  # Only this tells an end from an error.
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, and none only at the end."""

@@ -55,7 +55,12 @@ class Lane(Generic[T]):
 
 
 def read_ahead(
-    read: Callable[[int], T | None], count: int | None, *, threads: int = 1, live: bool = False
+    read: Callable[[int], T | None],
+    count: int | None,
+    *,
+    threads: int = 1,
+    depth: int = DEPTH,
+    live: bool = False,
 ) -> Generator[T | None, None, None]:
     """Yields `read(0)`, `read(1)` and so on, until one returns `None` or `count` are done.
 
@@ -66,7 +71,7 @@ def read_ahead(
     pace = Pace()
     indices = itertools.islice(itertools.count(), count)
     try:
-        for index in itertools.islice(indices, DEPTH):
+        for index in itertools.islice(indices, depth):
             lanes[index % threads].requests.put(index)
         for lane in itertools.islice(itertools.cycle(lanes), count):
             if live:

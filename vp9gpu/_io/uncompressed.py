@@ -17,7 +17,7 @@ from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.ingest import Ingest, Staged
 from vp9gpu._io import y4m
 from vp9gpu._io.files import InputFile
-from vp9gpu._io.readahead import read_ahead
+from vp9gpu._io.readahead import DEPTH, read_ahead
 from vp9gpu._io.video import Frame, Span, VideoInfo, frame_ticks, nearest
 
 #: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
@@ -25,6 +25,8 @@ FILE_THREADS = 4
 #: Frames are read a few at a time, since each hand-over between threads holds up the encoder.
 MAX_BATCH = 3
 BATCH_BYTES = 10 << 20
+#: A pipe is hardly faster than the encoder, so it needs this many frames to ride out a slow one.
+PIPE_DEPTH = 12
 
 logger = logging.getLogger("vp9gpu")
 
@@ -59,6 +61,7 @@ class UncompressedSource:
         else:
             self._nbytes = sum(rows * size for rows, size in format.shapes(info.width, info.height))
         self._stride = len(marker) + self._nbytes
+        self._batch = min(max(BATCH_BYTES // self._stride, 1), MAX_BATCH)
 
         total = None
         if file.descriptor is not None:
@@ -125,7 +128,8 @@ class UncompressedSource:
             pictures = self._read_in_parallel(ingest, self._file.descriptor)
         else:
             read = partial(self._read_foreign if self._foreign else self._read_next, ingest)
-            pictures = read_ahead(read, self._span.length, live=self._file.is_live)
+            depth = min(DEPTH * self._batch, PIPE_DEPTH)  # never more memory than a file takes
+            pictures = read_ahead(read, self._span.length, depth=depth, live=self._file.is_live)
         ticks = frame_ticks(config)
         index = 0
         with closing(pictures):
@@ -169,7 +173,7 @@ class UncompressedSource:
         """
         file, plain, stride = self._file, self._marker, self._stride
         position = start = file.offset
-        length, batch = self._span.length, min(max(BATCH_BYTES // stride, 1), MAX_BATCH)
+        length, batch = self._span.length, self._batch
 
         def guess(number: int) -> list[tuple[Staged, int | None]]:
             first = number * batch
