@@ -76,7 +76,7 @@ __constant char4 directions[D63_PRED - D45_PRED + 1] = {
     (char4)(-1, -2, -3, 0), (char4)(2, 1, 3, 0)};
 
 /* Four predicted samples from (x, y) rightwards, packed. */
-INLINE uint predict_intra4(const __local uchar *edge, int mode, int n, int dc, int x, int y)
+BULKY uint predict_intra4(const __local uchar *edge, int mode, int n, int dc, int x, int y)
 {
     int samples[4];
     if (mode >= D45_PRED && mode <= D63_PRED) {

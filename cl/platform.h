@@ -9,6 +9,14 @@
 #endif
 #define UNROLL _Pragma("unroll")
 
+/* For a long function with no barrier and many callers. Inlining these doubles PoCL's compile time,
+ * and gains it no speed. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define BULKY static __attribute__((noinline))
+#else
+#define BULKY INLINE
+#endif
+
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
  * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
 #ifdef POCL_DEVICE_ADDRESS_BITS

@@ -30,7 +30,7 @@ INLINE void forward_wht(__local short *v, int stride, int gain)
     v[3 * stride] = b * gain;
 }
 
-INLINE void forward_line(__local short *v, int stride, int tx_size, bool adst, int shift)
+BULKY void forward_line(__local short *v, int stride, int tx_size, bool adst, int shift)
 {
     switch (tx_size) {
     case TX_4X4: adst ? forward_adst4(v, stride, shift) : forward_dct4(v, stride, shift); break;
@@ -41,7 +41,7 @@ INLINE void forward_line(__local short *v, int stride, int tx_size, bool adst, i
 }
 
 /* Returns the largest magnitude that any stage held. */
-INLINE uint inverse_line(__local short *v, int stride, int tx_size, bool adst)
+BULKY uint inverse_line(__local short *v, int stride, int tx_size, bool adst)
 {
     switch (tx_size) {
     case TX_4X4: return adst ? inverse_adst4(v, stride) : inverse_dct4(v, stride);
