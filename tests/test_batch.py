@@ -189,6 +189,18 @@ def test_another_input_of_the_same_name_is_not_taken_for_done(capsys):
     assert "1 skipped" in capsys.readouterr().err
 
 
+def test_a_stored_report_is_understood_and_its_sources_are_kept(capsys):
+    Path("out").mkdir()
+    Path("out/a.webm").write_bytes(b"made earlier")
+    stored = {"seconds": 1.5, "jobs": [], "sources": {"a.webm": str(Path("b.y4m").resolve())}}
+    Path("out/report.json").write_text(json.dumps(stored))
+    assert main(["a.y4m", "--out-dir=out"]) == 2
+    assert "which was made from" in capsys.readouterr().err
+    assert main(["b.y4m", "--out-dir=out", "--cpu-used=9"]) == 0
+    sources = json.loads(Path("out/report.json").read_text())["sources"]
+    assert sources == dict.fromkeys(["a.webm", "b.webm"], str(Path("b.y4m").resolve()))
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
