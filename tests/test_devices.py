@@ -134,6 +134,14 @@ def test_pocl_7_is_passed_over_and_refused(machine):
     assert discovery.choose(None, require_gpu=False).name == "wheel"
     with pytest.raises(DeviceError, match=r"PoCL 7\.1, which compiles the kernels wrongly"):
         discovery.choose("new", require_gpu=False)
+    wheel, new, *advice = discovery.device_report().splitlines()
+    assert ("unusable" in wheel, "unusable" in new) == (False, True)
+    assert "install PoCL" not in "".join(advice)
+
+
+def test_pocl_7_alone_is_listed_with_what_to_install(machine):
+    machine(platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1"))
+    assert "install PoCL 3 to 6" in discovery.device_report()
 
 
 def test_without_a_gpu_each_vendors_driver_is_named(machine):

@@ -42,14 +42,17 @@ def devices() -> list[Device]:
 def device_report() -> str:
     """The devices as text, followed by what to install if none of them is a GPU."""
     found = devices()
+    faulty = [device for device in found if _miscompiles(handle_of(device))]
     lines = [
         f"{device.index}: {device}, {device.compute_units} compute units, "
         f"{device.memory_bytes / 2**30:.1f} GiB, {device.platform} {device.driver}"
+        + " (unusable: it compiles the kernels wrongly)"
+        * (device in faulty)
         for device in found
     ]
     if not any(device.is_gpu for device in found):
         lines.append("No GPU was found." if found else "No OpenCL device was found.")
-        lines += [f"  {advice}" for advice in driver_advice(cpu_too=not found)]
+        lines += [f"  {advice}" for advice in driver_advice(cpu_too=found == faulty)]
     return "\n".join(lines)
 
 
