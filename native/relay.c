@@ -2,25 +2,21 @@
 
 #include "relay.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-size_t vp9c_read_pipe(int descriptor, uint8_t *relay, uint8_t *target, size_t bytes)
+size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t bytes)
 {
-    /* Meanwhile another thread may close the descriptor and open a file under its number. */
-    const int own = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-    if (own < 0)
-        return 0;
     size_t done = 0;
-    while (done < bytes) {
-        const size_t left = bytes - done;
-        const ssize_t count = read(own, relay, left < RELAY_BYTES ? left : RELAY_BYTES);
-        if (count <= 0)
+    while (done < bytes && !__atomic_load_n(&relay->has_ended, __ATOMIC_RELAXED)) {
+        const size_t wanted = bytes - done < RELAY_BYTES ? bytes - done : RELAY_BYTES;
+        const ssize_t count = read(descriptor, relay->bytes, wanted);
+        if (count < 0)
             break;
-        memcpy(target + done, relay, (size_t)count);
+        if (count == 0)
+            __atomic_store_n(&relay->has_ended, true, __ATOMIC_RELAXED);
+        memcpy(target + done, relay->bytes, (size_t)count);
         done += (size_t)count;
     }
-    close(own);
     return done;
 }

@@ -6,11 +6,18 @@
  * cffi reads this file too, without its preprocessor lines. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { RELAY_BYTES = 524288 };
 
-/* Returns how many bytes it read. It stops early, without saying why, at any read that gives none.
- * `relay` has room for RELAY_BYTES. */
-size_t vp9c_read_pipe(int descriptor, uint8_t *relay, uint8_t *target, size_t bytes);
+typedef struct {
+    uint8_t bytes[RELAY_BYTES];
+    /* Nothing more is read once this is set: by the pipe's end, which another sender could undo, or
+     * by any thread that is about to close the descriptor. */
+    bool has_ended;
+} Relay;
+
+/* Returns how many bytes it read. It also stops early, without saying why, if a read fails. */
+size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t bytes);

@@ -57,22 +57,30 @@ def test_a_failed_read_is_no_end():
             file.fill(memoryview(bytearray(10)))
 
 
-def test_a_file_that_takes_a_closed_pipes_number_is_left_alone(tmp_path):
-    (tmp_path / "other").write_bytes(b"other")
+def test_closing_ends_a_fill_after_the_read_that_is_under_way():
     reading, writing = os.pipe()
-    buffer = bytearray(3)
-    with ThreadPoolExecutor() as pool, open(reading, "rb", buffering=0) as pipe:
-        filled = pool.submit(InputFile(pipe).fill, memoryview(buffer))
-        with open(writing, "wb", buffering=0) as sender, open(tmp_path / "other", "rb") as other:
+    with open(reading, "rb", buffering=0) as pipe, ThreadPoolExecutor() as pool:
+        file = InputFile(pipe)
+        filled = pool.submit(file.fill, memoryview(bytearray(10)))
+        with open(writing, "wb", buffering=0) as sender:
             sender.write(b"a")
             wait_until_drained(writing)
-            kept = os.dup(reading)
-            os.dup2(other.fileno(), reading)
+            file.close()
             sender.write(b"b")
-            wait_until_drained(writing)
-            sender.write(b"c")
-            assert (filled.result(), buffer, other.read()) == (3, b"abc", b"other")
-    os.close(kept)
+            count = filled.result(timeout=30)
+        assert (count, pipe.read()) in [(1, b"b"), (2, b"")]
+
+
+def test_a_second_sender_does_not_complete_the_frame_of_one_that_died(tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    buffer = memoryview(bytearray(10))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(fifo.write_bytes, b"cut")
+        file = InputFile(fifo)
+    assert file.fill(buffer) == 3
+    fifo.write_bytes(bytes(10))
+    assert file.fill(buffer) == 0
+    file.close()
 
 
 @pytest.mark.parametrize("sent", [b"", b"some"])

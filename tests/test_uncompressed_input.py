@@ -145,6 +145,29 @@ def test_file_objects_are_read_from_where_they_stand(tmp_path, clean):
         assert not padded.closed
 
 
+class Inverted(io.FileIO):
+    """Holds the complement of every byte."""
+
+    read = io.RawIOBase.read
+
+    def readinto(self, buffer):
+        count = super().readinto(buffer)
+        np.frombuffer(buffer, np.uint8)[:count] ^= 255
+        return count
+
+
+@pytest.mark.parametrize("wrap", [lambda raw: raw, io.BufferedReader], ids=["raw", "buffered"])
+def test_a_subclass_of_a_file_is_not_bypassed(wrap, tmp_path, clean):
+    data = bytes(byte ^ 255 for byte in y4m(FRAMES))
+    (tmp_path / "inverted").write_bytes(data)
+    reading, writing = os.pipe()
+    os.write(writing, data)
+    os.close(writing)
+    for source in (tmp_path / "inverted", reading):
+        with wrap(Inverted(source)) as file:
+            assert encode(file) == clean
+
+
 def test_a_non_blocking_pipe_is_waited_for(clean):
     reading, writing = os.pipe()
     os.set_blocking(reading, False)

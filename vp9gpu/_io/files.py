@@ -33,6 +33,12 @@ def _descriptor_of(file: object) -> int | None:
     return raw.fileno() if isinstance(raw, io.FileIO) and not raw.closed else None
 
 
+def _is_builtin(file: object) -> bool:
+    """Whether it is as `open` makes it. A subclass may count or change what is read."""
+    is_buffered = type(file) in (io.BufferedReader, io.BufferedRandom)
+    return type(cast(io.BufferedReader, file).raw if is_buffered else file) is io.FileIO
+
+
 def _status_of(file: File) -> os.stat_result | None:
     target = _path_of(file) or _descriptor_of(file)
     try:
@@ -72,9 +78,10 @@ class InputFile:
         self._origin = 0 if self.is_live else self._file.tell()
         mode = self.status.st_mode if self.status else 0
         #: Set for a regular file, which several threads may read at once.
-        self.descriptor = _descriptor_of(file) if stat.S_ISREG(mode) else None
-        is_bare_pipe = stat.S_ISFIFO(mode) and isinstance(file, io.FileIO)
-        self._relay = ffi.new("uint8_t[]", lib.RELAY_BYTES) if is_bare_pipe else None
+        self.descriptor = self._file.fileno() if stat.S_ISREG(mode) and _is_builtin(file) else None
+        self._relay = (
+            ffi.new("Relay *") if stat.S_ISFIFO(mode) and type(file) is io.FileIO else None
+        )
         if stat.S_ISFIFO(mode):
             with suppress(OSError):  # A user's quota of pipe memory may be spent.
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
@@ -122,11 +129,12 @@ class InputFile:
         return filled
 
     def _read_into(self, buffer: memoryview) -> int | None:
-        count = 0
         if self._relay is not None:
             target = ffi.from_buffer(buffer)
-            count = lib.vp9c_read_pipe(self._file.fileno(), self._relay, target, len(buffer))
-        return count or self._file.readinto(buffer)  # Only this tells an end from an error.
+            count: int = lib.vp9c_read_pipe(self._relay, self._file.fileno(), target, len(buffer))
+            if count or self._relay.has_ended:
+                return count
+        return self._file.readinto(buffer)  # After the relay, this names what failed.
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, and none only at the end."""
@@ -157,6 +165,8 @@ class InputFile:
         return self.tell()
 
     def close(self) -> None:
+        if self._relay is not None:
+            self._relay.has_ended = True
         if self.path is not None:
             self._file.close()
 
