@@ -7,22 +7,22 @@
 #include <signal.h>
 #include <string.h>
 
+#include "shared.h"
+
 enum { HELPERS = 2, PIECE_BYTES = 128 << 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `shared`, `taken` and `done` */
 static pthread_cond_t is_shared = PTHREAD_COND_INITIALIZER;
 static Copy *shared; /* has pieces that nobody has taken */
 
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
-
 static void copy_range(const Copy *copy, size_t next, size_t end)
 {
     size_t start = 0;
     for (const Rows *rows = copy->parts; next < end; rows++) {
         const size_t stop = start + rows->count * rows->bytes;
-        while (next < least(stop, end)) {
+        while (next < smaller(stop, end)) {
             const size_t row = (next - start) / rows->bytes, column = (next - start) % rows->bytes;
-            const size_t length = least(rows->bytes - column, end - next);
+            const size_t length = smaller(rows->bytes - column, end - next);
             const uint8_t *source = rows->first + (ptrdiff_t)row * rows->stride + column;
             memcpy(copy->target + next, source, length);
             next += length;
@@ -34,7 +34,7 @@ static void copy_range(const Copy *copy, size_t next, size_t end)
 /* Is called with the lock, and drops it meanwhile. */
 static void copy_piece(Copy *copy)
 {
-    const size_t start = copy->taken, end = least(start + PIECE_BYTES, copy->bytes);
+    const size_t start = copy->taken, end = smaller(start + PIECE_BYTES, copy->bytes);
     copy->taken = end;
     if (end == copy->bytes && shared == copy)
         shared = NULL;

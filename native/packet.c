@@ -37,8 +37,6 @@ typedef struct {
     size_t bins_done; /* of that symbol */
 } Speller;
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
 static inline Chance *spell_symbol(Chance *out, const Spelling *spellings, const uint8_t *lengths,
                                    size_t symbol)
 {

@@ -5,12 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shared.h"
+
 size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t bytes)
 {
     size_t done = 0;
     while (done < bytes && !__atomic_load_n(&relay->has_ended, __ATOMIC_RELAXED)) {
-        const size_t wanted = bytes - done < RELAY_BYTES ? bytes - done : RELAY_BYTES;
-        const ssize_t count = read(descriptor, relay->bytes, wanted);
+        const ssize_t count = read(descriptor, relay->bytes, smaller(bytes - done, RELAY_BYTES));
         if (count < 0)
             break;
         if (count == 0)

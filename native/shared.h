@@ -42,6 +42,7 @@ static inline uint64_t in_every_byte(int byte)
     return UINT64_C(0x0101010101010101) * (unsigned)byte;
 }
 
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline int imin(int a, int b) { return a < b ? a : b; }
 static inline int imax(int a, int b) { return a > b ? a : b; }
 static inline int iclamp(int value, int low, int high) { return imin(imax(value, low), high); }

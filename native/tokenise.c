@@ -79,8 +79,7 @@ static Fault tokenise_superblock(const Frame *frame, Run *run, State *state, Cor
 /* Few symbols occur in a run, and the stage that adds the runs up should read only those. */
 static bool list_tallies(Run *run, const Lookups *lookups, const uint32_t *counts, bool has_avx2)
 {
-    const size_t most = run->symbol_count < SYMBOLS ? run->symbol_count : SYMBOLS;
-    if (!reserve(&run->tallies, most * sizeof(Tally)))
+    if (!reserve(&run->tallies, smaller(run->symbol_count, SYMBOLS) * sizeof(Tally)))
         return false;
     Tally *tallies = run->tallies.data, *end = tallies;
     for (int part = 0; part < MODEL_PARTS; part++) {
