@@ -46,8 +46,7 @@ def device_report() -> str:
     lines = [
         f"{device.index}: {device}, {device.compute_units} compute units, "
         f"{device.memory_bytes / 2**30:.1f} GiB, {device.platform} {device.driver}"
-        + " (unusable: it compiles the kernels wrongly)"
-        * (device in faulty)
+        + (" (unusable: it compiles the kernels wrongly)" if device in faulty else "")
         for device in found
     ]
     if not any(device.is_gpu for device in found):
