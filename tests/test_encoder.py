@@ -21,7 +21,7 @@ from round_trip import (
 
 from vp9gpu import Config, ConfigError, Encoder, Error, InputError
 from vp9gpu._gpu import ingest_copy, turns
-from vp9gpu._gpu.ingest_slots import SLOTS
+from vp9gpu._gpu.ingest_slots import SPARE_SLOTS
 
 FRAMES = scenes.moving(48, 32, 24)
 
@@ -266,8 +266,7 @@ def test_no_device_object_is_made_in_mid_stream(monkeypatch, speed):
     for name in ("Buffer", "Kernel", "CommandQueue", "Program"):
         monkeypatch.setattr(cl, name, counting(getattr(cl, name)))
     with encoder_for(FRAMES, speed=speed, max_delay=6, psnr=True, reconstruction=True) as encoder:
-        # The input slots are allocated when first needed, up to a fixed number.
-        feed(encoder, [encoder._ingest.stage(frame) for frame in FRAMES[:SLOTS]])
+        feed(encoder, FRAMES[:SPARE_SLOTS])  # which allocate the input slots
         assert made.keys() >= {"Buffer", "Kernel", "CommandQueue"}
         made.clear()
         feed(encoder, FRAMES[1:] + scenes.noise(48, 32, 2))

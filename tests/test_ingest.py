@@ -1,8 +1,10 @@
 """Frames of every kind against NumPy references, compared over the whole device picture."""
 
+import queue
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -15,7 +17,8 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.geometry import Geometry
-from vp9gpu._gpu.ingest import SLOTS, Ingest
+from vp9gpu._gpu.ingest import Ingest
+from vp9gpu._gpu.ingest_slots import SLOTS, SPARE_SLOTS
 from vp9gpu._gpu.ingest_weights import color_matrix, resize_taps
 from vp9gpu._gpu.runtime import runtime_for
 
@@ -294,21 +297,24 @@ def test_a_wrong_frame_says_what_was_expected(frame, format, message):
         Rig(8, 6).ingest.stage(frame, format)
 
 
-def test_slots_are_not_reused_before_the_device_has_read_them():
+def test_a_stalled_device_holds_up_the_caller_and_adds_no_slots():
     rig = Rig(16, 16)
     gate = cl.UserEvent(rig.runtime.context)
     cl.enqueue_barrier(rig.queue, wait_for=[gate])
-    pictures = [rig.picture() for _ in range(3 * SLOTS)]
+    pictures = [rig.picture() for _ in range(SLOTS)]
     reused = np.empty(384, np.uint8)
+    addresses = set()
 
     def feed(numbers):
         for number in numbers:
             reused[:] = number
-            rig.ingest.upload(rig.ingest.stage(reused), pictures[number])
+            staged = rig.ingest.stage(reused)
+            addresses.add(staged.data.ctypes.data)
+            rig.ingest.upload(staged, pictures[number])
 
-    feed(range(SLOTS))
+    feed(range(SPARE_SLOTS))
     with ThreadPoolExecutor(1) as pool:
-        rest = pool.submit(feed, range(SLOTS, len(pictures)))
+        rest = pool.submit(feed, range(SPARE_SLOTS, len(pictures)))
         try:
             with pytest.raises(TimeoutError):
                 rest.result(timeout=0.1)
@@ -317,6 +323,22 @@ def test_slots_are_not_reused_before_the_device_has_read_them():
         rest.result()
     for number, picture in enumerate(pictures):
         assert_same(rig.read(picture), [number] * 3)
+    assert len(addresses) == SPARE_SLOTS
+
+
+def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_slot():
+    class SlowQueue(queue.SimpleQueue):
+        def get(self):
+            time.sleep(0.01)
+            return super().get()
+
+    ingest, layout = Rig(16, 16).ingest, FrameLayout("i420", 16, 16)
+    ingest._pool._returns = SlowQueue()
+    for staged in [ingest.acquire(layout) for _ in range(SPARE_SLOTS)]:
+        staged.release()
+    with ThreadPoolExecutor(6) as pool, closing(ingest):
+        held = list(pool.map(ingest.acquire, [layout] * 6, timeout=10))
+        assert len({staged.data.ctypes.data for staged in held}) == 6
 
 
 def test_waiting_readers_get_a_dropped_slot_or_learn_of_the_close():

@@ -10,11 +10,11 @@ from vp9gpu._gpu.geometry import Geometry
 from vp9gpu._gpu.ingest_arrays import recognise
 from vp9gpu._gpu.ingest_copy import copy_arrays
 from vp9gpu._gpu.ingest_kernels import Conversion, ingest_program
-from vp9gpu._gpu.ingest_slots import SLOTS, SlotPool, Staged
+from vp9gpu._gpu.ingest_slots import SlotPool, Staged
 from vp9gpu._gpu.launches import Launcher, StageClock
 from vp9gpu._gpu.runtime import Runtime, as_device_error
 
-__all__ = ["SLOTS", "Ingest", "Staged"]
+__all__ = ["Ingest", "Staged"]
 
 _KEPT_CONVERSIONS = 4
 

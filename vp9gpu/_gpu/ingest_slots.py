@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from vp9gpu._errors import DeviceError, InputError
 from vp9gpu._frames import FrameLayout
 from vp9gpu._gpu.process import refuse_forked_child
-from vp9gpu._gpu.runtime import Runtime, is_done, pinned, start_upload, wait
+from vp9gpu._gpu.runtime import Runtime, pinned, start_upload, wait
 
 SLOTS = 20
+#: With this many not on loan, the next frame can be written while the device copies the last.
+SPARE_SLOTS = 2
 
 
 class Slot:
@@ -58,7 +60,7 @@ class Staged:
 
 
 class SlotPool:
-    """Up to SLOTS slots, each allocated only when all the others are in use. Thread-safe."""
+    """Up to SLOTS slots. Loans make it grow, and a slow device does not. Thread-safe."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -71,10 +73,9 @@ class SlotPool:
         self._closed = False
 
     def lend(self, layout: FrameLayout) -> Staged:
-        """Blocks while every slot is on loan or being copied."""
+        """Blocks while every slot is on loan, and until the device has copied the one it takes."""
         refuse_forked_child()
-        slot = self._spare() if self._count < SLOTS else None
-        slot = slot or self._returns.get()
+        slot = self._take()
         if slot is None or self._closed:
             self._returns.put(None)
             raise InputError("the encoder is closed, and takes no more frames")
@@ -89,18 +90,14 @@ class SlotPool:
             raise
         return Staged(layout, slot, self._returns)
 
-    def _spare(self) -> Slot | None:
-        """A slot that needs no waiting for, if there is one or room for one."""
-        with suppress(queue.Empty):
-            oldest = self._returns.get_nowait()
-            if oldest is not None and (oldest.copy is None or is_done(oldest.copy)):
-                return oldest
-            self._returns.put(oldest)
+    def _take(self) -> Slot | None:
         with self._growth:
-            if self._count == SLOTS:
-                return None
-            self._count += 1
-            return Slot()
+            if self._count < SLOTS:
+                if self._returns.qsize() >= SPARE_SLOTS:
+                    return self._returns.get()  # under the lock, so that nobody else counts on it
+                self._count += 1
+                return Slot()
+        return self._returns.get()
 
     def close(self) -> None:
         """Wakes the threads that wait for a slot, and frees the slots that are not on loan."""
