@@ -49,6 +49,26 @@ def test_every_byte_arrives_once(piece, blocking, buffering):
     assert first + second == DATA[1:] + bytes(1_000_000)
 
 
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_a_pause_in_a_non_blocking_pipe_is_no_end(buffering):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    with open(reading, "rb", buffering=buffering) as pipe:
+        threading.Timer(0.1, send, [writing, b"late", 4]).start()
+        assert InputFile(pipe).take(10) == b"late"
+
+
+@pytest.mark.parametrize("wanted", [10, 4095, 20_000])
+def test_a_buffered_pipe_keeps_what_was_not_asked_for(wanted):
+    reading, writing = os.pipe()
+    send(writing, DATA[:30_000], 30_000)
+    buffer = bytearray(wanted)
+    with open(reading, "rb", buffering=4096) as pipe:
+        first = pipe.read(1)
+        assert InputFile(pipe).fill(memoryview(buffer)) == wanted
+        assert first + buffer + pipe.read() == DATA[:30_000]
+
+
 def test_a_failed_read_is_no_end():
     reading, writing = os.pipe()
     with open(reading, "rb"), open(writing, "wb", buffering=0) as wrong_end:
@@ -57,9 +77,10 @@ def test_a_failed_read_is_no_end():
             file.fill(memoryview(bytearray(10)))
 
 
-def test_closing_ends_a_fill_after_the_read_that_is_under_way():
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_closing_ends_a_fill_after_the_read_that_is_under_way(buffering):
     reading, writing = os.pipe()
-    with open(reading, "rb", buffering=0) as pipe, ThreadPoolExecutor() as pool:
+    with open(reading, "rb", buffering=buffering) as pipe, ThreadPoolExecutor() as pool:
         file = InputFile(pipe)
         filled = pool.submit(file.fill, memoryview(bytearray(10)))
         with open(writing, "wb", buffering=0) as sender:

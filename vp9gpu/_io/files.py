@@ -79,9 +79,13 @@ class InputFile:
         mode = self.status.st_mode if self.status else 0
         #: Set for a regular file, which several threads may read at once.
         self.descriptor = self._file.fileno() if stat.S_ISREG(mode) and _is_builtin(file) else None
-        self._relay = (
-            ffi.new("Relay *") if stat.S_ISFIFO(mode) and type(file) is io.FileIO else None
-        )
+        is_plain_pipe = stat.S_ISFIFO(mode) and _is_builtin(file)
+        self._relay = ffi.new("Relay *") if is_plain_pipe else None
+        self._owner = cast(io.BufferedReader, file)  # which closes its raw file when dropped
+        #: A buffered pipe is read through its buffer until that is empty, and past it afterwards.
+        self._may_hold_bytes = is_plain_pipe and hasattr(file, "raw")
+        if self._may_hold_bytes:
+            self._file = cast(io.RawIOBase, self._owner.raw)
         if stat.S_ISFIFO(mode):
             with suppress(OSError):  # A user's quota of pipe memory may be spent.
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
@@ -117,7 +121,7 @@ class InputFile:
         """Fills `buffer` unless the input ends first, and returns the number of bytes read."""
         filled = 0
         while filled < len(buffer):
-            if self._peeked or not hasattr(self._file, "readinto"):
+            if self._peeked or self._may_hold_bytes or not hasattr(self._file, "readinto"):
                 data = self.read(len(buffer) - filled)
                 count = len(data)
                 buffer[filled : filled + count] = data
@@ -141,6 +145,11 @@ class InputFile:
         if self._peeked:
             data, self._peeked = self._peeked[:size], self._peeked[size:]
             return data
+        if self._may_hold_bytes:
+            data = bytes(self._call(self._owner.read1, size))
+            self._may_hold_bytes = len(data) == size
+            if data:  # Nothing is also its answer to a pause in a non-blocking pipe.
+                return data
         return bytes(self._call(getattr(self._file, "read1", self._file.read), size))
 
     def _call(self, read: Any, argument: int | memoryview) -> Any:
