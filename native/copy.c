@@ -4,10 +4,10 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 
 #include "shared.h"
+#include "threads.h"
 
 enum { HELPERS = 2, PIECE_BYTES = 128 << 10 };
 
@@ -56,15 +56,11 @@ static void *help(void *unused)
     return unused;
 }
 
-/* Should a thread fail to start, callers do its part. Signals belong to the callers' threads. */
+/* Should a thread fail to start, callers do its part. */
 static void start_helpers(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     for (int i = 0; i < HELPERS; i++)
-        pthread_create(&(pthread_t){0}, NULL, help, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+        vp9c_start_thread(&(pthread_t){0}, help, NULL);
 }
 
 bool vp9c_share(Copy *copy)

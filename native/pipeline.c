@@ -3,7 +3,6 @@
 #include "pipeline.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 
@@ -12,12 +11,10 @@
 #include "header.h"
 #include "packet.h"
 #include "rates.h"
+#include "threads.h"
 #include "tokenise.h"
 
 enum { LINGER_NS = 200000, LOCK_TRIES = 200 };
-
-/* The stages keep their working space on the stack, and need more than some systems' default. */
-enum { STACK_SIZE = 2 << 20 };
 
 /* A superblock takes about as long to write as this many levels. A worker's share is counted in
  * levels too: a millisecond or two of work, or in a prompt pipeline a few wake-ups' worth. */
@@ -232,13 +229,7 @@ static bool start_worker(Pipeline *pipeline, Worker *worker)
 {
     worker->pipeline = pipeline;
     sem_init(&worker->alarm, 0, 0);
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes))
-        return false;
-    const bool has_started = !pthread_attr_setstacksize(&attributes, STACK_SIZE) &&
-                             !pthread_create(&worker->thread, &attributes, work, worker);
-    pthread_attr_destroy(&attributes);
-    return has_started;
+    return vp9c_start_thread(&worker->thread, work, worker);
 }
 
 bool vp9w_start_pipeline(Pipeline *pipeline, Stream *stream, int threads, bool prompt)
@@ -246,15 +237,9 @@ bool vp9w_start_pipeline(Pipeline *pipeline, Stream *stream, int threads, bool p
     *pipeline =
         (Pipeline){.stream = stream, .is_prompt = prompt, .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&pipeline->results, 0, 0);
-
-    /* Signals belong to the caller's threads, whose system calls they are meant to interrupt. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     while (pipeline->thread_count < threads &&
            start_worker(pipeline, &pipeline->workers[pipeline->thread_count]))
         pipeline->thread_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return pipeline->thread_count == threads;
 }
 
