@@ -136,10 +136,13 @@ def _is_gpu(handle: cl.Device) -> bool:
     return handle.type & (cl.device_type.GPU | cl.device_type.CPU) == cl.device_type.GPU
 
 
+def is_pocl_cpu(handle: cl.Device) -> bool:
+    return handle.platform.name == POCL and not _is_gpu(handle)
+
+
 def _miscompiles(handle: cl.Device) -> bool:
     """PoCL 7 gives wrong results, hangs or crashes on a CPU, whatever its settings."""
-    is_pocl_cpu = handle.platform.name == POCL and not _is_gpu(handle)
-    return is_pocl_cpu and handle.driver_version.startswith("7.")
+    return is_pocl_cpu(handle) and handle.driver_version.startswith("7.")
 
 
 def _rank(handle: cl.Device) -> tuple[bool, ...]:

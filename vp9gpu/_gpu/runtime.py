@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
 from vp9gpu._gpu import bundled_pocl
-from vp9gpu._gpu.discovery import POCL, Device, choose, handle_of
+from vp9gpu._gpu.discovery import Device, choose, handle_of, is_pocl_cpu
 from vp9gpu._gpu.process import cache_folder, refuse_forked_child
 from vp9gpu._gpu.turns import out_of_turn
 
@@ -94,8 +94,7 @@ class Runtime:
             major = self._handle.compute_capability_major_nv
             minor = self._handle.compute_capability_minor_nv
             return (*options, f"-DNVIDIA_SM={10 * major + minor}")
-        is_pocl_cpu = self.device.platform == POCL and not self.device.is_gpu
-        if is_pocl_cpu and platform.machine() == "x86_64":
+        if is_pocl_cpu(self._handle) and platform.machine() == "x86_64":
             return (*options, "-DCPU_X86=1")
         return options
 
