@@ -7,7 +7,7 @@ setup(
     package_dir={"vp9gpu": "vp9gpu", "vp9gpu.cl": "cl"},
     package_data={
         "vp9gpu": ["py.typed"],
-        "vp9gpu._native": ["tables.json"],
+        "vp9gpu._vp9": ["tables.json"],
         "vp9gpu.cl": ["*.cl", "*.h"],
     },
     cffi_modules=["native/build.py:ffi"],

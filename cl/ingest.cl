@@ -2,7 +2,7 @@
  *
  * Every kernel here fills the whole picture buffer, which it sees as rows of `stride` bytes: luma
  * on top, U and V side by side below. A byte outside the true picture takes the nearest sample.
- * _gpu/ingest_kernels.py defines INGEST_GROUP, YUV_RUN, RGB_RUN and MATRIX_SHIFT. */
+ * _stages/conversion.py defines INGEST_GROUP, YUV_RUN, RGB_RUN and MATRIX_SHIFT. */
 
 /* What a byte of the picture buffer holds. x and y may lie outside the plane. */
 typedef struct {

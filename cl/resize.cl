@@ -1,5 +1,5 @@
 /* Resizing by a separable filter. It follows ingest.cl in its program.
- * _gpu/ingest_kernels.py defines RESIZE_TILE and TAP_SHIFT. */
+ * _stages/conversion.py defines RESIZE_TILE and TAP_SHIFT. */
 
 /* Fractional bits that the rows keep between the two passes. */
 #define ROW_BITS 6

@@ -1,5 +1,5 @@
 /* From samples to coefficients, and from levels back to samples, in a tile as tile.h describes.
- * The 1-D transforms come from vp9gpu/_gpu/butterflies.py. */
+ * The 1-D transforms come from vp9gpu/_stages/butterflies.py. */
 
 /* Sets four samples of the work-item's row of residual, scaled up for the forward transform. */
 INLINE void put_residual(__local Coder *coder, Coding coding, Job job, int x, uint source,

@@ -8,7 +8,7 @@ import cffi
 NATIVE = Path("native")
 GENERATED = Path("build/generated")
 RECORDS = Path("cl/records.h")
-TABLES = Path("vp9gpu/_native/tables.json")
+TABLES = Path("vp9gpu/_vp9/tables.json")
 INTERFACES = ("writer.h", "copy.h", "relay.h", "boolcoder.h", "lanes.h")  # the last two for tests
 # What follows this in records.h is not for the writer, and must not take up its names.
 END_OF_WRITER_RECORDS = "/* ----"

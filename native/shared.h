@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* build.py makes these from vp9gpu/_native/tables.json and cl/records.h. */
+/* build.py makes these from vp9gpu/_vp9/tables.json and cl/records.h. */
 #include "tables.h"
 #include "writer_records.h"
 

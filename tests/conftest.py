@@ -1,5 +1,12 @@
+import os
 import sys
 from pathlib import Path
 
-# For `benchmarks`. It goes last, so that an installed vp9gpu is tested and not the bare source.
-sys.path.append(str(Path(__file__).parents[1]))
+TESTS = Path(__file__).parent
+SUPPORT = str(TESTS / "support")
+
+# The root is for `benchmarks`. It goes last, so that an installed vp9gpu is tested and not the
+# bare source.
+sys.path += [SUPPORT, str(TESTS.parent)]
+# Some tests run their own file as a script.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), SUPPORT)))

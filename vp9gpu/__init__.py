@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from vp9gpu._batch.run import encode_many
     from vp9gpu._config import Config
     from vp9gpu._encoder import Encoder
-    from vp9gpu._gpu.discovery import Device, device_report, devices
-    from vp9gpu._io.summary import Summary
+    from vp9gpu._opencl.discovery import Device, device_report, devices
     from vp9gpu._packet import Packet
+    from vp9gpu._session.summary import Summary
     from vp9gpu._transcode import StreamInfo, encode
     from vp9gpu._writer import Writer
 
@@ -48,14 +48,14 @@ _MODULES = {
     "BatchJob": "_batch.jobs",
     "BatchResult": "_batch.jobs",
     "Config": "_config",
-    "Device": "_gpu.discovery",
+    "Device": "_opencl.discovery",
     "Encoder": "_encoder",
     "StreamInfo": "_transcode",
     "Packet": "_packet",
-    "Summary": "_io.summary",
+    "Summary": "_session.summary",
     "Writer": "_writer",
-    "device_report": "_gpu.discovery",
-    "devices": "_gpu.discovery",
+    "device_report": "_opencl.discovery",
+    "devices": "_opencl.discovery",
     "encode": "_transcode",
     "encode_many": "_batch.run",
 }

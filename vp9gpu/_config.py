@@ -9,8 +9,8 @@ from numbers import Integral, Real
 import numpy as np
 
 from vp9gpu._errors import ConfigError
-from vp9gpu._frames import MAX_SIZE
-from vp9gpu._gpu.discovery import Device
+from vp9gpu._frames.layout import MAX_SIZE
+from vp9gpu._opencl.discovery import Device
 
 _log = logging.getLogger("vp9gpu")
 

@@ -15,15 +15,15 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import pyopencl as cl
 
 from vp9gpu._config import Config, tick_of
+from vp9gpu._core.pipeline import Arrival, Pipeline
 from vp9gpu._errors import ConfigError, Error, InputError
-from vp9gpu._gpu import turns
-from vp9gpu._gpu.discovery import Device
-from vp9gpu._gpu.ingest import Ingest, Staged
-from vp9gpu._gpu.process import refuse_forked_child
-from vp9gpu._gpu.runtime import as_device_error, device_errors, runtime_for
-from vp9gpu._gpu.turns import Manner
+from vp9gpu._opencl import turns
+from vp9gpu._opencl.discovery import Device
+from vp9gpu._opencl.process import refuse_forked_child
+from vp9gpu._opencl.runtime import as_device_error, device_errors, runtime_for
+from vp9gpu._opencl.turns import Manner
 from vp9gpu._packet import Packet
-from vp9gpu._pipeline import Arrival, Pipeline
+from vp9gpu._stages.ingest import Ingest, Staged
 
 _log = logging.getLogger("vp9gpu")
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from vp9gpu._config import Config
-from vp9gpu._gpu.discovery import Device
-from vp9gpu._gpu.runtime import runtime_for
-from vp9gpu._io.files import File, InputFile, OutputFile
-from vp9gpu._io.options import Options
-from vp9gpu._io.session import Session
-from vp9gpu._io.sinks import open_sink
-from vp9gpu._io.summary import Summary
+from vp9gpu._media.files import File, InputFile, OutputFile
+from vp9gpu._opencl.discovery import Device
+from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
+from vp9gpu._session.options import Options
+from vp9gpu._session.session import Session
+from vp9gpu._session.summary import Summary
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,17 +15,17 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._errors import Error, InputError
-from vp9gpu._frames import YUV_FORMATS
-from vp9gpu._gpu.ingest_arrays import recognise
-from vp9gpu._io.colour import RGB_COLOR_SPACE
-from vp9gpu._io.files import File, OutputFile
-from vp9gpu._io.readahead import DEPTH, Pace
-from vp9gpu._io.session import Session
-from vp9gpu._io.settings import Settings
-from vp9gpu._io.sinks import choose_container, open_sink
-from vp9gpu._io.summary import Summary
-from vp9gpu._io.video import DEFAULT_FPS, Frame, VideoInfo, check_size, frame_ticks, nearest
+from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.layout import YUV_FORMATS
+from vp9gpu._input.readahead import DEPTH, Pace
+from vp9gpu._media.colour import RGB_COLOR_SPACE
+from vp9gpu._media.files import File, OutputFile
+from vp9gpu._media.video import DEFAULT_FPS, Frame, VideoInfo, check_size, frame_ticks, nearest
+from vp9gpu._output.sinks import choose_container, open_sink
 from vp9gpu._packet import Packet
+from vp9gpu._session.session import Session
+from vp9gpu._session.settings import Settings
+from vp9gpu._session.summary import Summary
 
 _MAX_PTS = 2**62 - 1
 
@@ -233,7 +233,7 @@ def _describe(frame: Any, format: str | None, settings: Settings) -> VideoInfo:
     layout, _ = recognise(frame, format, Config(width=width, height=height))
     colours = {"color_space": "unknown" if layout.format in YUV_FORMATS else RGB_COLOR_SPACE}
     if _is_av_frame(frame):
-        from vp9gpu._io import pixels
+        from vp9gpu._input import pixels
 
         colours = pixels.colours(frame)
     tags: dict[str, Any] = colours

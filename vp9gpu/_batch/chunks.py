@@ -7,8 +7,8 @@ from fractions import Fraction
 
 from vp9gpu._batch.seeking import SeekingSource, Stamp
 from vp9gpu._config import Config
-from vp9gpu._io.options import Opened
-from vp9gpu._io.video import Span
+from vp9gpu._media.video import Span
+from vp9gpu._session.options import Opened
 
 #: Before its own frames, a chunk codes this much of the one before and throws the packets away.
 #: Rate control then knows the scene at the chunk's key frame, as it would in one piece.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vp9gpu._batch.jobs import BatchJob, FileName
 from vp9gpu._errors import ConfigError, OutputError
-from vp9gpu._io.files import reason
+from vp9gpu._media.files import reason
 
 
 def shown(path: FileName) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from vp9gpu._io.video import Frame
+from vp9gpu._media.video import Frame
 
 # pts, duration (0: unknown), whether a key frame, and the sizes of the data and the alpha.
 _HEADER = struct.Struct("<qq?II")

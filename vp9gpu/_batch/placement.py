@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from vp9gpu._gpu.discovery import Device, choose, devices
+from vp9gpu._opencl.discovery import Device, choose, devices
 
 DeviceName: TypeAlias = int | str | Device
 

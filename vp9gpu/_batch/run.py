@@ -23,7 +23,7 @@ from vp9gpu._batch.placement import DeviceName, usable
 from vp9gpu._batch.workers import Cluster, Outcome, Task, Threads, Workers
 from vp9gpu._config import checked_integer
 from vp9gpu._errors import ConfigError, Error, InputError
-from vp9gpu._io.options import Options
+from vp9gpu._session.options import Options
 
 DEFAULT_STREAMS = 4
 MAX_STREAMS = 256

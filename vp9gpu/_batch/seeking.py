@@ -12,10 +12,10 @@ import av
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
-from vp9gpu._io.decoded import MAX_REORDERING, DecodedSource
-from vp9gpu._io.demuxer import Demuxer
-from vp9gpu._io.files import reason
-from vp9gpu._io.video import Span
+from vp9gpu._input.decoded import MAX_REORDERING, DecodedSource
+from vp9gpu._input.demuxer import Demuxer
+from vp9gpu._media.files import reason
+from vp9gpu._media.video import Span
 
 
 class Stamp(NamedTuple):

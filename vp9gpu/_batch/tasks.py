@@ -21,14 +21,14 @@ from vp9gpu._batch.seeking import SeekingSource
 from vp9gpu._config import tick_of
 from vp9gpu._encoder import Encoder
 from vp9gpu._errors import InputError
-from vp9gpu._frames import FrameLayout
-from vp9gpu._gpu.discovery import Device
-from vp9gpu._io.files import OutputFile
-from vp9gpu._io.options import Opened
-from vp9gpu._io.session import Session
-from vp9gpu._io.sinks import Sink, open_sink
-from vp9gpu._io.video import Frame, frame_ticks, nearest
+from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._media.files import OutputFile
+from vp9gpu._media.video import Frame, frame_ticks, nearest
+from vp9gpu._opencl.discovery import Device
+from vp9gpu._output.sinks import Sink, open_sink
 from vp9gpu._packet import Packet, decibels
+from vp9gpu._session.options import Opened
+from vp9gpu._session.session import Session
 from vp9gpu._transcode import encode
 
 # The muxer gets audio this far ahead of the video, and holds it back itself.

@@ -12,9 +12,9 @@ from queue import PriorityQueue
 from typing import Any, Protocol, TypeAlias
 
 from vp9gpu._errors import ConfigError, Error, InputError
-from vp9gpu._gpu.runtime import device_errors
-from vp9gpu._gpu.stages import Shelf
-from vp9gpu._io.files import reason
+from vp9gpu._media.files import reason
+from vp9gpu._opencl.runtime import device_errors
+from vp9gpu._stages.stages import Shelf
 
 Task: TypeAlias = Callable[[threading.Event | None], object]
 Outcome: TypeAlias = Callable[[], object]

@@ -15,9 +15,9 @@ from vp9gpu._control.model import Load
 from vp9gpu._control.plan import Difficulty, FramePlan
 from vp9gpu._control.presets import Preset
 from vp9gpu._control.rate import RateControl, Situation
-from vp9gpu._control.steps import AC_STEPS, lossy_qindex, qindex_of
 from vp9gpu._control.structure import Structure
 from vp9gpu._native.writer import FrameHeader, default_rates
+from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex, qindex_of
 
 ESTIMATE_DELAY = 2
 """Frame N is planned with the device's size estimates of frames up to N minus this."""

@@ -13,7 +13,7 @@ from vp9gpu._control.buffer import Buffer, Entry
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.model import Forecast, Load, SizeModel
 from vp9gpu._control.plan import Role
-from vp9gpu._control.steps import AC_STEPS, MAX_QINDEX, lossy_qindex
+from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX, lossy_qindex
 
 _LAMBDA_HEADROOM = 2.5  # past the coarsest quantiser, steps this much larger still raise lambda
 _CBR_HORIZON_S = 2.2

@@ -6,7 +6,7 @@ LAST is the previous frame, ALTREF the latest anchor before that, and GOLDEN an 
 from vp9gpu._config import Config
 from vp9gpu._control.plan import Role
 from vp9gpu._control.presets import Preset
-from vp9gpu._native.records import const
+from vp9gpu._vp9.records import const
 
 SLOTS = 6
 """Of the format's eight reference slots, these are used."""

@@ -1,1 +1,1 @@
-"""The C bitstream writer, and the records and tables that it shares with the kernels."""
+"""The C bitstream writer, through cffi."""

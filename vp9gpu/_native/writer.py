@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._errors import BitstreamError
 from vp9gpu._native._bitstream import ffi, lib
-from vp9gpu._native.records import record_dtype
+from vp9gpu._vp9.records import record_dtype
 
 # Each band's superblock rows, and its bytes as `cl/records.h` lays them out.
 Bands = Sequence[tuple[int, NDArray[np.uint8]]]

@@ -1,0 +1,134 @@
+"""The parts of the planner that need no device."""
+
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vp9gpu import Config
+from vp9gpu._control import exact
+from vp9gpu._control.buffer import Buffer
+from vp9gpu._control.presets import preset_for
+from vp9gpu._control.structure import SLOTS, Structure
+from vp9gpu._vp9 import quantizer as steps
+from vp9gpu._vp9.records import const
+
+COMPOUND = 1 << const.REF_LAST_ALTREF | 1 << const.REF_GOLDEN_ALTREF
+
+
+@given(st.floats(1e-300, 1e300))
+def test_log2(value):
+    assert exact.log2(value) == pytest.approx(math.log2(value), abs=1e-5)
+
+
+@given(st.floats(-900, 900))
+def test_exp2(value):
+    assert exact.exp2(value) == pytest.approx(2**value, rel=1e-5, abs=0)
+
+
+@given(st.floats(1e-6, 1e9), st.floats(-3, 3))
+def test_power(base, exponent):
+    assert exact.power(base, exponent) == pytest.approx(base**exponent, rel=5e-5, abs=0)
+
+
+def test_clamp():
+    assert [exact.clamp(value, 1, 3) for value in (0, 1, 2.5, 3, math.inf)] == [1, 1, 2.5, 3, 3]
+
+
+def test_quantizers_map_to_lossy_indices_and_back():
+    indices = [steps.lossy_qindex(quantizer) for quantizer in range(64)]
+    assert (indices[0], indices[-1]) == (1, 255)
+    assert [steps.quantizer_of(qindex) for qindex in indices] == list(range(64))
+
+
+def test_a_step_gives_its_own_index_within_the_bounds():
+    assert [steps.qindex_of(step, 0, 255) for step in steps.AC_STEPS] == list(range(256))
+    assert [steps.qindex_of(step, 10, 200) for step in (0, 1e9)] == [10, 200]
+
+
+def buffer_config(rate=100, optimal_ms=600):
+    levels = {"buffer_ms": 1000, "buffer_initial_ms": 500, "buffer_optimal_ms": optimal_ms}
+    return Config(width=16, height=16, bitrate_kbps=rate, **levels)
+
+
+def test_the_buffer_gains_time_and_loses_frames_within_its_size():
+    buffer, levels = Buffer(buffer_config()), []
+    for seconds, bits in ((0.1, 30_000), (5, 0), (0.1, 15_000), (0, 1e9)):
+        buffer.add(seconds, bits)
+        buffer.settle_oldest()
+        levels.append(buffer.level)
+    assert levels == pytest.approx([30_000, 100_000, 95_000, -100_000])
+
+
+def test_a_guess_can_be_corrected_until_it_settles():
+    buffer = Buffer(buffer_config())
+    first, second = buffer.add(0.1, 1000), buffer.add(0.1, 2000)
+    first.bits = 11_000
+    buffer.settle_oldest()
+    first.bits, second.bits = 0, 4000
+    assert buffer.level == pytest.approx(50_000 + 20_000 - 11_000 - 4000)
+
+
+def test_a_new_rate_keeps_the_level_in_time():
+    buffer = Buffer(buffer_config())
+    buffer.add(0.1, 20_000)
+    buffer.settle_oldest()
+    buffer.add(0.1, 15_000)
+    buffer.configure(buffer_config(400))
+    assert (buffer.level, buffer.size) == pytest.approx((4 * 35_000, 400_000))
+
+
+def test_the_goal_moves_to_the_optimum_and_stays():
+    buffer, goals = Buffer(buffer_config(optimal_ms=900)), []
+    for _ in range(600):
+        buffer.add(0.1, 10_000)
+        goals.append(buffer.goal)
+    assert goals == sorted(goals)
+    assert 50_000 <= goals[0] < goals[-1] == pytest.approx(90_000)
+
+
+def structure_for(**settings):
+    config = Config(width=16, height=16, **settings)
+    return Structure(preset_for(config), config)
+
+
+@given(
+    st.integers(5, 9),
+    st.integers(1, 3),
+    st.booleans(),
+    st.sampled_from(["default", "screen"]),
+    st.dictionaries(st.integers(1, 119), st.sampled_from(["key", "restart"]), max_size=8),
+)
+def test_roles_suit_a_decoders_slots(speed, layers, resilient, content, events):
+    """The slots are followed as a decoder would: each holds a frame's number and layer."""
+    structure = structure_for(
+        speed=speed, temporal_layers=layers, error_resilient=resilient, content=content
+    )
+    slots, searched = [], []
+    for number in range(120):
+        if events.get(number) == "restart":
+            structure.restart_pattern()
+        is_key = number == 0 or events.get(number) == "key"
+        role = structure.role(is_key)
+        assert role == structure.role(is_key)
+        structure.advance(role)
+        if is_key:
+            assert role.temporal_layer == 0
+            slots, searched = [(number, 0)] * SLOTS, []
+            continue
+        references = [slots[slot] for slot in role.reference_slots]
+        used = [role.reference_mask >> const.REF_LAST + index & 1 for index in range(3)]
+        assert used[0]
+        assert all(layer <= role.temporal_layer for _, layer in references)
+        if layers == 1:
+            assert references[0][0] == number - 1
+            assert role.is_anchor or number not in events
+        if resilient or layers > 1 or speed > 6:
+            assert not role.reference_mask & COMPOUND
+        for reference, carried in zip(references, role.carried, strict=True):
+            assert carried == const.NOT_CARRIED or searched[carried] == reference
+        searched = [
+            each if is_used else None for each, is_used in zip(references, used, strict=True)
+        ]
+        slots[role.refreshed_slot] = (number, role.temporal_layer)

@@ -1,0 +1,289 @@
+"""Finding and choosing devices, and the machines and processes on which OpenCL goes wrong."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyopencl as cl
+import pytest
+
+from vp9gpu._config import Config
+from vp9gpu._errors import DeviceError
+from vp9gpu._opencl import discovery
+from vp9gpu._opencl.advice import driver_advice
+from vp9gpu._opencl.runtime import device_errors, pinned, runtime_for, wait
+
+CONFIG = Config(width=16, height=16)
+WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
+GPU, CPU = cl.device_type.GPU, cl.device_type.CPU
+
+# Compiles and runs a kernel, and prints the sample that came through it.
+UPLOAD = """
+import numpy as np, pyopencl as cl
+from vp9gpu._config import Config
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.ingest import Ingest
+from vp9gpu._opencl.runtime import runtime_for
+
+config, geometry = Config(width=2, height=2), Geometry(2, 2)
+runtime = runtime_for(config)
+queue = runtime.queue()
+ingest = Ingest(runtime, geometry, config, queue)
+picture = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, geometry.picture_bytes)
+ingest.upload(ingest.stage(bytes([42] * 6)), picture)
+sample = np.empty(1, np.uint8)
+cl.enqueue_copy(queue, sample, picture)
+print(sample[0], flush=True)
+"""
+
+needs_wheel = pytest.mark.skipif(
+    not importlib.util.find_spec("pocl_binary_distribution"), reason="the PoCL wheel is missing"
+)
+
+
+def start(script, **variables):
+    overriding = {
+        "HOME": ("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"),
+        "OCL_ICD_VENDORS": ("OCL_ICD_FILENAMES",),
+    }
+    unset = [name for variable in variables for name in overriding.get(variable, ())]
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    environment.update({name: str(value) for name, value in variables.items()})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-Pc", script], env=environment, text=True, **pipes)
+
+
+def finish(process):
+    try:
+        return process.communicate(timeout=120)
+    finally:
+        process.kill()
+
+
+def platform(name, version, *devices, driver="1"):
+    listed = SimpleNamespace(name=name, version=version, get_devices=lambda: handles)
+    common = {
+        "vendor": name,
+        "driver_version": driver,
+        "max_compute_units": 1,
+        "global_mem_size": 1,
+    }
+    common |= {"platform": listed, "available": True, "compiler_available": True}
+    handles = [
+        SimpleNamespace(name=name, type=kind, host_unified_memory=unified, **common)
+        for name, kind, unified in devices
+    ]
+    return listed
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Replaces the platforms with the given ones."""
+    monkeypatch.setattr(discovery, "_scan", discovery._scan.__wrapped__)
+    return lambda *platforms: monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
+
+
+@pytest.fixture
+def crowded(machine):
+    def no_hardware():
+        raise cl.RuntimeError("no hardware")
+
+    system = ("OpenCL 3.0 PoCL 1.8", ("system cpu", CPU, True))
+    machine(
+        platform(discovery.POCL, WHEEL, ("wheel cpu", CPU, True)),
+        SimpleNamespace(name="AMD", version="2", get_devices=no_hardware),
+        platform(discovery.POCL, *system),
+        platform(discovery.POCL, *system),
+        platform("Intel", "3", ("Iris", GPU, True)),
+        platform("NVIDIA CUDA", "3", ("H100", GPU, False), ("H100", GPU, False)),
+    )
+
+
+@pytest.mark.usefixtures("crowded")
+def test_devices_are_listed_once_and_best_first():
+    assert [f"{device.index} {device}" for device in discovery.devices()] == [
+        "0 H100 (GPU)",
+        "1 H100 (GPU)",
+        "2 Iris (GPU)",
+        "3 system cpu (CPU, not a GPU)",
+        "4 wheel cpu (CPU, not a GPU)",
+    ]
+    assert "install" not in discovery.device_report()
+
+
+@pytest.mark.usefixtures("crowded")
+def test_choice_by_index_name_or_device():
+    second = discovery.devices()[1]
+    for wanted, index in [(None, 0), (2, 2), ("4", 4), ("CPU", 3), ("intel", 2), (second, 1)]:
+        assert discovery.choose(wanted, require_gpu=False).index == index
+    assert discovery.choose("100", require_gpu=True).name == "H100"
+    for wanted in (5, "radeon"):
+        with pytest.raises(DeviceError, match=rf"device is {wanted!r}, .* 2: Iris"):
+            discovery.choose(wanted, require_gpu=False)
+    with pytest.raises(DeviceError, match="a GPU is required, but the device chosen is system cpu"):
+        discovery.choose(3, require_gpu=True)
+
+
+def test_pocl_7_is_passed_over_and_refused(machine):
+    faulty = platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1")
+    machine(faulty, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
+    assert discovery.choose(None, require_gpu=False).name == "wheel"
+    with pytest.raises(DeviceError, match=r"PoCL 7\.1, which compiles the kernels wrongly"):
+        discovery.choose("new", require_gpu=False)
+    wheel, new, *advice = discovery.device_report().splitlines()
+    assert ("unusable" in wheel, "unusable" in new) == (False, True)
+    assert "install PoCL" not in "".join(advice)
+
+
+def test_pocl_7_alone_is_listed_with_what_to_install(machine):
+    machine(platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1"))
+    assert "install PoCL 3 to 6" in discovery.device_report()
+
+
+def test_without_a_gpu_each_vendors_driver_is_named(machine):
+    machine(platform(discovery.POCL, WHEEL, ("cpu", CPU, True)))
+    with pytest.raises(DeviceError, match=r"GPU is required.* NVIDIA: .* AMD: .* Intel: "):
+        discovery.choose(None, require_gpu=True)
+    report = discovery.device_report()
+    assert all(part in report for part in ("No GPU", "NVIDIA:", "rocm-opencl", "intel-opencl-icd"))
+
+
+def test_no_platform_at_all(tmp_path):
+    # The loader has no way to hide the wheel's platform but to name another driver's file.
+    (tmp_path / "absent.icd").write_text(str(tmp_path / "absent.so"))
+    script = "from vp9gpu._opencl.discovery import devices; print(devices())" + UPLOAD
+    out, errors = finish(start(script, OCL_ICD_VENDORS=tmp_path / "absent.icd"))
+    assert out == "[]\n"
+    message = errors.splitlines()[-1]
+    assert all(part in message for part in ("DeviceError: no OpenCL", "NVIDIA", "pocl-opencl-icd"))
+
+
+def test_nvidia_advice_follows_what_is_missing(tmp_path):
+    for made, advice in [
+        ("dev/null", "install the proprietary driver"),
+        ("dev/nvidiactl", "echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd"),
+        ("etc/OpenCL/vendors/nvidia.icd", "NVIDIA_DRIVER_CAPABILITIES"),
+    ]:
+        (tmp_path / made).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / made).touch()
+        assert advice in driver_advice(cpu_too=False, root=tmp_path)[0]
+
+
+@needs_wheel
+def test_the_wheel_alone_runs_kernels(tmp_path):
+    out, errors = finish(start(UPLOAD, OCL_ICD_VENDORS=tmp_path))
+    assert out == "42\n", errors
+
+
+@needs_wheel
+@pytest.mark.parametrize("linker", [None, "#!/bin/sh\nexit 1\n"], ids=["missing", "failing"])
+def test_the_wheel_without_a_linker_names_the_packages(tmp_path, linker):
+    if linker:
+        (tmp_path / "ld").write_text(linker)
+        (tmp_path / "ld").chmod(0o755)
+    process = start(UPLOAD, OCL_ICD_VENDORS=tmp_path, PATH=tmp_path)
+    message = finish(process)[1].splitlines()[-1]
+    assert process.returncode == 1
+    assert all(part in message for part in ("DeviceError", "build-essential", "pocl-opencl-icd"))
+
+
+def test_many_first_runs_at_once_and_then_a_silent_one(tmp_path):
+    results = [finish(process) for process in [start(UPLOAD, HOME=tmp_path) for _ in range(4)]]
+    assert [out for out, _ in results] == ["42\n"] * 4, results
+    notices = [line for _, errors in results for line in errors.splitlines()]
+    assert notices
+    assert all(line.startswith("compiling kernels for") for line in notices)
+    assert finish(start(UPLOAD, HOME=tmp_path)) == ("42\n", "")
+
+
+@pytest.mark.parametrize("blocked", ["home", "home/.cache/pocl"])
+def test_an_unwritable_cache_moves_to_the_temporary_folder(tmp_path, blocked):
+    # A file in a folder's place stops root as well, which permissions do not.
+    (tmp_path / blocked).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / blocked).touch()
+    variables = {"HOME": tmp_path / "home", "TMPDIR": tmp_path}
+    out, errors = finish(start(UPLOAD, **variables))
+    assert out == "42\n", errors
+    assert finish(start(UPLOAD, **variables)) == ("42\n", "")
+
+
+def test_a_spare_folder_that_others_can_write_is_not_used(tmp_path):
+    shared = tmp_path / f"vp9gpu-cache-{os.getuid()}"
+    shared.mkdir()
+    shared.chmod(0o777)
+    (tmp_path / "home").touch()
+    script = "from vp9gpu._opencl.process import cache_folder; print(cache_folder(), end='')"
+    folder = Path(finish(start(script, HOME=tmp_path / "home", TMPDIR=tmp_path))[0])
+    assert folder.parents[2] == tmp_path
+    assert folder.parent != shared
+    assert not folder.exists()
+
+
+def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
+    script = f"""{UPLOAD}
+import multiprocessing
+from vp9gpu._errors import DeviceError
+
+def child():
+    for use in (lambda: runtime_for(config), lambda: ingest.stage(bytes(6)), ingest.close):
+        try:
+            use()
+        except DeviceError as error:
+            print("spawn" in str(error), flush=True)
+
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start()
+process.join()
+{UPLOAD}"""
+    out, errors = finish(start(script))
+    assert out.split() == ["42", "True", "True", "True", "42"], errors
+
+
+def test_a_child_forked_before_first_use_works():
+    script = f"import os, vp9gpu._opencl.runtime\nif os.fork(): os.wait(); os._exit(0){UPLOAD}"
+    out, errors = finish(start(script))
+    assert out == "42\n", errors
+
+
+def test_exhausted_memory_is_named_and_the_device_stays_usable():
+    runtime = runtime_for(CONFIG)
+    with pytest.raises(DeviceError, match="out of memory"), device_errors():
+        too_large = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, 1 << 50)
+        # Some drivers allocate only on first use.
+        cl.enqueue_copy(runtime.queue(), too_large, b"x")
+    assert pinned(runtime, runtime.queue(), 100).shape == (100,)
+
+
+def test_wait_returns_when_done_and_raises_when_failed():
+    context = runtime_for(CONFIG).context
+    event = cl.UserEvent(context)
+    threading.Timer(0.02, event.set_status, [cl.command_execution_status.COMPLETE]).start()
+    wait(event)
+    assert event.command_execution_status == cl.command_execution_status.COMPLETE
+    failed = cl.UserEvent(context)
+    failed.set_status(cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
+    with pytest.raises(DeviceError, match="out of memory"):
+        wait(failed)
+
+
+def test_build_logs_show_only_on_failure(capfd, recwarn):
+    runtime = runtime_for(CONFIG)
+    noisy = "#warning chatter\n__kernel void nothing(__global Block *blocks) { blocks == 0; }"
+    assert runtime.program((), noisy) is runtime_for(CONFIG).program((), noisy)
+    assert (*capfd.readouterr(), len(recwarn)) == ("", "", 0)
+    with pytest.raises(DeviceError, match=r"(?s)do not compile.*misspelt"):
+        runtime.program((), "\n__kernel void broken(void) { misspelt = 1; }")
+
+
+def test_private_switches(monkeypatch):
+    runtime = runtime_for(CONFIG)
+    for schedule, may_wait in (("wait", True), ("steps", False)):
+        monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+        assert runtime.groups_may_wait is may_wait
+    monkeypatch.setenv("VP9GPU_PORTABLE", "1")
+    source = "#if !defined(NVIDIA_SM) && !defined(CPU_X86)\n__kernel void portable(void) {}\n#endif"
+    assert runtime.program((), source).kernel_names == "portable"

@@ -1,0 +1,43 @@
+"""Callers' arrays, laid end to end by C threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from vp9gpu._frames import copy as ingest_copy
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(900, 1400)], [(1, 3_000_001)], [(701, 1001, 3)], [(1001, 999), (501, 500, 2)]]
+)
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[:, 3:], np.s_[:, ::-1]])
+def test_a_long_copy_is_whole_however_its_rows_lie(shapes, view):
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(256, size=shape, dtype=np.uint8)[view] for shape in shapes]
+    expected = np.concatenate(arrays, axis=None)
+    memory, calls = np.zeros(expected.size + 1, np.uint8), []
+    ingest_copy.copy_arrays(memory[:-1], arrays, lambda: calls.append(None))
+    np.testing.assert_array_equal(memory, np.append(expected, 0))
+    assert len(calls) == (view != np.s_[:, ::-1])
+
+
+def test_a_copy_is_finished_although_the_work_beside_it_fails():
+    source = np.random.default_rng(0).integers(256, size=30_000_000, dtype=np.uint8)
+    target = np.zeros_like(source)
+    with pytest.raises(ZeroDivisionError):
+        ingest_copy.copy_arrays(target, [source], lambda: 1 / 0)
+    assert target[-1000:].tolist() == source[-1000:].tolist()
+
+
+def test_threads_copy_side_by_side():
+    def copies(seed):
+        source = np.random.default_rng(seed).integers(256, size=(1100, 1000), dtype=np.uint8)
+        for _ in range(50):
+            target = np.zeros(source.size, np.uint8)
+            source += 1
+            ingest_copy.copy_arrays(target, [source[::-1]])
+            assert np.array_equal(target, source[::-1].ravel())
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(copies, range(4)))

@@ -1,0 +1,383 @@
+"""Frames of every kind against NumPy references, compared over the whole device picture."""
+
+import queue
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import av
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from vp9gpu._config import Config
+from vp9gpu._errors import InputError
+from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
+from vp9gpu._stages.ingest import Ingest
+from vp9gpu._stages.staging import SLOTS, SPARE_SLOTS
+from vp9gpu._vp9.geometry import Geometry
+
+SIZES = [(1, 1), (2, 3), (17, 1), (64, 64), (65, 49), (160, 66), (131, 130)]
+GUARD = 256
+
+
+class Rig:
+    """An Ingest, and a check of everything that it writes."""
+
+    def __init__(self, width, height, **settings):
+        config = Config(width=width, height=height, **settings)
+        self.runtime = runtime_for(config)
+        self.queue = self.runtime.queue()
+        self.geometry = Geometry(width, height)
+        self.ingest = Ingest(self.runtime, self.geometry, config, self.queue)
+
+    def picture(self):
+        filled = np.full(self.geometry.picture_bytes + GUARD, 0xA5, np.uint8)
+        return cl.Buffer(self.runtime.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=filled)
+
+    def read(self, picture):
+        host = np.empty(picture.size, np.uint8)
+        cl.enqueue_copy(self.queue, host, picture)
+        assert (host[-GUARD:] == 0xA5).all()
+        planes = self.geometry.planes(host[:-GUARD])
+        np.testing.assert_array_equal(host[:-GUARD], padded(self.geometry, planes))
+        return planes
+
+    def planes(self, frame, format=None):
+        return self.uploaded(self.ingest.stage(frame, format))
+
+    def uploaded(self, staged):
+        picture = self.picture()
+        self.ingest.upload(staged, picture)
+        return self.read(picture)
+
+    def resized(self, layout, *arrays):
+        staged = self.ingest.acquire(layout)
+        staged.data[:] = np.concatenate(arrays, axis=None)
+        return self.uploaded(staged)
+
+
+def padded(geometry, planes):
+    stride = geometry.stride
+    rows, luma_rows = geometry.picture_bytes // stride, geometry.sbs_high * 64 + 64
+    areas = [(0, luma_rows, 0, stride), (luma_rows, rows, 0, stride // 2)]
+    areas.append((luma_rows, rows, stride // 2, stride))
+    picture = np.empty((rows, stride), np.uint8)
+    for plane, origin, (top, bottom, left, right) in zip(
+        planes, geometry.origins, areas, strict=True
+    ):
+        y, x = divmod(origin, stride)
+        margins = (y - top, bottom - y - plane.shape[0]), (x - left, right - x - plane.shape[1])
+        picture[top:bottom, left:right] = np.pad(plane, margins, "edge")
+    return picture.ravel()
+
+
+def noise(*shape, seed=0):
+    """Random samples, a third of them at the extremes."""
+    return np.random.default_rng(seed).integers(-64, 320, shape).clip(0, 255).astype(np.uint8)
+
+
+def yuv_noise(width, height):
+    shapes = FrameLayout("i420", width, height).plane_shapes
+    return tuple(noise(*shape, seed=seed) for seed, shape in enumerate(shapes))
+
+
+def assert_same(got, expected):
+    for name, plane, wanted in zip("YUV", got, expected, strict=True):
+        np.testing.assert_array_equal(plane, wanted, err_msg=name)
+
+
+def quad_sums(plane):
+    even = np.pad(plane, ((0, plane.shape[0] % 2), (0, plane.shape[1] % 2)), "edge")
+    return even[::2, ::2] + even[::2, 1::2] + even[1::2, ::2] + even[1::2, 1::2]
+
+
+def rgb_reference(rgb, color_space="unknown", color_range="limited"):
+    matrix = color_matrix(color_space, color_range).astype(np.int64)
+    y, u, v = (rgb @ row[:3] for row in matrix)
+    sums = y, quad_sums(u) >> 2, quad_sums(v) >> 2
+    return [((s + row[3] + 32768) >> 16).clip(0, 255) for s, row in zip(sums, matrix, strict=True)]
+
+
+def dense_taps(source, target):
+    dense = np.zeros((target, source), np.int64)
+    for row, (first, *weights) in zip(dense, resize_taps(source, target).tolist(), strict=True):
+        row[first : first + len(weights)] = weights
+    return dense
+
+
+def resize_reference(plane, height, width):
+    rows = (plane @ dense_taps(plane.shape[1], width).T + (1 << 7)) >> 8
+    return ((dense_taps(plane.shape[0], height) @ rows + (1 << 19)) >> 20).clip(0, 255)
+
+
+@pytest.mark.parametrize(("width", "height"), SIZES)
+def test_every_yuv_layout_gives_the_same_picture(width, height):
+    rig = Rig(width, height)
+    y, u, v = yuv_noise(width, height)
+    uv = np.dstack([u, v])
+    flat = np.concatenate([y, u, v], axis=None)
+    frames = [
+        ((y, u, v), None),
+        ([np.asfortranarray(y), u[::-1].copy()[::-1], np.repeat(v, 2, axis=1)[:, ::2]], None),
+        (flat, None),
+        (flat.tobytes(), "i420"),
+        (bytearray(flat), None),
+        (np.concatenate([y, v, u], axis=None), "yv12"),
+        (np.concatenate([y, uv], axis=None), "nv12"),
+        ((y, uv), None),
+        ((y, uv.reshape(len(uv), -1)), "nv12"),
+    ]
+    if width % 2 == height % 2 == 0:
+        frames.append((flat.reshape(-1, width), None))
+    for frame, format in frames:
+        assert_same(rig.planes(frame, format), (y, u, v))
+
+
+@pytest.mark.parametrize(("width", "height"), SIZES)
+def test_every_pixel_layout_gives_the_same_picture(width, height):
+    rig = Rig(width, height)
+    rgba = noise(height, width, 4)
+    rgb = rgba[..., :3].copy()
+    bgr = rgb[..., ::-1].copy()
+    for frame, format in [
+        (rgb, None),
+        (rgba, None),
+        (rgba[..., :3], None),
+        (bgr, "bgr"),
+        (bgr[..., ::-1], None),
+        (rgb[..., ::-1], "bgr"),
+        (rgba[..., [2, 1, 0, 3]], "bgra"),
+        (rgb.transpose(2, 0, 1).copy().transpose(1, 2, 0), "rgb"),
+        (rgb.tobytes(), "rgb"),
+    ]:
+        assert_same(rig.planes(frame, format), rgb_reference(rgb))
+    for grey in (rgb[..., 0], rgb[..., :1]):
+        assert_same(rig.planes(grey), rgb_reference(rgb[..., [0, 0, 0]]))
+
+
+@pytest.mark.parametrize("color_range", ["limited", "full"])
+@pytest.mark.parametrize(
+    ("color_space", "red", "blue"),
+    [
+        ("unknown", 0.299, 0.114),
+        ("bt601", 0.299, 0.114),
+        ("smpte170", 0.299, 0.114),
+        ("bt709", 0.2126, 0.0722),
+        ("smpte240", 0.212, 0.087),
+        ("bt2020", 0.2627, 0.0593),
+    ],
+)
+def test_colours_are_the_standards_rounded(color_space, red, blue, color_range):
+    rgb = noise(64, 64, 3)
+    luma = rgb @ [red, 1 - red - blue, blue] / 255
+    u = quad_sums(rgb[..., 2] / 255 - luma) / (8 - 8 * blue)
+    v = quad_sums(rgb[..., 0] / 255 - luma) / (8 - 8 * red)
+    if color_range == "full":
+        exact = 255 * luma, 128 + 255 * u, 128 + 255 * v
+    else:
+        exact = 16 + 219 * luma, 128 + 224 * u, 128 + 224 * v
+    got = Rig(64, 64, color_space=color_space, color_range=color_range).planes(rgb)
+    assert_same(got, rgb_reference(rgb, color_space, color_range))
+    for plane, wanted in zip(got, exact, strict=True):
+        assert np.abs(plane - wanted).max() < 0.51
+
+
+@pytest.mark.parametrize("color_range", ["limited", "full"])
+def test_alpha_passes_unchanged(color_range):
+    rig = Rig(16, 16, color_range=color_range, color_space="bt709")
+    rgba = noise(16, 16, 4)
+    rgba[..., 3] = alpha = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    frame = av.VideoFrame.from_ndarray(rgba, "rgba")
+    for source in (rgba, alpha, frame, frame.reformat(format="argb")):
+        assert_same(rig.planes(source, "alpha"), (alpha, 128, 128))
+
+
+def av_frame(format, width, height, planes):
+    frame = av.VideoFrame(width, height, format)
+    for target, plane in zip(frame.planes, planes, strict=True):
+        rows = np.frombuffer(target, np.uint8).reshape(len(plane), -1)
+        rows[:, : plane[0].size] = plane.reshape(len(plane), -1)
+    return frame
+
+
+def test_pyav_frames_of_odd_size():
+    rig = Rig(35, 19)
+    y, u, v = yuv_noise(35, 19)
+    rgb = noise(19, 35, 3)
+    assert_same(rig.planes(av_frame("yuv420p", 35, 19, (y, u, v))), (y, u, v))
+    assert_same(rig.planes(av_frame("nv12", 35, 19, (y, np.dstack([u, v])))), (y, u, v))
+    with_alpha = av_frame("yuva420p", 35, 19, (y, u, v, ~y))
+    assert_same(rig.planes(with_alpha), (y, u, v))
+    assert_same(rig.planes(with_alpha, "alpha"), (~y, 128, 128))
+    assert_same(rig.planes(av_frame("yuv444p", 35, 19, (y, y * 0 + 7, y * 0 + 9))), (y, 7, 9))
+    assert_same(rig.planes(av_frame("gray", 35, 19, (y,))), rig.planes(y))
+    for format in ("rgb24", "bgr24", "bgra", "argb", "gbrp"):
+        frame = av.VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=format)
+        assert_same(rig.planes(frame), rgb_reference(rgb))
+
+
+def test_bottom_up_pyav_frame():
+    planes = yuv_noise(34, 18)
+    graph = av.filter.Graph()
+    source = graph.add("buffer", "video_size=34x18:pix_fmt=yuv420p:time_base=1/30")
+    graph.link_nodes(source, graph.add("vflip"), graph.add("buffersink")).configure()
+    graph.push(av_frame("yuv420p", 34, 18, planes))
+    flipped = graph.pull()
+    assert flipped.planes[0].line_size < 0
+    assert_same(Rig(34, 18).planes(flipped), [plane[::-1] for plane in planes])
+
+
+@pytest.mark.parametrize(("color_range", "white"), [("limited", 235), ("full", 255)])
+def test_full_range_pyav_frame_takes_the_streams_range(color_range, white):
+    y, chroma = np.full((16, 16), 255, np.uint8), np.full((8, 8), 128, np.uint8)
+    tagged = av_frame("yuv420p", 16, 16, (y, chroma, chroma))
+    tagged.color_range = av.video.reformatter.ColorRange.JPEG
+    for frame in (tagged, av_frame("yuvj420p", 16, 16, (y, chroma, chroma))):
+        assert_same(Rig(16, 16, color_range=color_range).planes(frame), (white, 128, 128))
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ((40, 24), (131, 77)),
+        ((200, 150), (65, 49)),
+        ((33, 120), (90, 17)),
+        ((64, 50), (64, 49)),
+        ((1, 1), (20, 9)),
+        ((3, 2), (2, 3)),
+        ((700, 300), (1, 1)),
+    ],
+)
+def test_resizing_equals_the_reference(source, target):
+    rig = Rig(*target)
+    rgb = noise(*source[::-1], 3)
+    yuv = yuv_noise(*source)
+    for format, arrays, planes in (("i420", yuv, yuv), ("rgb", [rgb], rgb_reference(rgb))):
+        shapes = map(rig.geometry.plane_shape, range(3))
+        expected = [resize_reference(p, *shape) for p, shape in zip(planes, shapes, strict=True)]
+        assert_same(rig.resized(FrameLayout(format, *source), *arrays), expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [(1, 9), (9, 9), (7, 50), (50, 7), (1920, 1280), (8192, 1), (100, 99)]
+)
+def test_resize_weights_are_catmull_roms(source, target):
+    centres = (np.arange(target)[:, None] + 0.5) * source / target
+    x = np.abs(np.arange(source) + 0.5 - centres) / max(source / target, 1)
+    cubic = np.where(x < 1, np.polyval([3, -5, 0, 2], x), np.polyval([-1, 5, -8, 4], x)) * (x < 2)
+    dense = dense_taps(source, target)
+    assert (dense.sum(axis=1) == 1 << 14).all()
+    assert np.abs(dense - cubic / cubic.sum(axis=1, keepdims=True) * (1 << 14)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("frame", "format", "message"),
+    [
+        (np.zeros((6, 8, 3)), None, "dtype float64, but must be uint8"),
+        (np.zeros((8, 6, 3), np.uint8), None, r"shape \(8, 6, 3\), but 8x6 needs .*\(6, 8, 3\)"),
+        (np.zeros((6, 8, 3), np.uint8), "nv12", r"8x6 needs \(9, 8\) for nv12"),
+        (np.zeros((6, 8, 3), np.uint8), "yuyv", "'yuyv', but must be one of i420, yv12"),
+        (np.zeros((6, 8, 3), np.uint8), ["rgb"], "must be a name"),
+        ([np.zeros((6, 8), np.uint8)] * 3, None, r"have shapes \(\(6, 8\), \(3, 4\), \(3, 4\)\)"),
+        ((), None, "planes of 8x6 i420"),
+        (b"short", None, r"shape \(5,\)"),
+        (None, None, "NoneType, but must be a uint8 array"),
+        ("frame.png", None, "str, but must be a uint8 array"),
+        (av.VideoFrame(16, 16, "yuv420p"), None, "is 16x16, but the stream is 8x6"),
+    ],
+)
+def test_a_wrong_frame_says_what_was_expected(frame, format, message):
+    with pytest.raises(InputError, match=message):
+        Rig(8, 6).ingest.stage(frame, format)
+
+
+def test_a_stalled_device_holds_up_the_caller_and_adds_no_slots():
+    rig = Rig(16, 16)
+    gate = cl.UserEvent(rig.runtime.context)
+    cl.enqueue_barrier(rig.queue, wait_for=[gate])
+    pictures = [rig.picture() for _ in range(SLOTS)]
+    reused = np.empty(384, np.uint8)
+    addresses = set()
+
+    def feed(numbers):
+        for number in numbers:
+            reused[:] = number
+            staged = rig.ingest.stage(reused)
+            addresses.add(staged.data.ctypes.data)
+            rig.ingest.upload(staged, pictures[number])
+
+    feed(range(SPARE_SLOTS))
+    with ThreadPoolExecutor(1) as pool:
+        rest = pool.submit(feed, range(SPARE_SLOTS, len(pictures)))
+        try:
+            with pytest.raises(TimeoutError):
+                rest.result(timeout=0.1)
+        finally:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+        rest.result()
+    for number, picture in enumerate(pictures):
+        assert_same(rig.read(picture), [number] * 3)
+    assert len(addresses) == SPARE_SLOTS
+
+
+def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_slot():
+    class SlowQueue(queue.SimpleQueue):
+        def get(self):
+            time.sleep(0.01)
+            return super().get()
+
+    ingest, layout = Rig(16, 16).ingest, FrameLayout("i420", 16, 16)
+    ingest._pool._returns = SlowQueue()
+    for staged in [ingest.acquire(layout) for _ in range(SPARE_SLOTS)]:
+        staged.release()
+    with ThreadPoolExecutor(6) as pool, closing(ingest):
+        held = list(pool.map(ingest.acquire, [layout] * 6, timeout=10))
+        assert len({staged.data.ctypes.data for staged in held}) == 6
+
+
+def test_waiting_readers_get_a_dropped_slot_or_learn_of_the_close():
+    ingest, layout = Rig(16, 16).ingest, FrameLayout("i420", 16, 16)
+    held = [ingest.acquire(layout) for _ in range(SLOTS)]
+    assert len({staged.data.ctypes.data for staged in held}) == SLOTS
+    with ThreadPoolExecutor(2) as pool, closing(ingest):
+        waiting = pool.submit(ingest.acquire, layout)
+        address = held.pop().data.ctypes.data
+        assert waiting.result(timeout=30).data.ctypes.data == address
+        refused = [pool.submit(ingest.acquire, layout) for _ in range(2)]
+    for reader in refused:
+        with pytest.raises(InputError, match="closed"):
+            reader.result()
+
+
+def test_a_staged_frame_is_uploaded_once():
+    rig = Rig(8, 6)
+    staged = rig.ingest.stage(bytes(72))
+    rig.uploaded(staged)
+    with pytest.raises(InputError, match="encoded once"):
+        rig.uploaded(staged)
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
+def test_no_stray_access_or_race_under_oclgrind(tmp_path):
+    log = tmp_path / "log"
+    command = ["oclgrind", "--data-races", "--log", str(log), sys.executable, __file__]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Oclgrind" in result.stdout
+    assert log.read_text() == ""
+
+
+if __name__ == "__main__":
+    simulated = Rig(19, 5)
+    print(simulated.runtime.device)
+    samples = yuv_noise(19, 5)
+    assert_same(simulated.planes((samples[0], np.dstack(samples[1:]))), samples)
+    assert_same(simulated.planes(noise(5, 19, 3)), rgb_reference(noise(5, 19, 3)))
+    larger = yuv_noise(33, 19)
+    luma, *_ = simulated.resized(FrameLayout("i420", 33, 19), *larger)
+    np.testing.assert_array_equal(luma, resize_reference(larger[0], 5, 19))

@@ -1,0 +1,93 @@
+"""Settling and both schedules of the loop filter, against the reference in raster order."""
+
+import numpy as np
+import pytest
+from kernel_rig import Rig
+from reference import LoopFilter
+from writer_frames import z_order
+
+from vp9gpu._stages.schedules import filter_steps
+from vp9gpu._vp9.records import const, record_dtype
+
+EDGE_CELLS = 80
+TASKS = 2
+FIRST_CELLS = (0, const.SB_LUMA_CELLS, const.SB_LUMA_CELLS + const.SB_CHROMA_CELLS)
+
+
+def blocky_picture(rig, rng):
+    """Steps between cells, on patches from flat to rough and from black to white."""
+    picture = rig.noise(rng)
+    for plane in rig.planes(picture, const.SB_SIZE):
+        y, x = np.indices(plane.shape)
+        base = rng.choice([2, 90, 110, 150, 253], plane.shape)[y // 43, x // 43]
+        steps = rng.integers(-6, 7, plane.shape)[y // 8, x // 8]
+        roughness = rng.choice([1, 2, 2, 2, 3, 6, 40], plane.shape)[y // 21, x // 21]
+        plane[:] = np.clip(base + steps + rng.integers(0, roughness), 0, 255)
+    return picture
+
+
+def settled_layout(rig, rng, split_chance, skip_chance):
+    """Random blocks with levels in one random plane or none; the grid's units and their edges."""
+    geometry = rig.geometry
+    field, places = rig.random_blocks(rng, split_chance)
+    analyses = np.zeros(geometry.sbs, record_dtype("Analysis"))
+    costs = analyses["residuals"]
+    costs["luma"] = rng.integers(0, 1 << 16, costs["luma"].shape)
+    costs["dropped"] = 1 << 24
+    rig.frame["tools"]["tx_depth"] = const.TX_SIZES - 1
+    expected_skips = []
+    for _, row, column in places:
+        expected_skips.append(is_skipped := rng.random() < skip_chance)
+        sb, z = row // 8 * geometry.sbs_wide + column // 8, z_order(row % 8, column % 8)
+        plane = rng.integers(const.PLANES)
+        analyses["eobs"][sb, FIRST_CELLS[plane] + (z if plane else 4 * z)] = not is_skipped
+    edges = np.zeros((geometry.sbs, EDGE_CELLS, 2), np.uint8)
+    rig.run("settle", geometry.sbs, analyses, field, edges)
+    for (block, row, column), is_skipped in zip(places, expected_skips, strict=True):
+        inside = block[: geometry.units_high - row, : geometry.units_wide - column]
+        assert (inside["skip"] == is_skipped).all()
+        assert (inside["tx_size"] == inside["tx_size"][0, 0]).all()
+    np.testing.assert_array_equal(analyses["level_count"], analyses["eobs"].sum(axis=1))
+    return field[: geometry.units_high, : geometry.units_wide], edges
+
+
+def assert_filters(width, height, seed, level, split_chance, skip_chance):
+    """Returns the widths of the filters that had an effect."""
+    rig, rng = Rig(width, height), np.random.default_rng([width, seed, level])
+    rig.frame["filter_level"], rig.frame["sharpness"] = level, seed % 8
+    units, edges = settled_layout(rig, rng, split_chance, skip_chance)
+    unfiltered = blocky_picture(rig, rng)
+    expected, model = unfiltered.copy(), LoopFilter(units, level, seed % 8)
+    for index, plane in enumerate(rig.planes(expected, const.SB_SIZE)):
+        model.apply(plane, int(index > 0))
+
+    picture = unfiltered.copy()
+    for step, first_row, rows in filter_steps(rig.geometry):
+        rig.run("loop_filter_step", (rows, TASKS), edges, picture, step, first_row)
+    rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
+
+    tickets, progress = np.zeros(1, np.uint32), np.zeros(rig.geometry.sbs * TASKS, np.uint32)
+    for serial in (1, 2):  # the second launch meets what the first left behind
+        rig.frame["serial"], picture = serial, unfiltered.copy()
+        rig.run("loop_filter", progress.size, edges, picture, tickets, progress)
+        rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
+    return model.widths
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("width", "height"), [(8, 8), (24, 40), (65, 49), (88, 72)])
+def test_small_and_odd_grids_at_every_sharpness(width, height, seed):
+    for level in (1 + seed, 15 + seed, 31 + seed, 63 - seed):
+        assert_filters(width, height, seed, level, split_chance=0.5, skip_chance=0.3)
+
+
+@pytest.mark.parametrize(
+    ("seed", "split_chance", "skip_chance"),
+    [(0, 0.2, 0), (1, 0.3, 0.9), (2, 0.6, 0.5), (8, 0.5, 0.7), (16, 0.95, 0.1), (24, 0.8, 0.8)],
+)
+def test_wavefronts_over_sparse_and_dense_edges(seed, split_chance, skip_chance):
+    assert assert_filters(264, 200, seed, 63 - 2 * seed, split_chance, skip_chance) >= {4, 8}
+
+
+def test_all_three_filters_are_reached():
+    assert assert_filters(128, 128, 0, 16, split_chance=0.4, skip_chance=0.3) == {4, 8, 16}

@@ -1,0 +1,1 @@
+"""Streams: what moves their frames through planning, the device and the writer."""

@@ -1,0 +1,1 @@
+"""Frames as callers hold them in host memory."""

@@ -1,0 +1,82 @@
+"""Views of the planes of PyAV's frames."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._errors import InputError
+from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+
+# FFmpeg's pixel formats that the device reads as they are.
+_FORMATS = {
+    "yuv420p": "i420",
+    "yuvj420p": "i420",
+    "yuva420p": "i420",
+    "nv12": "nv12",
+    "rgb24": "rgb",
+    "bgr24": "bgr",
+    "rgba": "rgba",
+    "rgb0": "rgba",
+    "bgra": "bgra",
+    "bgr0": "bgra",
+    "gray": "grey",
+}
+# FFmpeg's AVColorRange; 0 is unspecified.
+_RANGES = {"limited": 1, "full": 2}
+
+
+def av_planes(
+    frame: Any, format: str | None, config: Config
+) -> tuple[str, tuple[NDArray[np.uint8], ...]]:
+    """The frame's format and planes. A frame knows its own, so `format` only asks for "alpha"."""
+    if (frame.width, frame.height) != (config.width, config.height):
+        raise InputError(
+            f"the frame is {frame.width}x{frame.height}, "
+            f"but the stream is {config.width}x{config.height}"
+        )
+    from av import FFmpegError
+
+    try:
+        if format == "alpha":
+            return format, (_alpha(frame),)
+        frame = _readable(frame, config)
+    except FFmpegError as error:
+        raise InputError(
+            f"pixel format {frame.format.name} cannot be converted: {error}"
+        ) from error
+    layout = FrameLayout(_FORMATS[frame.format.name], frame.width, frame.height)
+    pairs = zip(frame.planes, layout.plane_shapes, strict=False)
+    return layout.format, tuple(_view(plane, shape) for plane, shape in pairs)
+
+
+def _readable(frame: Any, config: Config) -> Any:
+    """The frame, converted by FFmpeg if its format is unusual or its range is not the stream's."""
+    name = frame.format.name
+    if frame.format.is_rgb or frame.format.has_palette:
+        return frame if name in _FORMATS else frame.reformat(format="rgba")
+    wanted = _RANGES[config.color_range]
+    is_full = name.startswith(("yuvj", "gray", "ya", "mono"))
+    own = frame.color_range or (_RANGES["full"] if is_full else wanted)
+    if name == "gray" and own == _RANGES["full"]:
+        return frame
+    if _FORMATS.get(name) in YUV_FORMATS and own == wanted:
+        return frame
+    return frame.reformat(format="yuv420p", src_color_range=own, dst_color_range=wanted)
+
+
+def _alpha(frame: Any) -> NDArray[np.uint8]:
+    shape = (frame.height, frame.width)
+    if frame.format.name in ("yuva420p", "yuva422p", "yuva444p"):
+        return _view(frame.planes[3], shape)
+    if frame.format.name not in ("rgba", "bgra"):
+        frame = frame.reformat(format="rgba")
+    return _view(frame.planes[0], (*shape, 4))[..., 3]
+
+
+def _view(plane: Any, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """FFmpeg pads its rows, and runs them backwards in a bottom-up picture."""
+    strides = (plane.line_size, *((shape[2], 1) if len(shape) == 3 else (1,)))
+    first_row = max(-plane.line_size, 0) * (shape[0] - 1)
+    return np.ndarray(shape, np.uint8, np.frombuffer(plane, np.uint8), first_row, strides)

@@ -1,0 +1,50 @@
+"""Copying a caller's arrays into a slot, on the caller's thread and beside it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vp9gpu._frames.arrays import Plane
+from vp9gpu._native._bitstream import ffi, lib
+
+_LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the helpers
+_COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
+
+
+def copy_arrays(
+    target: Plane, arrays: Sequence[Plane], meanwhile: Callable[[], None] | None = None
+) -> None:
+    """Lays the arrays end to end. Calls `meanwhile` if helper threads have taken the copy on."""
+    parts = [_rows(array) for array in arrays]
+    if None in parts:
+        _gather(target, arrays)
+        return
+    copy = ffi.new(_COPY, (ffi.from_buffer(target), target.size, parts))
+    try:
+        if target.size >= _LEAST_HELPED_BYTES and lib.vp9c_share(copy) and meanwhile:
+            meanwhile()
+    finally:
+        lib.vp9c_finish(copy)
+
+
+def _rows(array: Plane) -> tuple[Any, int, int, int] | None:
+    """The fields of `Rows`, unless the samples of a row lie apart."""
+    if array.flags.c_contiguous:
+        return ffi.from_buffer(array), 0, 1, array.size
+    if array.ndim == 1 or not array[0].flags.c_contiguous:
+        return None
+    return ffi.cast(_POINTER, array.ctypes.data), array.strides[0], len(array), array[0].size
+
+
+def _gather(target: Plane, arrays: Sequence[Plane]) -> None:
+    start = 0
+    for array in arrays:
+        part = target[start : start + array.size].reshape(array.shape)
+        start += array.size
+        if array.ndim == 3 and array.strides[1:] != part.strides[1:]:
+            # In one call, NumPy's innermost loop would cover only a pixel.
+            for channel in range(array.shape[2]):
+                part[..., channel] = array[..., channel]
+        else:
+            np.copyto(part, array)

@@ -1,1 +1,0 @@
-"""Everything that runs on, or talks to, the OpenCL device."""

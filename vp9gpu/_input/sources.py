@@ -1,0 +1,73 @@
+"""Telling what kind of video an input holds."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePath
+
+from vp9gpu._errors import ConfigError, InputError
+from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._input import y4m
+from vp9gpu._input.uncompressed import open_raw, open_y4m
+from vp9gpu._media.files import InputFile
+from vp9gpu._media.video import Source, Span
+
+_RAW_SUFFIXES = {".yuv": "i420", ".raw": "i420", ".i420": "i420", ".yv12": "yv12", ".nv12": "nv12"}
+
+# With both a width and a height, an input is raw unless it is plainly something else. FFmpeg's own
+# probe cannot decide that: it takes some raw pictures for streams, and drains a pipe to do so.
+_SIGNATURE_BYTES = 12
+_SIGNATURE = re.compile(
+    rb"....(ftyp|moov|mdat|styp|wide|free)|\x1a\x45\xdf\xa3|RIFF....(AVI |WEBP)|DKIF\0\0|OggS\0"
+    rb"|FLV\x01|GIF8[79]a|\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0\xe1]\0|nut/multi|\x30\x26\xb2\x75"
+    rb"|\x06\x0e\x2b\x34|(....)?\x47\x40[\0\x11][\x10-\x1f]\0|\0\0\x01[\xb3\xba]"
+    rb"|\0\0\0\x01[\x27\x40\x46\x67]",
+    re.DOTALL,
+)
+_CODED_SUFFIX = re.compile(
+    r"\.(h?26[456]|hevc|obu|m2?ts|ts|m[24]v|mpe?g|vob|dv|mp4|mov|mkv|webm|avi|ivf|jpe?g|bmp|tiff?)"
+)
+
+
+def check_raw_format(raw_format: str | None) -> None:
+    if raw_format is not None and raw_format not in YUV_FORMATS:
+        allowed = ", ".join(YUV_FORMATS)
+        raise ConfigError(f"raw_format is {raw_format!r}, but must be one of {allowed}")
+
+
+def open_source(
+    file: InputFile,
+    span: Span,
+    *,
+    raw_format: str | None,
+    width: int | None,
+    height: int | None,
+    audio: bool,
+    alpha: bool,
+    retime: bool,
+    decoder: Callable[..., Source] | None = None,
+) -> Source:
+    """Opens y4m by its signature, raw video by the caller's word, and the rest through PyAV.
+
+    `decoder` is a subclass to use in place of `DecodedSource`.
+    """
+    head = file.peek(len(y4m.MAGIC))
+    if not head:
+        raise InputError(f"{file.name} is empty")
+    if head == y4m.MAGIC:
+        return open_y4m(file, span)
+    suffix = PurePath(file.name).suffix.lower()
+    if suffix == ".y4m" and not raw_format and not _SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
+        raise InputError(f"{file.name} is not y4m: it starts with {head!r}, not YUV4MPEG2")
+    raw_format = raw_format or _RAW_SUFFIXES.get(suffix)
+    if width and height and (raw_format or not _is_coded(file, suffix)):
+        return open_raw(file, span, FrameLayout(raw_format or "i420", width, height))
+    if raw_format:
+        raise InputError(f"{file.name} is raw video, so both its width and height must be given")
+
+    from vp9gpu._input.decoded import DecodedSource
+
+    return (decoder or DecodedSource)(file, span, audio=audio, alpha=alpha, retime=retime)
+
+
+def _is_coded(file: InputFile, suffix: str) -> bool:
+    return bool(_CODED_SUFFIX.fullmatch(suffix) or _SIGNATURE.match(file.peek(_SIGNATURE_BYTES)))

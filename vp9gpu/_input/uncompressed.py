@@ -1,0 +1,209 @@
+"""y4m and raw video, read straight into the encoder's pinned memory."""
+
+import logging
+import os
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._errors import InputError
+from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._input import y4m
+from vp9gpu._input.readahead import DEPTH, read_ahead
+from vp9gpu._media.files import InputFile
+from vp9gpu._media.video import Frame, Span, VideoInfo, frame_ticks, nearest
+from vp9gpu._stages.ingest import Ingest, Staged
+
+#: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
+FILE_THREADS = 4
+#: Frames are read a few at a time, since each hand-over between threads holds up the encoder.
+MAX_BATCH = 3
+BATCH_BYTES = 10 << 20
+#: A pipe is hardly faster than the encoder, so it needs this many frames to ride out a slow one.
+PIPE_DEPTH = 12
+
+logger = logging.getLogger("vp9gpu")
+
+
+def open_y4m(file: InputFile, span: Span) -> "UncompressedSource":
+    info, planar = y4m.read_header(file)
+    if planar == y4m.Planar():
+        return UncompressedSource(file, span, info, y4m.MARKER, "i420")
+    logger.warning("%s is %s; converting it to 8-bit 4:2:0", file.name, planar.pixel_format)
+    return UncompressedSource(file, span, info, y4m.MARKER, planar)
+
+
+def open_raw(file: InputFile, span: Span, layout: FrameLayout) -> "UncompressedSource":
+    info = VideoInfo(kind=f"raw {layout.format.upper()}", width=layout.width, height=layout.height)
+    return UncompressedSource(file, span, info, b"", layout.format)
+
+
+class UncompressedSource:
+    """Frames of one size, each behind a marker line (y4m) or behind nothing (raw)."""
+
+    def __init__(
+        self, file: InputFile, span: Span, info: VideoInfo, marker: bytes, format: str | y4m.Planar
+    ) -> None:
+        self._file = file
+        self._span = span
+        self._marker = marker
+        self.info = info
+        self._foreign = format if isinstance(format, y4m.Planar) else None
+        if isinstance(format, str):
+            self._layout = FrameLayout(format, info.width, info.height)
+            self._nbytes = self._layout.nbytes
+        else:
+            self._nbytes = sum(rows * size for rows, size in format.shapes(info.width, info.height))
+        self._stride = len(marker) + self._nbytes
+        self._batch = min(max(BATCH_BYTES // self._stride, 1), MAX_BATCH)
+
+        total = None
+        if file.descriptor is not None:
+            total = (os.fstat(file.descriptor).st_size - file.offset) // self._stride
+        self.info = replace(info, frames=span.kept(total))
+        self._skip()
+        if total == 0:
+            self._pass_over(0)  # Raises, naming what is wrong with the first frame.
+
+    def _skip(self) -> None:
+        for number in range(self._span.skip + 1):
+            if not self._file.peek(1):
+                raise self._span.nothing_left(self._file.name, number)
+            if number < self._span.skip:
+                self._pass_over(number)
+
+    def _pass_over(self, number: int) -> None:
+        self._take_marker(number)
+        if self._file.descriptor is None:
+            self._fill(number, np.empty(self._nbytes, np.uint8))
+            return
+        left = os.fstat(self._file.descriptor).st_size - self._file.offset
+        if left < self._nbytes:
+            raise self._cut_short(number, left)
+        self._file.seek(self._nbytes, os.SEEK_CUR)
+
+    def _cut_short(self, number: int, count: int) -> InputError:
+        hint = "" if self._marker else f"; is it really {self.info.width}x{self.info.height}?"
+        return InputError(
+            f"{self._file.name} is cut short in frame {number + 1}, "
+            f"after {count} of its {self._nbytes} bytes{hint}"
+        )
+
+    def _take_marker(self, number: int) -> bool:
+        """Reads up to a frame's first sample. Returns False where the input ends instead."""
+        if not self._marker:
+            return bool(self._file.peek(1))
+        line = self._file.take(len(self._marker))
+        if line == self._marker:
+            return True
+        if line.startswith(b"FRAME"):
+            line += self._file.take_line(y4m.MAX_LINE_BYTES - len(line))
+        if y4m.is_marker(line):
+            return True
+        at_end = not self._file.peek(1)
+        if at_end and not line.strip():  # Editors and `echo` leave a newline after the last frame.
+            return False
+        if at_end and b"FRAME".startswith(line[:5]):
+            raise self._cut_short(number, 0)
+        raise InputError(
+            f"{self._file.name} has {line[:16]!r} where frame {number + 1} should start with a "
+            "FRAME line; its header may give the wrong size or colour format"
+        )
+
+    def _fill(self, number: int, data: NDArray[np.uint8]) -> None:
+        count = self._file.fill(data.data)
+        if count < self._nbytes:
+            raise self._cut_short(number, count)
+
+    def frames(self, ingest: Ingest, config: Config) -> Generator[Frame | None, None, None]:
+        pictures: Generator[Any, None, None]
+        item: Any
+        if self._file.descriptor is not None and not self._foreign:
+            pictures = self._read_in_parallel(ingest, self._file.descriptor)
+        else:
+            read = partial(self._read_foreign if self._foreign else self._read_next, ingest)
+            depth = min(DEPTH * self._batch, PIPE_DEPTH)  # never more memory than a file takes
+            pictures = read_ahead(read, self._span.length, depth=depth, live=self._file.is_live)
+        ticks = frame_ticks(config)
+        index = 0
+        with closing(pictures):
+            for item in pictures:
+                if item is None:
+                    yield None
+                    continue
+                picture, alpha = item if self._foreign else (item, None)
+                yield Frame(picture, nearest(index, ticks), alpha=alpha)
+                index += 1
+        if not index:
+            raise self._span.nothing_left(self._file.name, self._span.skip)
+
+    def _read_next(self, ingest: Ingest, index: int) -> Staged | None:
+        number = self._span.skip + index
+        if not self._take_marker(number):
+            return None
+        slot = ingest.acquire(self._layout)
+        self._fill(number, slot.data)
+        return slot
+
+    def _read_foreign(
+        self, ingest: Ingest, index: int
+    ) -> tuple[Staged, NDArray[np.uint8] | None] | None:
+        from vp9gpu._input import pixels
+
+        assert self._foreign
+        number = self._span.skip + index
+        if not self._take_marker(number):
+            return None
+        data = np.empty(self._nbytes, np.uint8)
+        self._fill(number, data)
+        frame = pixels.from_planar(data, self._foreign, self.info)
+        picture, alpha = pixels.Converter().convert(frame, self.info.has_alpha)
+        return pixels.stage(ingest, picture), alpha
+
+    def _read_in_parallel(self, ingest: Ingest, descriptor: int) -> Generator[Staged, None, None]:
+        """Threads read each frame from where it lies if all markers are plain ones.
+
+        Where that guess fails, or the file ends, the frame is read again the careful way.
+        """
+        file, plain, stride = self._file, self._marker, self._stride
+        position = start = file.offset
+        length, batch = self._span.length, self._batch
+
+        def guess(number: int) -> list[tuple[Staged, int | None]]:
+            first = number * batch
+            offset = start + first * stride
+            count = batch if length is None else min(batch, length - first)
+            parts = [(bytearray(len(plain)), ingest.acquire(self._layout)) for _ in range(count)]
+            buffers = [each for marker, slot in parts for each in (marker, slot.data.data)]
+            try:
+                whole = os.preadv(descriptor, buffers, offset) // stride
+            except OSError as error:
+                raise file.error(error) from error
+            return [
+                (slot, offset + place * stride if place < whole and marker == plain else None)
+                for place, (marker, slot) in enumerate(parts)
+            ]
+
+        batches = None if length is None else -(-length // batch)
+        with closing(read_ahead(guess, batches, threads=FILE_THREADS)) as guesses:
+            frames = (frame for guessed in guesses for frame in guessed or ())
+            for index, (slot, offset) in enumerate(frames):
+                if offset == position:
+                    position += stride
+                else:
+                    file.seek(position - file.offset, os.SEEK_CUR)
+                    if not self._take_marker(self._span.skip + index):
+                        return
+                    self._fill(self._span.skip + index, slot.data)
+                    position = file.offset
+                    start = position - (index + 1) * stride
+                yield slot
+
+    def close(self) -> None:
+        """There is nothing but the file, which its owner closes."""

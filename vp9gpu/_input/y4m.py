@@ -1,0 +1,122 @@
+"""The header of YUV4MPEG2, and the marker before each of its frames."""
+
+import logging
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from vp9gpu._errors import InputError
+from vp9gpu._media.files import InputFile
+from vp9gpu._media.video import VideoInfo, check_size
+
+MAGIC = b"YUV4MPEG2"
+MARKER = b"FRAME\n"
+MAX_LINE_BYTES = 65536
+MAX_RATIO_TERM = 2**31 - 1
+
+_CHROMA_DIVISORS = {"420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1), "411": (4, 1)}
+_COLORSPACE = re.compile(
+    r"(?P<eight>420|422|440|444|411)|420(?:jpeg|mpeg2|paldv)|(?P<alpha>444alpha)"
+    r"|(?P<deep>420|422|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
+)
+
+logger = logging.getLogger("vp9gpu")
+
+
+@dataclass(frozen=True)
+class Planar:
+    """A layout of whole planes, one after the other."""
+
+    sampling: str = "420"
+    depth: int = 8
+    has_alpha: bool = False
+
+    @property
+    def pixel_format(self) -> str:
+        """FFmpeg's name for it."""
+        family = "yuva" if self.has_alpha else "yuv"
+        name = "gray" if self.sampling == "mono" else f"{family}{self.sampling}p"
+        return name if self.depth == 8 else f"{name}{self.depth}le"
+
+    def shapes(self, width: int, height: int) -> list[tuple[int, int]]:
+        """Each plane's rows, and bytes in a row."""
+        sample_bytes = 1 if self.depth == 8 else 2
+        luma = (height, width * sample_bytes)
+        if self.sampling == "mono":
+            return [luma]
+        across, down = _CHROMA_DIVISORS[self.sampling]
+        chroma = (-(-height // down), -(-width // across) * sample_bytes)
+        return [luma, chroma, chroma] + [luma] * self.has_alpha
+
+
+def read_header(file: InputFile) -> tuple[VideoInfo, Planar]:
+    """Reads the first line. Tags come in any order, and unknown ones are passed over."""
+    line = file.take_line(MAX_LINE_BYTES)
+    if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+        raise InputError(f"{file.name} has a y4m header of more than {MAX_LINE_BYTES} bytes")
+    if not line.endswith(b"\n"):
+        raise InputError(f"{file.name} ends inside its y4m header")
+    tags = {}
+    for field in line[len(MAGIC) :].split():
+        text = field.decode("ascii", "replace")
+        key, _, value = text.partition("=") if text[0] == "X" else (text[0], "", text[1:])
+        tags[key] = value
+
+    width = _size(file.name, tags, "W", "width")
+    height = _size(file.name, tags, "H", "height")
+    check_size(file.name, width, height)
+    planar = _planar(file.name, tags.get("C", tags.get("XYSCSS", "420")))
+    info = VideoInfo(
+        kind="y4m",
+        width=width,
+        height=height,
+        fps=_ratio(file.name, tags, "F", "frame rate"),
+        pixel_aspect=_ratio(file.name, tags, "A", "pixel aspect") or Fraction(1),
+        color_range="full" if tags.get("XCOLORRANGE", "").upper() == "FULL" else "limited",
+        has_alpha=planar.has_alpha,
+    )
+    if tags.get("I") in ("t", "b", "m"):
+        logger.warning("%s is interlaced; coding its frames as progressive", file.name)
+    return info, planar
+
+
+def is_marker(line: bytes) -> bool:
+    """Whether a line is a frame's marker, with or without parameters."""
+    return line.endswith(b"\n") and line.startswith(b"FRAME") and line[5:6].isspace()
+
+
+def _malformed(name: str, what: str, value: str, expected: str) -> InputError:
+    return InputError(f"{name} has the y4m {what} {value[:40]!r}; expected {expected}")
+
+
+def _size(name: str, tags: dict[str, str], key: str, what: str) -> int:
+    if key not in tags:
+        raise InputError(f"{name} has no {what} ({key} tag) in its y4m header")
+    if not re.fullmatch(r"-?\d{1,20}", tags[key]):
+        raise _malformed(name, what, tags[key], "a whole number")
+    return int(tags[key])
+
+
+def _ratio(name: str, tags: dict[str, str], key: str, what: str) -> Fraction | None:
+    """A ratio's value. One that is missing or holds a zero is unknown."""
+    match = re.fullmatch(r"(\d{1,20})(?::(\d{1,20}))?", tags.get(key, "0:0"))
+    if not match:
+        raise _malformed(name, what, tags[key], "two whole numbers, as in 30:1")
+    numerator, denominator = int(match[1]), int(match[2] or 1)
+    if not numerator or not denominator:
+        return None
+    ratio = Fraction(numerator, denominator)
+    if max(ratio.as_integer_ratio()) > MAX_RATIO_TERM:
+        raise _malformed(name, what, tags[key], f"numbers up to {MAX_RATIO_TERM}")
+    return ratio
+
+
+def _planar(name: str, colorspace: str) -> Planar:
+    match = _COLORSPACE.fullmatch(colorspace.lower())
+    if not match:
+        expected = "420, 422, 440, 444, 411 or mono, with an optional depth as in 420p10"
+        raise _malformed(name, "colour format", colorspace, expected)
+    if match["alpha"]:
+        return Planar("444", has_alpha=True)
+    sampling = match["eight"] or match["deep"] or match["mono"] or "420"
+    return Planar(sampling, int(match["depth"] or match["mono_depth"] or 8))

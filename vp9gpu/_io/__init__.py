@@ -1,1 +1,0 @@
-"""Reading video and writing containers: everything on either side of the encoder."""

@@ -1,0 +1,1 @@
+"""What inputs and outputs have in common: files, and descriptions of video and sound."""

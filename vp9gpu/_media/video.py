@@ -1,0 +1,104 @@
+"""What every kind of input hands to the encoder."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._errors import InputError
+from vp9gpu._frames.layout import MAX_SIZE
+from vp9gpu._stages.ingest import Ingest
+
+if TYPE_CHECKING:
+    import av
+
+DEFAULT_FPS = Fraction(30)
+UNSPECIFIED = 2  # The code of ITU-T H.273 for unknown primaries, transfer or matrix.
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoInfo:
+    """What an input says about itself. `None` is unknown."""
+
+    kind: str
+    width: int
+    height: int
+    fps: Fraction | None = None
+    frames: int | None = None
+    timebase: Fraction | None = None
+    is_evenly_timed: bool = True
+    pixel_aspect: Fraction = Fraction(1)
+    color_space: str = "unknown"
+    color_range: str = "limited"
+    color_primaries: int = UNSPECIFIED
+    color_transfer: int = UNSPECIFIED
+    has_alpha: bool = False
+    audio: "av.AudioStream | None" = None
+
+
+class Frame(NamedTuple):
+    """A picture, and the audio that was read since the one before. Only audio may follow the last.
+
+    `pts` and `duration` are in ticks of the encoder's time base.
+    """
+
+    picture: Any
+    pts: int
+    keyframe: bool = False
+    duration: int | None = None
+    alpha: NDArray[np.uint8] | None = None
+    audio: "Sequence[av.Packet[av.AudioStream]]" = ()
+    ends_input: bool = False  # Audio may outlast the video only if all the video was encoded.
+
+
+class Source(Protocol):
+    """An open input whose first frame is known to exist."""
+
+    info: VideoInfo
+
+    def frames(self, ingest: Ingest, config: Config) -> Generator[Frame | None, None, None]:
+        """The frames in order, and `None` again and again while a live input has none ready."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    """The frames to encode, counted from 0. As in vpxenc, the limit counts skipped frames."""
+
+    skip: int = 0
+    limit: int | None = None
+
+    @property
+    def length(self) -> int | None:
+        return None if self.limit is None else self.limit - self.skip
+
+    def kept(self, total: int | None) -> int | None:
+        """How many frames are encoded from an input of `total`."""
+        if total is None:
+            return self.length
+        return max(min(total, self.limit or total) - self.skip, 0)
+
+    def nothing_left(self, name: str, found: int) -> InputError:
+        if found:
+            return InputError(f"{name} has {found} frames, so skipping {self.skip} leaves none")
+        return InputError(f"{name} holds no frames")
+
+
+def check_size(name: str, width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIZE and 0 < height <= MAX_SIZE):
+        raise InputError(f"{name} is {width}x{height}; width and height must be 1 to {MAX_SIZE}")
+
+
+def frame_ticks(config: Config) -> Fraction:
+    """The length of a frame at the nominal rate, in ticks of the time base."""
+    return Fraction(1) if config.timebase is None else 1 / (config.fps * config.timebase)
+
+
+def nearest(count: int, unit: Fraction) -> int:
+    """`count * unit`, rounded to the nearest, without the cost of Fraction's arithmetic."""
+    return (2 * count * unit.numerator + unit.denominator) // (2 * unit.denominator)

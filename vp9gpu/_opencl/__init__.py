@@ -1,0 +1,1 @@
+"""OpenCL itself: devices, contexts, programs, memory and launches. It knows no stage."""

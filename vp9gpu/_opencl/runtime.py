@@ -1,0 +1,203 @@
+"""A device's context and compiled programs, which all the streams of a process share."""
+
+import hashlib
+import logging
+import os
+import platform
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import resources
+from typing import Any, cast
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._errors import DeviceError
+from vp9gpu._opencl import bundled_pocl
+from vp9gpu._opencl.discovery import Device, choose, handle_of, is_pocl_cpu
+from vp9gpu._opencl.process import cache_folder, refuse_forked_child
+from vp9gpu._opencl.turns import out_of_turn
+
+_log = logging.getLogger("vp9gpu")
+
+_STDINT = "".join(
+    f"typedef {name} int{bits}_t;\ntypedef u{name} uint{bits}_t;\n"
+    for name, bits in (("char", 8), ("short", 16), ("int", 32), ("long", 64))
+)
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.INVALID_BUFFER_SIZE,
+)
+_STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
+_COMPLETE = int(cl.command_execution_status.COMPLETE)
+_SHORTEST_POLL_S = 50e-6
+_LONGEST_POLL_S = 2e-3
+
+
+class Runtime:
+    """One device's context and programs. Any thread may use it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._handle = handle_of(device)
+        if bundled_pocl.is_bundled(self._handle):
+            bundled_pocl.prepare(self._handle)
+        self.context = cl.Context([self._handle])
+        self.alignment: int = self._handle.mem_base_addr_align // 8
+        self._is_nvidia = device.is_gpu and device.platform == "NVIDIA CUDA"
+        self._programs: dict[tuple[object, ...], cl.Program] = {}
+        self._build_lock = threading.Lock()
+        self._has_explained_wait = False
+
+    @property
+    def groups_may_wait(self) -> bool:
+        """Whether a work-group may wait for one that started earlier in the same launch."""
+        forced = os.environ.get("VP9GPU_SCHEDULE")
+        return forced == "wait" if forced else self._is_nvidia
+
+    def queue(self, profiling: bool = False) -> cl.CommandQueue:
+        """A new in-order queue."""
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
+        with device_errors():
+            return cl.CommandQueue(self.context, properties=properties)
+
+    def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
+        """`records.h`, the prelude and the named files of `cl/`, built as one program.
+
+        Kernel objects hold their arguments, so each user makes its own with `cl.Kernel`.
+        """
+        options = self._options()
+        key = (files, prelude, options)
+        with self._build_lock:
+            if key not in self._programs:
+                parts = [_STDINT, _read("records.h"), '#line 1 "prelude"', prelude]
+                source = "\n".join([*parts, *map(_read, files)])
+                self._programs[key] = self._build(source, options)
+            return self._programs[key]
+
+    def _options(self) -> tuple[str, ...]:
+        # Without -w, PoCL's compiler counts its warnings on the user's terminal.
+        options: tuple[str, ...] = ("-cl-std=CL1.2", "-w")
+        if self.device.platform == "Oclgrind":
+            return (*options, "-DSIMULATOR=1")
+        if self._is_nvidia:
+            options += ("-cl-nv-maxrregcount=128",)  # see CROWDED_GROUP_SIZE
+        if os.environ.get("VP9GPU_PORTABLE") == "1":
+            return options
+        if self._is_nvidia:
+            major = self._handle.compute_capability_major_nv
+            minor = self._handle.compute_capability_minor_nv
+            return (*options, f"-DNVIDIA_SM={10 * major + minor}")
+        if is_pocl_cpu(self._handle) and platform.machine() == "x86_64":
+            return (*options, "-DCPU_X86=1")
+        return options
+
+    def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
+        """PoCL and NVIDIA's driver keep what they compile on disk, and pyopencl does so for the
+        rest. None of them tells whether it will hit, so an empty file records each build."""
+        identity = repr((self.device.name, self.device.driver, options, source))
+        built = cache_folder() / f"built-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+        if not built.exists() and not self._has_explained_wait:
+            self._has_explained_wait = True
+            _log.warning("compiling kernels for %s; only the first run waits for this", self.device)
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                program: cl.Program = cl.Program(self.context, source).build(list(options))
+        except cl.Error as error:
+            raise DeviceError(f"the kernels do not compile for {self.device}: {error}") from error
+        with suppress(OSError):
+            built.touch()
+        return program
+
+
+def _read(name: str) -> str:
+    text = resources.files("vp9gpu.cl").joinpath(name).read_text(encoding="utf-8")
+    return f'#line 1 "{name}"\n{text}'
+
+
+_runtimes: dict[Device, Runtime] = {}
+_runtimes_lock = threading.Lock()
+
+
+def runtime_for(config: Config) -> Runtime:
+    """The runtime of the device that the config asks for."""
+    device = choose(config.device, config.require_gpu)
+    with _runtimes_lock, device_errors():
+        if device not in _runtimes:
+            _runtimes[device] = Runtime(device)
+        return _runtimes[device]
+
+
+@contextmanager
+def device_errors() -> Iterator[None]:
+    """Turns pyopencl's errors into `DeviceError`, and keeps forked children out."""
+    refuse_forked_child()
+    try:
+        yield
+    except cl.Error as error:
+        raise as_device_error(error) from error
+
+
+def as_device_error(error: cl.Error) -> DeviceError:
+    """For paths too hot for `device_errors`."""
+    return _failure(getattr(error, "code", None), str(error).partition("\n")[0])
+
+
+def _failure(code: int | None, detail: str) -> DeviceError:
+    if code in _OUT_OF_MEMORY:
+        return DeviceError(
+            f"the device is out of memory ({detail}): free some, or encode fewer or smaller streams"
+        )
+    return DeviceError(f"the OpenCL device failed: {detail}")
+
+
+def is_done(event: cl.Event) -> bool:
+    """Whether the event's command has finished. Raises if it failed."""
+    status = cast("int", event.get_info(_STATUS))
+    if status < 0:
+        raise _failure(status, f"a command ended with status {status}")
+    return status == _COMPLETE
+
+
+def wait(event: cl.Event) -> None:
+    """Sleeps until the event's command has finished; NVIDIA's own wait spins a core."""
+    refuse_forked_child()
+    try:
+        if not is_done(event):
+            out_of_turn(_poll, event)
+    except cl.Error as error:
+        raise as_device_error(error) from error
+
+
+def _poll(event: cl.Event) -> None:
+    if (queue := event.command_queue) is not None:
+        queue.flush()
+    start = time.monotonic()
+    while not is_done(event):
+        # Oversleeping adds at most about 6% to a long wait.
+        waited = time.monotonic() - start
+        time.sleep(min(max(waited / 16, _SHORTEST_POLL_S), _LONGEST_POLL_S))
+
+
+def start_upload(queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8]) -> cl.Event:
+    """What `cl.enqueue_copy` comes to, in half the time. Dropping the event waits for the copy."""
+    return cl._cl._enqueue_write_buffer(queue, buffer, data, 0, None, False)
+
+
+def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.uint8]:
+    """Page-locked host memory, which a device copies from or to without the host's help.
+
+    It lives as long as the array and its views.
+    """
+    with device_errors():
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        buffer = cl.Buffer(runtime.context, flags, nbytes)
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        array, _ = cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype(np.uint8))
+    return cast(NDArray[np.uint8], array)

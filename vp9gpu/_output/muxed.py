@@ -1,0 +1,174 @@
+"""WebM, Matroska and MP4, written through PyAV."""
+
+from __future__ import annotations
+
+import io
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from typing import Any, cast
+
+import av
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
+from av.video.reformatter import ColorRange
+
+from vp9gpu._config import Config, tick_of
+from vp9gpu._errors import OutputError
+from vp9gpu._media.colour import matrix_code
+from vp9gpu._media.files import OutputFile
+from vp9gpu._media.video import Frame, VideoInfo, frame_ticks, nearest
+from vp9gpu._output import ivf
+from vp9gpu._output.audio import AudioTrack
+from vp9gpu._output.spool import Spool
+
+_FORMATS = {"webm": "webm", "mkv": "matroska", "mp4": "mp4"}
+_ALPHA_BLOCK_ID = (1).to_bytes(8, "big")
+_BLOCK_ADDITIONAL = packet_sidedata_type_from_literal("matroska_block_additional")
+# MP4 holds the time from one frame to the next in 31 bits, which at this tick is over six hours.
+_FINEST_MP4_TICK = Fraction(1, 90000)
+_LONGEST_MP4_STEP = 2**31 - 1
+
+
+class MuxedSink:
+    """VP9 packets, their alpha and the source's audio in one container."""
+
+    def __init__(
+        self,
+        file: OutputFile,
+        container: str,
+        config: Config,
+        info: VideoInfo,
+        *,
+        alpha: bool,
+        live: bool,
+    ) -> None:
+        self._file = file
+        self._spool = Spool(file)
+        self._kind = container
+        self._config = config
+        self._info = info
+        self._has_alpha = alpha
+        self._is_live = live
+        self._tick = tick_of(config)
+        self._frame_ticks = frame_ticks(config)
+        self._durations: deque[tuple[int, int]] = deque()
+        self._audio_packets: deque[av.Packet[av.AudioStream]] = deque()
+        self._has_whole_input = False
+        self._container: av.container.OutputContainer | None = None
+        self._audio: AudioTrack | None = None
+        self._last_start: int | None = None
+        self._end = 0
+
+    def note(self, frame: Frame) -> None:
+        if frame.duration:
+            self._durations.append((frame.pts, frame.duration))
+        self._audio_packets.extend(frame.audio)
+        self._has_whole_input = frame.ends_input
+
+    def _options(self) -> dict[str, str]:
+        options = {"fflags": "+bitexact"}
+        if self._is_live or not self._file.seekable():
+            options["flush_packets"] = "1"
+        if self._kind == "mp4" and self._tick < _FINEST_MP4_TICK <= 1 / self._config.fps:
+            options["video_track_timescale"] = str(1 / _FINEST_MP4_TICK)
+        if not self._file.seekable():
+            if self._kind == "mp4":
+                options["movflags"] = "frag_keyframe+empty_moov+delay_moov+default_base_moof"
+            else:
+                options["cluster_time_limit"] = "0"
+        return options
+
+    def _start(self, first_packet: bytes) -> av.container.OutputContainer:
+        config, info = self._config, self._info
+        self._file.open()
+        container: av.container.OutputContainer = av.open(
+            cast(Any, self._spool), "w", _FORMATS[self._kind], container_options=self._options()
+        )
+        # `add_stream` would open an encoder, so the stream is copied from a one-frame file.
+        header = ivf.file_header(config.width, config.height, self._tick, 1)
+        with av.open(io.BytesIO(header + ivf.frame_record(first_packet, 0)), "r", "ivf") as sample:
+            stream = container.add_stream_from_template(sample.streams.video[0], opaque=True)
+        context = stream.codec_context
+        context.framerate = config.fps
+        context.colorspace = matrix_code(config.color_space)
+        context.color_range = ColorRange.JPEG if config.color_range == "full" else ColorRange.MPEG
+        context.color_primaries = info.color_primaries
+        context.color_trc = info.color_transfer
+        if self._kind == "mp4":
+            context.sample_aspect_ratio = info.pixel_aspect
+        if self._has_alpha:
+            stream.metadata["alpha_mode"] = "1"
+        if info.audio:
+            self._audio = AudioTrack(container, info.audio, self._file.name)
+        container.start_encoding()
+        self._stream = stream
+        base = cast(Fraction, stream.time_base)  # The muxer has chosen it by now.
+        self._stream_tick = Fraction(base.numerator, base.denominator)
+        self._scale = self._tick / self._stream_tick
+        self._container = container
+        return container
+
+    def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None:
+        with self._errors():
+            container = self._container or self._start(data)
+            packet = av.Packet(data)
+            packet.stream = self._stream
+            packet.time_base = self._stream_tick
+            packet.pts = packet.dts = self._last_start = start = self._place(pts)
+            self._end = max(nearest(pts + self._duration(pts), self._scale), start)
+            packet.duration = self._end - start
+            packet.is_keyframe = is_keyframe
+            if alpha is not None:
+                addition = cast(Any, PacketSideData)(_BLOCK_ADDITIONAL, 8 + len(alpha))
+                addition.update(_ALPHA_BLOCK_ID + alpha)
+                packet.set_sidedata(addition, move=True)
+            container.mux_one(packet)
+            self._write_audio(everything=False)
+        self._spool.drain()
+
+    def _place(self, pts: int) -> int:
+        """In the stream's ticks. Unlike Matroska, MP4 needs them to rise, and not too far."""
+        start, last = nearest(pts, self._scale), self._last_start
+        if self._kind != "mp4" or last is None:
+            return start
+        if start - last >= _LONGEST_MP4_STEP:
+            seconds = float((start - last) * self._stream_tick)
+            raise OutputError(
+                f"cannot write {self._file.name}: MP4 cannot hold {seconds:.0f} s between two "
+                "frames; use WebM"
+            )
+        return max(start, last + 1)
+
+    def _duration(self, pts: int) -> int:
+        while self._durations and self._durations[0][0] <= pts:
+            noted_pts, duration = self._durations.popleft()
+            if noted_pts == pts:
+                return duration
+        return max(nearest(1, self._frame_ticks), 1)
+
+    def _write_audio(self, *, everything: bool) -> None:
+        """Audio waits for its video, so that both stop together wherever encoding does."""
+        packets = self._audio_packets
+        while self._audio and packets:
+            starts = (packets[0].pts or 0) * float(packets[0].time_base)
+            if not everything and starts >= self._end * float(self._stream_tick):
+                break
+            self._audio.write(packets.popleft())
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self._file.finish)
+            if self._container is not None:
+                stack.callback(self._spool.drain)
+                with self._errors(), self._container:
+                    self._write_audio(everything=self._has_whole_input)
+                    if self._audio:
+                        self._audio.finish()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise self._file.error(error) from error

@@ -1,0 +1,55 @@
+"""Choosing the container that the packets go into."""
+
+import logging
+from pathlib import PurePath
+from typing import Protocol
+
+from vp9gpu._config import Config
+from vp9gpu._errors import ConfigError
+from vp9gpu._media.files import OutputFile
+from vp9gpu._media.video import Frame, VideoInfo
+from vp9gpu._output.ivf import IvfSink
+
+CONTAINERS = ("ivf", "webm", "mkv", "mp4")
+_BY_SUFFIX = {f".{name}": name for name in CONTAINERS} | {".m4v": "mp4"}
+_OTHER_FORMATS = (".avi", ".flv", ".gif", ".mov", ".mpg", ".ogv", ".ts", ".vp9", ".y4m", ".yuv")
+
+logger = logging.getLogger("vp9gpu")
+
+
+class Sink(Protocol):
+    """A container being written. It creates its file with the first packet."""
+
+    def note(self, frame: Frame) -> None:
+        """Takes the duration and audio of a frame that goes to the encoder."""
+
+    def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None: ...
+
+    def close(self) -> None:
+        """Finishes the file so that it plays."""
+
+
+def choose_container(file: OutputFile, wanted: str | None, *, alpha: bool) -> str:
+    """The file's extension decides, then the caller, and WebM is the default."""
+    if wanted is not None and wanted not in CONTAINERS:
+        raise ConfigError(f"container is {wanted!r}, but must be one of {', '.join(CONTAINERS)}")
+    suffix = PurePath(file.name).suffix.lower()
+    container = _BY_SUFFIX.get(suffix) or wanted or "webm"
+    if wanted is None and suffix in _OTHER_FORMATS:
+        logger.warning("writing %s as webm, since vp9gpu does not write %s", file.name, suffix)
+    if wanted not in (None, container):
+        logger.warning("writing %s as %s, as its name says, not %s", file.name, container, wanted)
+    if alpha and container not in ("webm", "mkv"):
+        raise ConfigError(f"alpha needs WebM, but {file.name} is {container.upper()}")
+    return container
+
+
+def open_sink(
+    file: OutputFile, container: str, config: Config, info: VideoInfo, *, alpha: bool, live: bool
+) -> Sink:
+    if container == "ivf":
+        return IvfSink(file, config)
+
+    from vp9gpu._output.muxed import MuxedSink
+
+    return MuxedSink(file, container, config, info, alpha=alpha, live=live)

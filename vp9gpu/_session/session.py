@@ -1,0 +1,89 @@
+"""The loop that takes frames through the encoder into a container."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from vp9gpu._config import Config
+from vp9gpu._encoder import Encoder
+from vp9gpu._errors import Error, InputError
+from vp9gpu._media.video import Frame
+from vp9gpu._output.sinks import Sink
+from vp9gpu._packet import Packet
+from vp9gpu._session.alpha import AlphaTrack
+from vp9gpu._session.summary import Summary, Tally
+
+
+class Session:
+    """One stream's encoders and sink. However it ends, it leaves a file that plays."""
+
+    def __init__(
+        self, config: Config, sink: Sink, *, alpha: bool, on_packet: Callable[[Packet], None] | None
+    ) -> None:
+        self._sink = sink
+        self._on_packet = on_packet
+        self._tally = Tally(config)
+        with ExitStack() as stack:
+            self.encoder = stack.enter_context(Encoder(config))
+            self._alpha = AlphaTrack(config) if alpha else None
+            if self._alpha:
+                stack.callback(self._alpha.close)
+            stack.callback(sink.close)
+            self._cleanup = stack.pop_all()
+
+    def run(self, frames: Iterable[Frame | None], stop: threading.Event | None = None) -> Summary:
+        """Encodes until the frames end or `stop` is set. `None` writes out what is pending."""
+        started = time.perf_counter()
+        is_pending = False
+        iterator = iter(frames)
+        while not (stopped := stop is not None and stop.is_set()):
+            try:
+                frame = next(iterator)
+            except StopIteration:
+                break
+            except (InputError, KeyboardInterrupt):  # The frames before it are whole.
+                self._deliver(self.encoder.flush(), flush=True)
+                raise
+            if frame is not None:
+                self._encode(frame)
+            elif is_pending:
+                self._deliver(self.encoder.flush(), flush=True)
+            is_pending = frame is not None
+        self._deliver(self.encoder.flush(), flush=True)
+        return self._tally.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
+
+    def _encode(self, frame: Frame) -> None:
+        self._sink.note(frame)
+        if frame.picture is None:
+            return
+        if self._alpha and frame.alpha is not None:
+            self._alpha.add(frame.pts, frame.alpha)
+        self._tally.add_frame(frame)
+        packets = self.encoder.encode(frame.picture, pts=frame.pts, keyframe=frame.keyframe)
+        self._deliver(packets, flush=False)
+
+    def _deliver(self, packets: list[Packet], *, flush: bool) -> None:
+        if self._alpha:
+            for packet, alpha in self._alpha.pair(packets, flush=flush):
+                self._write(packet, alpha)
+        else:
+            for packet in packets:
+                self._write(packet, None)
+
+    def _write(self, packet: Packet, alpha: bytes | None) -> None:
+        self._sink.write(packet.data, packet.pts, packet.is_keyframe, alpha)
+        self._tally.add_packet(packet, len(alpha or b""))
+        if self._on_packet:
+            self._on_packet(packet)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self._cleanup.close()
+        else:
+            with suppress(Error):  # The first failure names the cause.
+                self._cleanup.close()

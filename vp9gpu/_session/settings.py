@@ -1,0 +1,97 @@
+"""Completing the caller's settings from what the input says and the container can hold."""
+
+import dataclasses
+import difflib
+import logging
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from vp9gpu._config import Config
+from vp9gpu._errors import ConfigError
+from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
+
+#: Frames in flight. A live input's are flushed whenever it pauses.
+MAX_DELAY = 12
+_FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
+
+logger = logging.getLogger("vp9gpu")
+
+
+class Settings:
+    """Keywords of `Config`, checked before any file or device is touched."""
+
+    def __init__(self, keywords: Mapping[str, Any]) -> None:
+        known = [field.name for field in dataclasses.fields(Config)]
+        for name in keywords:
+            if name not in known:
+                hint = "".join(f"; try {n}" for n in difflib.get_close_matches(name, known, 1))
+                raise ConfigError(f"{name!r} is not a setting{hint}")
+        self._given = {k: v for k, v in keywords.items() if v is not None or k not in _FROM_INPUT}
+        defaults: dict[str, Any] = {"width": 1, "height": 1, "max_delay": MAX_DELAY}
+        self.base = Config(**defaults | self._given)
+        self.width = self.base.width if "width" in self._given else None
+        self.height = self.base.height if "height" in self._given else None
+        self.has_fps = "fps" in self._given
+
+    def complete(self, name: str, info: VideoInfo, container: str) -> tuple[Config, VideoInfo]:
+        """The encoder's configuration, and the description of the output."""
+        base = self.base
+        if not self.has_fps and info.fps is None:
+            logger.warning("%s states no frame rate; using %s frames a second", name, DEFAULT_FPS)
+        if self.has_fps and info.audio and not _keeps_pace(info, base.fps):
+            logger.warning(
+                "the frame rate given retimes the pictures of %s, but not its audio", name
+            )
+        width, height, aspect = self._size(name, info, container)
+        color_range = base.color_range if "color_range" in self._given else info.color_range
+        color_space = base.color_space if "color_space" in self._given else info.color_space
+        if color_range == "full" and color_space == "unknown":
+            color_space = "bt601"  # What browsers assume; without it they ignore the range.
+        # Players misjudge an IVF's rate and duration unless one tick is one frame.
+        counts_frames = container == "ivf" and info.is_evenly_timed
+        config = dataclasses.replace(
+            base,
+            width=width,
+            height=height,
+            fps=base.fps if self.has_fps else info.fps or DEFAULT_FPS,
+            timebase=base.timebase or (None if counts_frames else info.timebase),
+            color_space=color_space,
+            color_range=color_range,
+        )
+        if base.timebase and frame_ticks(config) < 1:
+            raise ConfigError(
+                f"timebase is {base.timebase}, but must be at most one frame, {1 / config.fps}"
+            )
+        return config, dataclasses.replace(info, width=width, height=height, pixel_aspect=aspect)
+
+    def _size(self, name: str, info: VideoInfo, container: str) -> tuple[int, int, Fraction]:
+        """The coded size and its pixel aspect. Any rescaling gives square pixels."""
+        shape = info.width * info.pixel_aspect / info.height
+        width, height = self.width, self.height
+        if width and not height:
+            height = info.height if width == info.width else _even(width / shape)
+        elif height and not width:
+            width = info.width if height == info.height else _even(height * shape)
+        if width and height and (width, height) != (info.width, info.height):
+            return width, height, Fraction(1)
+        aspect = info.pixel_aspect
+        if aspect == 1 or container == "mp4":
+            return info.width, info.height, aspect
+        stated = f"{name} has a pixel aspect of {aspect.numerator}:{aspect.denominator}"
+        if width or container == "ivf":
+            logger.warning("%s, which only MP4 output keeps", stated)
+            return info.width, info.height, Fraction(1)
+        if abs(info.width * (aspect - 1)) < 2:
+            return info.width, info.height, Fraction(1)
+        width = _even(info.height * shape)
+        logger.warning("%s; scaling it to square pixels, %dx%d", stated, width, info.height)
+        return width, info.height, Fraction(1)
+
+
+def _keeps_pace(info: VideoInfo, fps: Fraction) -> bool:
+    return info.is_evenly_timed and info.fps in (None, fps)
+
+
+def _even(size: Fraction) -> int:
+    return max(2 * round(size / 2), 2)

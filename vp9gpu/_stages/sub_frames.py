@@ -1,0 +1,102 @@
+"""Sub-frames: one sub-buffer for each band of superblock rows, each mapped on its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from vp9gpu._opencl.launches import Variable
+from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._stages.program import device_buffer
+from vp9gpu._vp9.geometry import Geometry
+
+_BYTE = np.dtype(np.uint8)
+_READ: Any = cl.map_flags.READ
+_PER_LAUNCH = 4
+
+
+def place_bands(sizes: Sequence[int], alignment: int) -> tuple[list[int], int]:
+    """Each band's offset in the parent buffer, and the parent's size."""
+    offsets, end = [], 0
+    for size in sizes:
+        offsets.append(end)
+        end += -(-size // alignment) * alignment
+    return offsets, end
+
+
+class BandLayout:
+    """How a frame is cut into bands, and those into launches as cl/bands.h describes."""
+
+    def __init__(self, runtime: Runtime, geometry: Geometry, count: int) -> None:
+        self.rows = [len(rows) for rows in geometry.bands(count)]
+        self.superblocks = [rows * geometry.sbs_wide for rows in self.rows]
+        starts = np.cumsum([0, *self.superblocks, *[0] * _PER_LAUNCH], dtype=np.int32)
+        self._runtime = runtime
+        self._runs = [
+            starts[first : first + _PER_LAUNCH + 1]
+            for first in range(0, len(self.rows), _PER_LAUNCH)
+        ]
+
+    def variables(self) -> list[Variable]:
+        """One for each band, which `Bands.lend` binds."""
+        return [Variable() for _ in self.rows]
+
+    def launches(self, bands: Sequence[Variable]) -> list[tuple[int, list[Variable | None]]]:
+        """For each launch, its work-groups and its bands."""
+        padded = [*bands, *[None] * _PER_LAUNCH]
+        return [
+            (int(run[-1] - run[0]), padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
+            for index, run in enumerate(self._runs)
+        ]
+
+    def starts_for(self, section: int) -> list[cl.Buffer]:
+        """Each launch's `starts`."""
+        return [
+            device_buffer(self._runtime, np.append(run, np.int32(section))) for run in self._runs
+        ]
+
+
+class Bands:
+    """Kernels get the sub-buffers, never the parent, and only while they are unmapped."""
+
+    def __init__(
+        self, runtime: Runtime, queue: cl.CommandQueue, layout: BandLayout, superblock_bytes: int
+    ) -> None:
+        self.sizes = [count * superblock_bytes for count in layout.superblocks]
+        offsets, total = place_bands(self.sizes, runtime.alignment)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        self._parent = cl.Buffer(runtime.context, flags, total)
+        self._queue = queue
+        self.buffers = [
+            self._parent.get_sub_region(offset, size)
+            for offset, size in zip(offsets, self.sizes, strict=True)
+        ]
+        self.views: list[Any] = []
+        """The bands as arrays of bytes, while they are mapped."""
+
+    def lend(self, variables: Sequence[Variable]) -> None:
+        """Unmaps the bands, and makes them the ones that launches write."""
+        self.unmap_all()
+        for variable, buffer in zip(variables, self.buffers, strict=True):
+            variable.bind(buffer)
+
+    def map_all(self, lengths: Sequence[Any]) -> cl.Event:
+        """Maps the start of each band. The views are valid after the event, the last band's.
+
+        NVIDIA's driver blocks unless a band was last mapped at this same length.
+        """
+        queue, views = self._queue, self.views
+        event: cl.Event
+        # Given a tuple for a length, pyopencl would throw and catch, which is slow.
+        for buffer, length in zip(self.buffers, lengths, strict=True):
+            view, event = cl.enqueue_map_buffer(
+                queue, buffer, _READ, 0, length, _BYTE, "C", None, None, False
+            )
+            views.append(view)
+        return event
+
+    def unmap_all(self) -> None:
+        queue, views = self._queue, self.views
+        while views:
+            views.pop().base.release(queue)

@@ -1,0 +1,1 @@
+"""Facts of the format, and the records that Python shares with OpenCL and C."""

@@ -1,0 +1,105 @@
+"""The sizes that follow from a picture's width and height."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._vp9.records import const, record_dtype
+
+MAX_TILE_SBS = 64
+MIN_TILE_SBS = 4
+
+
+def _ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A picture's grid, tiles and layout in device memory: Y on top, U and V side by side below."""
+
+    width: int
+    height: int
+    wanted_log2_tile_columns: int = 6
+
+    @cached_property
+    def units_wide(self) -> int:
+        return _ceil_div(self.width, const.UNIT_SIZE)
+
+    @cached_property
+    def units_high(self) -> int:
+        return _ceil_div(self.height, const.UNIT_SIZE)
+
+    @cached_property
+    def sbs_wide(self) -> int:
+        return _ceil_div(self.width, const.SB_SIZE)
+
+    @cached_property
+    def sbs_high(self) -> int:
+        return _ceil_div(self.height, const.SB_SIZE)
+
+    @cached_property
+    def sbs(self) -> int:
+        return self.sbs_wide * self.sbs_high
+
+    @cached_property
+    def log2_tile_columns(self) -> int:
+        """The wanted value, clamped to what the format allows at this width."""
+        least = (_ceil_div(self.sbs_wide, MAX_TILE_SBS) - 1).bit_length()
+        most = max((self.sbs_wide // MIN_TILE_SBS).bit_length() - 1, 0)
+        return max(least, min(self.wanted_log2_tile_columns, most))
+
+    @cached_property
+    def stride(self) -> int:
+        return int(self.sbs_wide * const.SB_SIZE + 4 * const.PICTURE_BORDER)
+
+    @cached_property
+    def origins(self) -> tuple[int, int, int]:
+        border = const.PICTURE_BORDER
+        luma_rows = self.sbs_high * const.SB_SIZE + 2 * border
+        u = (luma_rows + border) * self.stride + border
+        return border * self.stride + 2 * border, u, u + self.stride // 2
+
+    @cached_property
+    def picture_bytes(self) -> int:
+        rows = self.sbs_high * const.SB_SIZE * 3 // 2 + 4 * const.PICTURE_BORDER
+        return int(rows * self.stride)
+
+    def plane_shape(self, plane: int) -> tuple[int, int]:
+        """Rows and columns of the true picture in a plane."""
+        shift = 1 if plane else 0
+        return (self.height + shift) >> shift, (self.width + shift) >> shift
+
+    def planes(self, picture: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], ...]:
+        """Views of the true picture in a host copy of a device picture."""
+        rows = picture.reshape(-1, self.stride)
+        views = []
+        for plane, origin in enumerate(self.origins):
+            top, left = divmod(origin, self.stride)
+            height, width = self.plane_shape(plane)
+            views.append(rows[top : top + height, left : left + width])
+        return tuple(views)
+
+    def superblock_samples(self) -> NDArray[np.int64]:
+        """How many luma samples the proposal search sums in each superblock."""
+        heights, widths = (
+            np.minimum(_ceil_div(size, 16) * 16 - np.arange(0, size, const.SB_SIZE), const.SB_SIZE)
+            for size in (self.height, self.width)
+        )
+        return np.outer(heights, widths).ravel().astype(np.int64)
+
+    def bands(self, count: int) -> list[range]:
+        """The superblock rows of each of `count` sub-frames, or of fewer if rows run out."""
+        count = min(count, self.sbs_high)
+        cuts = [index * self.sbs_high // count for index in range(count + 1)]
+        return [range(top, bottom) for top, bottom in pairwise(cuts)]
+
+    def record(self) -> NDArray[np.void]:
+        """The `Geometry` record that kernels read."""
+        record = np.zeros((), record_dtype("Geometry"))
+        for name in record.dtype.names or ():
+            record[name] = self.origins if name == "origin" else getattr(self, name)
+        return record
