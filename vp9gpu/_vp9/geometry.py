@@ -1,12 +1,14 @@
 """The sizes that follow from a picture's width and height."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
 
 MAX_TILE_SBS = 64
@@ -24,6 +26,7 @@ class Geometry:
     width: int
     height: int
     wanted_log2_tile_columns: int = 6
+    pixel_format: PixelFormat = field(default_factory=PixelFormat)
 
     @cached_property
     def units_wide(self) -> int:
@@ -65,13 +68,18 @@ class Geometry:
 
     @cached_property
     def picture_bytes(self) -> int:
-        rows = self.sbs_high * const.SB_SIZE * 3 // 2 + 4 * const.PICTURE_BORDER
-        return int(rows * self.stride)
+        luma_rows = self.sbs_high * const.SB_SIZE
+        chroma_rows = luma_rows >> self.pixel_format.subsampling_y
+        return int((luma_rows + chroma_rows + 4 * const.PICTURE_BORDER) * self.stride)
 
     def plane_shape(self, plane: int) -> tuple[int, int]:
         """Rows and columns of the true picture in a plane."""
-        shift = 1 if plane else 0
-        return (self.height + shift) >> shift, (self.width + shift) >> shift
+        return self.pixel_format.plane_shape(plane, self.width, self.height)
+
+    @cached_property
+    def samples(self) -> int:
+        """Of the true picture, in all planes."""
+        return sum(prod(self.plane_shape(plane)) for plane in range(const.PLANES))
 
     def planes(self, picture: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], ...]:
         """Views of the true picture in a host copy of a device picture."""
