@@ -8,7 +8,7 @@ setup(
     package_data={
         "vp9gpu": ["py.typed"],
         "vp9gpu._vp9": ["tables.json"],
-        "vp9gpu.cl": ["*.cl", "*.h"],
+        "vp9gpu.cl": ["**/*.cl", "**/*.h"],
     },
     cffi_modules=["native/build.py:ffi"],
 )

@@ -1,6 +1,6 @@
 /* Positions, vectors and block shapes: what every stage needs. */
 
-typedef const __global Frame *FramePointer;
+typedef const __global FrameParams *FramePointer;
 
 #define LOCAL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE)
 #define FULL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)

@@ -57,20 +57,20 @@ INLINE void list_same_reference(MvList *list, Motion motion, int reference)
     list_mv(list, in_first | in_second, in_first ? motion.mv[0] : motion.mv[1]);
 }
 
-INLINE uint turned_mv(bool sign_bias, uint mv, int from, int to)
+INLINE uint turned_mv(bool altref_sign_bias, uint mv, int from, int to)
 {
-    return sign_bias & ((from == REF_ALTREF) != (to == REF_ALTREF)) ? pack_mv(-unpack_mv(mv)) : mv;
+    return altref_sign_bias & ((from == REF_ALTREF) != (to == REF_ALTREF)) ? pack_mv(-unpack_mv(mv)) : mv;
 }
 
-INLINE void list_other_references(bool sign_bias, MvList *list, Motion motion, int reference)
+INLINE void list_other_references(bool altref_sign_bias, MvList *list, Motion motion, int reference)
 {
     const int own = first_reference(motion.reference);
     const bool has_second =
         is_inter(motion) & is_compound(motion.reference) & (motion.mv[1] != motion.mv[0]);
     list_mv(list, is_inter(motion) & (own != reference),
-            turned_mv(sign_bias, motion.mv[0], own, reference));
+            turned_mv(altref_sign_bias, motion.mv[0], own, reference));
     list_mv(list, has_second & (reference != REF_ALTREF),
-            turned_mv(sign_bias, motion.mv[1], REF_ALTREF, reference));
+            turned_mv(altref_sign_bias, motion.mv[1], REF_ALTREF, reference));
 }
 
 INLINE uint clamp_candidate(FramePointer frame, uint mv, int2 unit, int size)
@@ -89,7 +89,7 @@ INLINE uint2 candidate_mvs(FramePointer frame, const __local Motion *around, int
     UNROLL for (int i = 0; i <= NEIGHBOURS; i++)
         list_same_reference(&list, around[i], reference);
     UNROLL for (int i = 0; i <= NEIGHBOURS; i++)
-        list_other_references(frame->sign_bias, &list, around[i], reference);
+        list_other_references(frame->altref_sign_bias, &list, around[i], reference);
     return (uint2)(clamp_candidate(frame, list.first, unit, size),
                    clamp_candidate(frame, list.second, unit, size));
 }

@@ -40,7 +40,7 @@ INLINE void plan_tile(FramePointer frame, __local Agenda *agenda, const __global
                       const __global Block *blocks, Tile tile, bool intra)
 {
     const int item = get_local_id(0);
-    for (int index = item; index < TILE_BANDS * TILE_BANDS; index += TILE) {
+    for (int index = item; index < TILE_BANDS * TILE_BANDS; index += AREA_SIZE) {
         const int2 cell = raster_position(index, TILE_BANDS);
         const int2 unit = tile_unit(frame, tile, cell * 4);
         const __global Block *block = &blocks[unit_index(frame, unit)];
@@ -83,8 +83,8 @@ INLINE Job ready_job(FramePointer frame, const __local Agenda *agenda, int plane
 typedef struct {
     Coder coder;
     Agenda agenda;
-    uint prediction[TILE][TILE / 4 + 1]; /* each work-item's own row */
-    uchar edges[TILE * EDGE_SLOTS];
+    uint prediction[AREA_SIZE][AREA_SIZE / 4 + 1]; /* each work-item's own row */
+    uchar edges[AREA_SIZE * EDGE_SLOTS];
 } Workspace;
 
 INLINE void shrink_residual(__local Coder *coder, Job job, int attempt)
@@ -160,7 +160,7 @@ INLINE void reconstruct_tile(FramePointer frame, __local Workspace *space,
 
 /* A work-group owns a tile. `picture` must hold the inter prediction, and trial_blocks be finished.
  */
-__kernel GROUP_SIZE(TILE)
+__kernel GROUP_SIZE(AREA_SIZE)
 void reconstruct_inter(FramePointer restrict frame, const __global Scans *scans,
                        const __global uchar *source, __global uchar *picture,
                        const __global Block *blocks, __global Analysis *analyses,
@@ -168,7 +168,7 @@ void reconstruct_inter(FramePointer restrict frame, const __global Scans *scans,
 {
     __local Workspace space;
     const Tile tile =
-        tile_at(frame, get_group_id(0) / TILES_PER_SB, get_group_id(0) % TILES_PER_SB);
+        tile_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
     plan_tile(frame, &space.agenda, &analyses[tile.sb], blocks, tile, false);
     if (space.agenda.pending)
         reconstruct_tile(frame, &space, scans, source, picture, &analyses[tile.sb],
@@ -182,21 +182,21 @@ INLINE void await_neighbour(FramePointer frame, const __local Agenda *agenda,
                             Tile tile, int2 inside, int2 outside)
 {
     const int2 at = tile.origin + outside;
-    const int sb_side = tile.plane ? TILE : 2 * TILE;
+    const int sb_side = tile.plane ? AREA_SIZE : 2 * AREA_SIZE;
     if (at.y < 0 || at.x < tile_start(frame, tile.origin.x / sb_side) * sb_side
         || agenda->tx_sizes[inside.y][inside.x] == NO_BLOCK
         || blocks[unit_index(frame, tile_unit(frame, tile, outside))].reference != REF_INTRA)
         return;
     const int2 clamped = min(at, grid_samples(frame, tile.plane) - 1);
-    const int index = tile.plane ? 3 + tile.plane : z_index(clamped / TILE & 1);
-    await_news(frame, &progress[sb_index(frame, clamped / sb_side) * TILES_PER_SB + index],
+    const int index = tile.plane ? 3 + tile.plane : z_index(clamped / AREA_SIZE & 1);
+    await_news(frame, &progress[sb_index(frame, clamped / sb_side) * AREAS_PER_SB + index],
                TILE_DONE);
 }
 
 /* A work-group owns one tile from `order`, which lists them by anti-diagonal. With `first` negative
  * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
  * from `first` on. `progress` has a word for each tile. All inter blocks must be reconstructed. */
-__kernel GROUP_SIZE(TILE)
+__kernel GROUP_SIZE(AREA_SIZE)
 void reconstruct_intra(FramePointer restrict frame, const __global Scans *scans,
                        const __global uchar *source, volatile __global uchar *picture,
                        const __global Block *blocks, __global Analysis *analyses,
@@ -209,7 +209,7 @@ void reconstruct_intra(FramePointer restrict frame, const __global Scans *scans,
     if (item == 0)
         task = order[first < 0 ? take_ticket(tickets) : first + get_group_id(0)];
     LOCAL_BARRIER();
-    const Tile tile = tile_at(frame, task / TILES_PER_SB, task % TILES_PER_SB);
+    const Tile tile = tile_at(frame, task / AREAS_PER_SB, task % AREAS_PER_SB);
     plan_tile(frame, &space.agenda, &analyses[tile.sb], blocks, tile, true);
     if (!space.agenda.pending)
         return;
@@ -217,7 +217,7 @@ void reconstruct_intra(FramePointer restrict frame, const __global Scans *scans,
     if (first < 0) {
         /* Each cell on the top and left edges reads the cell beside it and the one before that. */
         const int cell = item % TILE_BANDS, along = 4 * cell - (item >> 3 & 1);
-        if (item < TILE / 2)
+        if (item < AREA_SIZE / 2)
             await_neighbour(frame, &space.agenda, blocks, progress, tile, (int2)(cell, 0),
                             (int2)(along, -1));
         else

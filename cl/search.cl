@@ -23,10 +23,10 @@ INLINE int2 probe_mv(Probes probes, int probe)
  * frame, and its parent's moved by as much as their proposals differ. A proposal reaches only the
  * previous frame; that frame's own match leads on from there to an older reference. */
 INLINE Probes starting_probes(const __global Proposal *proposal, const __global Analysis *previous,
-                              int reference, uint carried, int node, int2 parent)
+                              int reference, uint previous_reference, int node, int2 parent)
 {
     const int2 onward =
-        carried == NOT_CARRIED ? (int2)0 : unpack_mv(previous->matches[carried][node].mv);
+        previous_reference == NOT_SEARCHED ? (int2)0 : unpack_mv(previous->matches[previous_reference][node].mv);
     const int2 proposed = unpack_mv(proposal->mv[node]);
     const int2 a = proposed + onward, b = unpack_mv(previous->matches[reference][node].mv);
     const int2 c = node ? parent + proposed - unpack_mv(proposal->mv[(node - 1) / 4])
@@ -94,7 +94,7 @@ void search(FramePointer restrict frame, const __global uchar *source, const __g
         const int node = node_at(depth, z), slot = (node - first_node(depth)) * PROBES;
         const int2 parent = best;
         Probes probes = starting_probes(&proposals[sb], &previous[sb], reference,
-                                        frame->carried[reference], node, parent);
+                                        frame->previous_reference[reference], node, parent);
         uint steps = frame->tools.search_steps[is_older], best_cost = UINT_MAX, step;
         int2 centre = 0;
         int arm = 0, centre_error = 0;

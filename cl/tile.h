@@ -1,13 +1,13 @@
-/* How residuals are coded: a work-group of TILE work-items owns a TILE x TILE area of one plane.
+/* How residuals are coded: a work-group of AREA_SIZE work-items owns a AREA_SIZE x AREA_SIZE area of one plane.
  *
  * Work-item i owns row i of the tile. In one round it takes part in at most one transform block,
  * the n work-items of whose rows share that block: a row, a column and a run of its scan each.
  * Blocks of different sizes may share a round. The functions of transform.h and levels.h that hold
  * barriers are called by all work-items. */
 
-#define TILE_BANDS (TILE / 4)
-#define VALUE_STRIDE (TILE + 2) /* spreads a column over the banks of local memory */
-#define CLASS_STRIDE (TILE + 4)
+#define TILE_BANDS (AREA_SIZE / 4)
+#define VALUE_STRIDE (AREA_SIZE + 2) /* spreads a column over the banks of local memory */
+#define CLASS_STRIDE (AREA_SIZE + 4)
 #define ADST_COLUMNS 1
 #define ADST_ROWS 2
 #define IDLE (-1)
@@ -31,10 +31,10 @@ typedef struct {
 
 typedef struct {
     /* Row i belongs to work-item i's block, from column 0 on whatever the block's position. */
-    short values[TILE][VALUE_STRIDE]; /* residual, then coefficients, then decoded residual */
-    short levels[TILE][VALUE_STRIDE];
-    uchar classes[TILE][CLASS_STRIDE]; /* of the plainly quantised levels, for token contexts */
-    int run_change[TILE], run_best[TILE], run_eob[TILE];
+    short values[AREA_SIZE][VALUE_STRIDE]; /* residual, then coefficients, then decoded residual */
+    short levels[AREA_SIZE][VALUE_STRIDE];
+    uchar classes[AREA_SIZE][CLASS_STRIDE]; /* of the plainly quantised levels, for token contexts */
+    int run_change[AREA_SIZE], run_best[AREA_SIZE], run_eob[AREA_SIZE];
     /* By the band of four rows in which a block starts. */
     int scan_end[TILE_BANDS];
     uint energy[TILE_BANDS], peak[TILE_BANDS];
@@ -60,8 +60,8 @@ INLINE Tile tile_at(FramePointer frame, int sb, int index)
     tile.first_cell = index * SB_CHROMA_CELLS;
     tile.origin =
         (tile.plane ? sb_position(frame, sb) : 2 * sb_position(frame, sb) + z_position(index))
-        * TILE;
-    tile.inside = clamp(grid_samples(frame, tile.plane) - tile.origin, (int2)0, (int2)TILE);
+        * AREA_SIZE;
+    tile.inside = clamp(grid_samples(frame, tile.plane) - tile.origin, (int2)0, (int2)AREA_SIZE);
     return tile;
 }
 

@@ -48,21 +48,21 @@ INLINE int tile_z(FramePointer frame, Tile tile, int2 at)
 
 /* Adds the luma residual's cost to each IntraChoice that intra_search made. Dimension 1 is the
  * layer, and only luma tiles are launched. */
-__kernel GROUP_SIZE(TILE)
+__kernel GROUP_SIZE(AREA_SIZE)
 void trial_intra(FramePointer restrict frame, const __global Scans *scans,
                  const __global uchar *source, __global Analysis *analyses)
 {
     __local Coder coder;
-    __local uchar edges[TILE * EDGE_SLOTS];
+    __local uchar edges[AREA_SIZE * EDGE_SLOTS];
     __local uint has_work;
     const int item = get_local_id(0), layer = frame->first_intra_layer + get_group_id(1);
     const int tx_size = layer_tx_size(layer), n = 4 << tx_size;
-    const Tile tile = tile_at(frame, get_group_id(0) / LUMA_TILES, get_group_id(0) % LUMA_TILES);
+    const Tile tile = tile_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
     __global IntraChoice *choices = analyses[tile.sb].intra;
     if (item == 0)
         has_work = 0;
     LOCAL_BARRIER();
-    const int2 unit_at = raster_position(item, TILE / UNIT_SIZE) * UNIT_SIZE;
+    const int2 unit_at = raster_position(item, AREA_SIZE / UNIT_SIZE) * UNIT_SIZE;
     if (is_within(unit_at, tile.inside)
         && choices[intra_node_at(layer, tile_z(frame, tile, unit_at))].cost != NOT_TRIED)
         atomic_or(&has_work, 1);
@@ -106,18 +106,18 @@ void trial_intra(FramePointer restrict frame, const __global Scans *scans,
 
 /* Measures how far the cost model is from the truth for each node's best match, so that the
  * decision can correct it. Dimension 1 is the depth less one, and only luma tiles are launched. */
-__kernel GROUP_SIZE(TILE)
+__kernel GROUP_SIZE(AREA_SIZE)
 void trial_matches(FramePointer restrict frame, const __global Scans *scans,
                    const __global uchar *source, const __global uchar *last,
                    const __global uchar *golden, const __global uchar *altref,
                    __global Analysis *analyses)
 {
     __local Coder coder;
-    __local uint prediction[TILE][TILE / 4 + 1];
+    __local uint prediction[AREA_SIZE][AREA_SIZE / 4 + 1];
     __local uint modelled[16];
     const int item = get_local_id(0), depth = 1 + get_group_id(1), tx_size = DEPTHS - depth;
     const int n = 4 << tx_size;
-    const Tile tile = tile_at(frame, get_group_id(0) / LUMA_TILES, get_group_id(0) % LUMA_TILES);
+    const Tile tile = tile_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
     __global Analysis *analysis = &analyses[tile.sb];
     if (!is_within((int2)0, tile.inside))
         return;
@@ -173,7 +173,7 @@ INLINE int plane_tx_size(int plane, int size, int luma_tx)
 
 /* Sums into ResidualCosts what each decided inter block costs with each transform size that it may
  * take. `picture` must hold the inter prediction. */
-__kernel GROUP_SIZE(TILE)
+__kernel GROUP_SIZE(AREA_SIZE)
 void trial_blocks(FramePointer restrict frame, const __global Scans *scans,
                   const __global uchar *source, const __global uchar *picture,
                   const __global Block *blocks, __global Analysis *analyses)
@@ -183,12 +183,12 @@ void trial_blocks(FramePointer restrict frame, const __global Scans *scans,
     __local uint strips_to_try;
     const int item = get_local_id(0), tx_size = get_group_id(1), n = 4 << tx_size;
     const Tile tile =
-        tile_at(frame, get_group_id(0) / TILES_PER_SB, get_group_id(0) % TILES_PER_SB);
+        tile_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
     if (item == 0)
         strips_to_try = 0;
     LOCAL_BARRIER();
-    const int across = TILE / n;
-    for (int index = item; index < across * across; index += TILE) {
+    const int across = AREA_SIZE / n;
+    for (int index = item; index < across * across; index += AREA_SIZE) {
         const int2 place = (int2)(index & (across - 1), index >> (3 - tx_size));
         const __global Block *block = &blocks[unit_index(frame, tile_unit(frame, tile, place * n))];
         const int size = block->size;

@@ -7,11 +7,10 @@ import cffi
 
 NATIVE = Path("native")
 GENERATED = Path("build/generated")
-RECORDS = Path("cl/records.h")
+KERNELS = Path("cl")
+RECORDS = KERNELS / "shared/bitstream_records.h"
 TABLES = Path("vp9gpu/_vp9/tables.json")
 INTERFACES = ("writer.h", "copy.h", "relay.h", "boolcoder.h", "lanes.h")  # the last two for tests
-# What follows this in records.h is not for the writer, and must not take up its names.
-END_OF_WRITER_RECORDS = "/* ----"
 
 
 def table_definitions() -> str:
@@ -25,19 +24,17 @@ def declarations(header: Path) -> str:
     return "\n".join(line for line in lines if not line.startswith("#"))
 
 
-records = RECORDS.read_text().partition(END_OF_WRITER_RECORDS)[0]
 GENERATED.mkdir(parents=True, exist_ok=True)
-(GENERATED / "writer_records.h").write_text(records)
 (GENERATED / "tables.h").write_text(table_definitions())
 
 ffi = cffi.FFI()
-ffi.cdef(records + "\n".join(declarations(NATIVE / name) for name in INTERFACES))
+ffi.cdef(declarations(RECORDS) + "\n".join(declarations(NATIVE / name) for name in INTERFACES))
 ffi.set_source(
     "vp9gpu._native._bitstream",
     "\n".join(f'#include "{name}"' for name in INTERFACES),
     sources=[str(path) for path in sorted(NATIVE.glob("*.c"))],
     depends=[str(path) for path in [*sorted(NATIVE.glob("*.h")), RECORDS, TABLES]],
-    include_dirs=[str(NATIVE), str(GENERATED)],
+    include_dirs=[str(NATIVE), str(KERNELS), str(GENERATED)],
     extra_compile_args=[
         "-std=c11",
         "-O3",

@@ -115,7 +115,7 @@ void vp9w_fill_rates(Rates *rates, const Lookups *lookups, const FrameContext *c
     memset(rates, 0, sizeof *rates);
     for (int set = 0; set < COEF_SETS; set++)
         if (coef_set_exists(set))
-            fill_token_set((uint16_t *)rates->token + set * TOKEN_RATE_SLOTS, lookups,
+            fill_token_set((uint16_t *)rates->token + set * TOKEN_RATES, lookups,
                            from.coef[set]);
     for (int i = 0; i < 16; i++)
         fill_tree(rates->partition[i], lookups, from.partition[i], lookups->partition, PARTITIONS);

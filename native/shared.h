@@ -5,9 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* build.py makes these from vp9gpu/_vp9/tables.json and cl/records.h. */
-#include "tables.h"
-#include "writer_records.h"
+#include "shared/bitstream_records.h" /* in cl/ */
+#include "tables.h"                   /* build.py makes it from vp9gpu/_vp9/tables.json */
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 

@@ -50,7 +50,7 @@ typedef struct {
     int32_t color_space;
 } FrameHeader;
 
-/* Whole superblock rows, laid out as records.h says and aligned like a Superblock. */
+/* Whole superblock rows, laid out as bitstream_records.h says, aligned like a Superblock. */
 typedef struct {
     const void *data;
     size_t size;

@@ -127,7 +127,7 @@ def test_roles_suit_a_decoders_slots(speed, layers, resilient, content, events):
         if resilient or layers > 1 or speed > 6:
             assert not role.reference_mask & COMPOUND
         for reference, carried in zip(references, role.carried, strict=True):
-            assert carried == const.NOT_CARRIED or searched[carried] == reference
+            assert carried == const.NOT_SEARCHED or searched[carried] == reference
         searched = [
             each if is_used else None for each, is_used in zip(references, used, strict=True)
         ]

@@ -272,11 +272,11 @@ def test_wait_returns_when_done_and_raises_when_failed():
 
 def test_build_logs_show_only_on_failure(capfd, recwarn):
     runtime = runtime_for(CONFIG)
-    noisy = "#warning chatter\n__kernel void nothing(__global Block *blocks) { blocks == 0; }"
-    assert runtime.program((), noisy) is runtime_for(CONFIG).program((), noisy)
+    noisy = "#warning chatter\n__kernel void nothing(__global int *values) { values == 0; }"
+    assert runtime.program(noisy) is runtime_for(CONFIG).program(noisy)
     assert (*capfd.readouterr(), len(recwarn)) == ("", "", 0)
     with pytest.raises(DeviceError, match=r"(?s)do not compile.*misspelt"):
-        runtime.program((), "\n__kernel void broken(void) { misspelt = 1; }")
+        runtime.program("\n__kernel void broken(void) { misspelt = 1; }")
 
 
 def test_private_switches(monkeypatch):
@@ -286,4 +286,4 @@ def test_private_switches(monkeypatch):
         assert runtime.groups_may_wait is may_wait
     monkeypatch.setenv("VP9GPU_PORTABLE", "1")
     source = "#if !defined(NVIDIA_SM) && !defined(CPU_X86)\n__kernel void portable(void) {}\n#endif"
-    assert runtime.program((), source).kernel_names == "portable"
+    assert runtime.program(source).kernel_names == "portable"

@@ -1,7 +1,6 @@
 """The shared records and tables are the same in Python, C and OpenCL."""
 
 import re
-from importlib import resources
 
 import numpy as np
 import pyopencl as cl
@@ -10,10 +9,11 @@ from vp9gpu._native._bitstream import ffi, lib
 
 from vp9gpu._config import Config
 from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._opencl.source import expand, read
+from vp9gpu._vp9.records import HEADERS, const, record_dtype
 from vp9gpu._vp9.tables import declare, table, table_names
 
-STRUCTS = re.findall(r"\} (\w+);", resources.files("vp9gpu.cl").joinpath("records.h").read_text())
+STRUCTS = re.findall(r"\} (\w+);", "".join(map(read, HEADERS)))
 
 
 def evaluate_on_device(expressions, prelude=""):
@@ -22,7 +22,7 @@ def evaluate_on_device(expressions, prelude=""):
     source = f"{prelude}__kernel void evaluate(__global long *out) {{\n{stores}}}\n"
     queue, values = runtime.queue(), np.zeros(len(expressions), np.int64)
     out = cl.Buffer(runtime.context, cl.mem_flags.WRITE_ONLY, values.nbytes)
-    cl.Kernel(runtime.program((), source), "evaluate")(queue, (1,), None, out)
+    cl.Kernel(runtime.program(expand(HEADERS, {}) + source), "evaluate")(queue, (1,), None, out)
     cl.enqueue_copy(queue, values, out)
     return dict(zip(expressions, values.tolist(), strict=True))
 

@@ -7,6 +7,7 @@ import pyopencl as cl
 
 from vp9gpu import Config
 from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._opencl.source import expand
 from vp9gpu._stages.program import FILES, device_buffer, prelude
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
@@ -14,19 +15,19 @@ from vp9gpu._vp9.tables import table
 
 GUARD = 0xA5
 PROBES = (
-    *(name for name in FILES if name.endswith(".h")),
+    *(name for name in FILES if not name.endswith(".cl")),
     str(Path(__file__).parent / "probes.cl"),
 )
 
 
 class Rig:
-    """A picture size, with the `Frame` record that kernels take first."""
+    """A picture size, with the `FrameParams` record that kernels take first."""
 
     def __init__(self, width=64, height=64):
         self.geometry = geometry = Geometry(width, height)
         self.runtime = runtime_for(Config(width=width, height=height))
         self.queue = self.runtime.queue()
-        record = record_dtype("Frame")
+        record = record_dtype("FrameParams")
         self._frame_bytes = np.zeros(record.itemsize + geometry.sbs, np.uint8)
         self.frame = self._frame_bytes[: record.itemsize].view(record)[0]
         self.frame["geometry"] = geometry.record()
@@ -34,7 +35,7 @@ class Rig:
     def run(self, name, groups, *arguments):
         """Launches a kernel on `groups`, a count or a pair, and updates the arrays in place."""
         files = PROBES if name.startswith("probe_") else FILES
-        kernel = cl.Kernel(self.runtime.program(files, prelude()), name)
+        kernel = cl.Kernel(self.runtime.program(expand(files, {"prelude": prelude()})), name)
         required = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
         size = kernel.get_work_group_info(required, self.queue.device)[0] or 64
         margin = max(self.runtime.alignment, 4096)

@@ -14,7 +14,7 @@ SLOTS = 6
 _ANCHOR_PERIOD = 6
 _GOLDEN_PERIOD = 12
 _LAYER_PATTERNS = {2: (0, 1), 3: (0, 2, 1, 2)}
-_KEY_ROLE = Role(True, True, 0, (0, 0, 0), 0, (const.NOT_CARRIED,) * 3, 0)
+_KEY_ROLE = Role(True, True, 0, (0, 0, 0), 0, (const.NOT_SEARCHED,) * 3, 0)
 
 
 class Structure:
@@ -62,7 +62,7 @@ class Structure:
         refreshed = 0
         while slots[refreshed] in kept and slots.index(slots[refreshed]) == refreshed:
             refreshed += 1
-        missing = const.NOT_CARRIED
+        missing = const.NOT_SEARCHED
         return Role(
             is_key=False,
             is_anchor=place == 0,

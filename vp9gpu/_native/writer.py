@@ -14,7 +14,7 @@ from vp9gpu._errors import BitstreamError
 from vp9gpu._native._bitstream import ffi, lib
 from vp9gpu._vp9.records import record_dtype
 
-# Each band's superblock rows, and its bytes as `cl/records.h` lays them out.
+# Each band's superblock rows, and its bytes as `bitstream_records.h` lays them out.
 Bands = Sequence[tuple[int, NDArray[np.uint8]]]
 
 _HEADER_POINTER = ffi.typeof("FrameHeader *")
@@ -60,7 +60,7 @@ class BitstreamWriter:
         prompt: bool = True,
     ) -> None:
         if any(ffi.sizeof(name) != record_dtype(name).itemsize for name in ("Superblock", "Rates")):
-            raise BitstreamError("records.h has changed since the C was built: reinstall vp9gpu")
+            raise BitstreamError("cl/shared/ has changed since the C was built: reinstall vp9gpu")
         if threads is None:
             cores = len(os.sched_getaffinity(0))
             threads = cores - cores // 4  # the rest feed the device and read the input

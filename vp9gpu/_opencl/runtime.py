@@ -9,7 +9,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import resources
 from typing import Any, cast
 
 import numpy as np
@@ -25,10 +24,6 @@ from vp9gpu._opencl.turns import out_of_turn
 
 _log = logging.getLogger("vp9gpu")
 
-_STDINT = "".join(
-    f"typedef {name} int{bits}_t;\ntypedef u{name} uint{bits}_t;\n"
-    for name, bits in (("char", 8), ("short", 16), ("int", 32), ("long", 64))
-)
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_HOST_MEMORY,
@@ -67,17 +62,15 @@ class Runtime:
         with device_errors():
             return cl.CommandQueue(self.context, properties=properties)
 
-    def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
-        """`records.h`, the prelude and the named files of `cl/`, built as one program.
+    def program(self, source: str) -> cl.Program:
+        """The program of a source text, which is built only once.
 
         Kernel objects hold their arguments, so each user makes its own with `cl.Kernel`.
         """
         options = self._options()
-        key = (files, prelude, options)
+        key = (source, options)
         with self._build_lock:
             if key not in self._programs:
-                parts = [_STDINT, _read("records.h"), '#line 1 "prelude"', prelude]
-                source = "\n".join([*parts, *map(_read, files)])
                 self._programs[key] = self._build(source, options)
             return self._programs[key]
 
@@ -114,11 +107,6 @@ class Runtime:
         with suppress(OSError):
             built.touch()
         return program
-
-
-def _read(name: str) -> str:
-    text = resources.files("vp9gpu.cl").joinpath(name).read_text(encoding="utf-8")
-    return f'#line 1 "{name}"\n{text}'
 
 
 _runtimes: dict[Device, Runtime] = {}

@@ -9,6 +9,7 @@ from vp9gpu._config import Config
 from vp9gpu._frames.layout import PIXEL_BYTES, YUV_FORMATS, FrameLayout
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
 from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.source import expand
 from vp9gpu._stages.conversion_weights import MATRIX_SHIFT, TAP_SHIFT, color_matrix, resize_taps
 from vp9gpu._stages.program import device_buffer
 from vp9gpu._vp9.geometry import Geometry
@@ -25,7 +26,8 @@ _PRELUDE = "".join(f"#define {name} {value}\n" for name, value in _CONSTANTS.ite
 
 
 def ingest_program(runtime: Runtime) -> cl.Program:
-    return runtime.program(("ingest.cl", "resize.cl"), _PRELUDE)
+    files = ("shared/kernel_records.h", "prelude", "ingest.cl", "resize.cl")
+    return runtime.program(expand(files, {"prelude": _PRELUDE}))
 
 
 class Conversion:

@@ -1,4 +1,4 @@
-"""Writes a plan into the `Frame` record that kernels read."""
+"""Writes a plan into the `FrameParams` record that kernels read."""
 
 import functools
 import math
@@ -15,7 +15,7 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.quantizer import AC_STEPS, DC_STEPS
 from vp9gpu._vp9.records import const, record_dtype
 
-_FRAME = record_dtype("Frame")
+_FRAME = record_dtype("FrameParams")
 _OFFSETS = {name: field[1] for name, field in (_FRAME.fields or {}).items()}
 _QUANTIZER = struct.Struct(f"{record_dtype('Quantizer').itemsize // 4}I")
 _SCALARS = struct.Struct(f"{(_OFFSETS['rates'] - _OFFSETS['serial']) // 4}I")

@@ -8,11 +8,13 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.source import expand
 from vp9gpu._stages.butterflies import transform_source
 from vp9gpu._vp9.records import const, record_dtype
 from vp9gpu._vp9.tables import declare, table
 
 FILES = (
+    *("shared/kernel_records.h", "prelude"),
     *("platform.h", "common.h", "bands.h", "cost.h"),
     *("inter_predict.h", "intra_predict.h", "tile.h", "transform.h"),
     *("levels.h", "tx_choice.h", "neighbours.h", "decide_parts.h"),
@@ -34,7 +36,7 @@ def prelude() -> str:
 
 
 def main_program(runtime: Runtime) -> cl.Program:
-    return runtime.program(FILES, prelude())
+    return runtime.program(expand(FILES, {"prelude": prelude()}))
 
 
 @functools.cache

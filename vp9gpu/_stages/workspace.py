@@ -22,14 +22,14 @@ from vp9gpu._vp9.records import const, record_dtype
 
 _GROUP_SIZES = {
     "search": const.SEARCH_GROUP,
-    "trial_matches": const.TILE,
+    "trial_matches": const.AREA_SIZE,
     "intra_search": const.INTRA_GROUP,
-    "trial_intra": const.TILE,
+    "trial_intra": const.AREA_SIZE,
     "decide": const.DECIDE_GROUP,
     "predict": const.PREDICT_GROUP,
-    "trial_blocks": const.TILE,
-    "reconstruct_inter": const.TILE,
-    "reconstruct_intra": const.TILE,
+    "trial_blocks": const.AREA_SIZE,
+    "reconstruct_inter": const.AREA_SIZE,
+    "reconstruct_intra": const.AREA_SIZE,
     "settle": const.UNITS_PER_SB,
     "pack": const.PACK_GROUP,
     "loop_filter": const.FILTER_GROUP,
@@ -59,7 +59,7 @@ class Shared:
         self.edges = self.per_superblock(2 * const.SB_EDGE_CELLS)
         self.errors = self.per_superblock(4 * const.PLANES)
         self.tickets = zeroed_buffer(runtime, self.queue, 4)
-        self.intra_progress = self.per_superblock(4 * const.TILES_PER_SB)
+        self.intra_progress = self.per_superblock(4 * const.AREAS_PER_SB)
         self.filter_progress = self.per_superblock(4 * const.FILTER_TASKS)
         self.decisions = schedules.decision_schedule(geometry, preset.phases)
         self.decision_order = device_buffer(runtime, self.decisions.order)
@@ -133,7 +133,7 @@ class Workspace:
         inputs = (*pictures, self.proposals, self._previous.analyses, analyses)
         launches = [self._prepare("search", sbs, preset.references, *inputs)]
         if preset.calibrate:
-            tiles, inputs = sbs * const.LUMA_TILES, (shared.scans, *pictures, analyses)
+            tiles, inputs = sbs * const.LUMA_AREAS, (shared.scans, *pictures, analyses)
             launches.append(self._prepare("trial_matches", tiles, preset.calibrate, *inputs))
         return launches
 
@@ -144,7 +144,7 @@ class Workspace:
         return [
             self._prepare("intra_search", sbs, layers, *inputs),
             self._prepare(
-                "trial_intra", sbs * const.LUMA_TILES, layers, self._shared.scans, *inputs
+                "trial_intra", sbs * const.LUMA_AREAS, layers, self._shared.scans, *inputs
             ),
         ]
 
@@ -162,7 +162,7 @@ class Workspace:
 
     def _prepare_inter(self) -> tuple[Launch, Launch, Launch]:
         own, sbs, inputs = self.buffers, self._shared.geometry.sbs, self._residual_inputs()
-        tiles = sbs * const.TILES_PER_SB
+        tiles = sbs * const.AREAS_PER_SB
         return (
             self._prepare("predict", sbs, 1, *self.references, own.blocks, self.target),
             self._prepare("trial_blocks", tiles, const.TX_SIZES, *inputs),
@@ -173,7 +173,7 @@ class Workspace:
         shared = self._shared
         steps = shared.intra.steps
         if shared.runtime.groups_may_wait:
-            steps = [(_WAIT_FOR_NEIGHBOURS, shared.geometry.sbs * const.TILES_PER_SB)]
+            steps = [(_WAIT_FOR_NEIGHBOURS, shared.geometry.sbs * const.AREAS_PER_SB)]
         inputs = (*self._residual_inputs(), self.buffers.levels)
         wavefront = (shared.intra_order, shared.tickets, shared.intra_progress)
         return [

@@ -1,25 +1,35 @@
-"""Python's view of `cl/records.h`: its enums as `const` and its structs as NumPy dtypes."""
+"""Python's view of the records in `cl/shared/`: enums as `const`, and structs as NumPy dtypes."""
 
 import functools
+import re
 from importlib import resources
 from typing import Any
 
 import cffi
 import numpy as np
 
+HEADERS = ("shared/bitstream_records.h", "shared/kernel_records.h")
+
+
+def _declarations(header: str) -> str:
+    """The header without its preprocessor lines, which cffi cannot read."""
+    text = resources.files("vp9gpu.cl").joinpath(header).read_text(encoding="utf-8")
+    return re.sub(r"(?m)^#.*", "", text)
+
+
 _ffi = cffi.FFI()
-_ffi.cdef(resources.files("vp9gpu.cl").joinpath("records.h").read_text(encoding="utf-8"))
+_ffi.cdef("".join(map(_declarations, HEADERS)))
 
 
 class _Constants:
-    """Every enumerator of the header, as an attribute."""
+    """Every enumerator of the headers, as an attribute."""
 
     def __init__(self) -> None:
         enumerators = _ffi.dlopen(None)
         vars(self).update({name: getattr(enumerators, name) for name in dir(enumerators)})
 
     def __getattr__(self, name: str) -> int:
-        raise AttributeError(f"records.h does not define {name}")
+        raise AttributeError(f"cl/shared/ does not define {name}")
 
 
 const = _Constants()
