@@ -56,7 +56,8 @@ typedef uint16_t Symbol;
 enum { SYMBOLS = sizeof(Alphabet) };
 _Static_assert(SYMBOLS <= UINT16_MAX, "a Symbol must be able to name them all");
 
-#define SYMBOL(member) ((Symbol)offsetof(Alphabet, member))
+static const Alphabet alphabet_layout;
+#define SYMBOL(member) ((Symbol)OFFSET_IN(alphabet_layout, member))
 
 /* The symbols of one part of the model. */
 static inline unsigned first_symbol_of(int part) { return (unsigned)part * TOKENS_PER_TX; }

@@ -61,7 +61,8 @@ typedef struct {
     uint8_t constant[256]; /* each holds its own index */
 } Model;
 
-#define SLOT(member) ((unsigned)offsetof(Model, member))
+static const Model model_layout;
+#define SLOT(member) ((unsigned)OFFSET_IN(model_layout, member))
 
 static inline const uint8_t *slots_of(const Model *model) { return (const uint8_t *)model; }
 

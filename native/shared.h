@@ -21,6 +21,11 @@
 #define TWIN(has_avx2, function, ...) ((void)(has_avx2), function(__VA_ARGS__))
 #endif
 
+/* The offset of a member whose subscripts may be known only at run time. C does not allow those in
+ * offsetof, and clang 19 takes an unsigned one for signed there. Here they are ordinary subscripts.
+ * The object is never read, and compilers leave it out. */
+#define OFFSET_IN(object, member) ((const char *)&(object).member - (const char *)&(object))
+
 enum { CACHE_LINE = 64 };
 
 /* The bands come straight from the device, so none of them is in a cache, and they push all else
