@@ -5,27 +5,27 @@
 
 enum { MAX_MV = 16382, NUMBERS_SIDE = 2 * SB_UNITS };
 
-Status vp9w_locate_rows(Frame *frame, const Band *bands, size_t band_count)
+Status vp9w_locate_rows(Frame *frame, const SubFrame *sub_frames, size_t sub_frame_count)
 {
     const Layout *layout = frame->layout;
     int row = 0;
     frame->level_count = 0;
-    for (const Band *band = bands; band < bands + band_count; band++) {
-        if (band->sb_rows < 1 || band->sb_rows > layout->sbs_high - row)
-            return VP9W_BAD_BANDS;
-        size_t count = (size_t)band->sb_rows * (size_t)layout->sbs_wide;
-        if (band->size < count * sizeof(Superblock) || (uintptr_t)band->data % alignof(Superblock))
-            return VP9W_BAD_BANDS;
-        const Superblock *superblocks = band->data;
-        for (int i = 0; i < band->sb_rows; i++)
+    for (const SubFrame *sub_frame = sub_frames; sub_frame < sub_frames + sub_frame_count; sub_frame++) {
+        if (sub_frame->sb_rows < 1 || sub_frame->sb_rows > layout->sbs_high - row)
+            return VP9W_BAD_SUB_FRAMES;
+        size_t count = (size_t)sub_frame->sb_rows * (size_t)layout->sbs_wide;
+        if (sub_frame->size < count * sizeof(Superblock) || (uintptr_t)sub_frame->data % alignof(Superblock))
+            return VP9W_BAD_SUB_FRAMES;
+        const Superblock *superblocks = sub_frame->data;
+        for (int i = 0; i < sub_frame->sb_rows; i++)
             frame->rows[row++] = (SuperblockRow){
                 .superblocks = superblocks + i * layout->sbs_wide,
                 .levels = (const int16_t *)(superblocks + count),
-                .level_count = (band->size - count * sizeof(Superblock)) / sizeof(int16_t),
+                .level_count = (sub_frame->size - count * sizeof(Superblock)) / sizeof(int16_t),
             };
         frame->level_count += superblocks[count - 1].first_level;
     }
-    return row == layout->sbs_high ? VP9W_OK : VP9W_BAD_BANDS;
+    return row == layout->sbs_high ? VP9W_OK : VP9W_BAD_SUB_FRAMES;
 }
 
 static bool intra_modes_are_valid(const Block *block)
@@ -63,7 +63,7 @@ static ALWAYS_INLINE Status check_block(const FrameHeader *header, const Block *
 {
     bool is_inter = block->reference != REF_INTRA;
     int last_reference = header->is_key || block->size < BLOCK_8X8 ? REF_INTRA
-                         : header->compound                        ? REF_GOLDEN_ALTREF
+                         : header->altref_sign_bias                        ? REF_GOLDEN_ALTREF
                                                                    : REF_ALTREF;
     if (block->reference > last_reference)
         return VP9W_BAD_REFERENCE;

@@ -69,7 +69,7 @@ static void put_inter_symbols(Sender *sender, const Frame *frame)
     if (frame->plan.switchable_filter)
         PUT_UPDATES(sender, filter);
     PUT_UPDATES(sender, is_inter);
-    if (frame->header.compound) {
+    if (frame->header.altref_sign_bias) {
         put_bits(sender, mode != SINGLE_REFERENCE, 1);
         if (mode != SINGLE_REFERENCE)
             put_bits(sender, mode == REFERENCE_MODE_SELECT, 1);

@@ -10,6 +10,7 @@ enum { MAX_PICTURE_SIZE = 8192, MAX_SBS = MAX_PICTURE_SIZE / SB_SIZE, MAX_TILE_S
 /* What all frames of a stream have in common. */
 typedef struct {
     int width, height;
+    PixelFormat pixel_format;
     int units_wide, units_high, sbs_wide, sbs_high;
     int log2_tiles, min_log2_tiles, max_log2_tiles, tile_count;
     int runs_per_tile, run_count;
@@ -123,10 +124,11 @@ enum { MAX_HEADER_BINS = 12 * sizeof(FrameContext) + 16 };
 typedef struct Frame {
     const Layout *layout;
     const Lookups *lookups;
-    const struct Frame *previous;
+    struct Frame *previous; /* in coding order */
 
     FrameHeader header;
-    bool is_trial; /* only measured: it must leave the stream as it is */
+    bool measure_only; /* only measured: it must leave the stream as it is */
+    bool use_prev_frame_mvs;
     SuperblockRow rows[MAX_SBS];
     size_t level_count; /* roughly, and only to judge the work by */
     Fault fault;

@@ -24,9 +24,11 @@ static bool all_within(const int32_t *values, int count, int32_t low, int32_t hi
 
 bool vp9w_header_is_valid(const FrameHeader *header)
 {
+    if (header->is_key && !header->is_shown)
+        return false;
     if (is_lossless(header) && header->segment_count)
         return false;
-    if (header->compound && header->error_resilient)
+    if (header->altref_sign_bias && header->error_resilient)
         return false;
     return within(header->qindex, 0, 255) && within(header->filter_level, 0, 63) &&
            within(header->sharpness, 0, 7) &&
@@ -57,11 +59,35 @@ static void put_signed(Bits *bits, int value, int length)
     put_flag(bits, value < 0);
 }
 
+static bool is_deep(PixelFormat format) { return format.bit_depth > 8; }
+static bool is_420(PixelFormat format) { return format.subsampling_x && format.subsampling_y; }
+
+/* Its low bit comes first, and profile 3 has a reserved bit. */
+static void put_profile(Bits *bits, PixelFormat format)
+{
+    put_flag(bits, !is_420(format));
+    put_flag(bits, is_deep(format));
+    if (is_deep(format) && !is_420(format))
+        put_flag(bits, false);
+}
+
+static void put_color_config(Bits *bits, const FrameHeader *header, PixelFormat format)
+{
+    if (is_deep(format))
+        put_flag(bits, format.bit_depth == 12);
+    put(bits, header->color_space, 3);
+    put_flag(bits, header->full_range);
+    if (!is_420(format)) {
+        put_flag(bits, format.subsampling_x);
+        put_flag(bits, format.subsampling_y);
+        put_flag(bits, false); /* reserved */
+    }
+}
+
 static void put_key_frame_setup(Bits *bits, const Frame *frame)
 {
     put(bits, SYNC_CODE, 24);
-    put(bits, frame->header.color_space, 3);
-    put_flag(bits, frame->header.full_range);
+    put_color_config(bits, &frame->header, frame->layout->pixel_format);
     put(bits, frame->layout->width - 1, 16);
     put(bits, frame->layout->height - 1, 16);
     put_flag(bits, false); /* render_and_frame_size_different */
@@ -70,12 +96,14 @@ static void put_key_frame_setup(Bits *bits, const Frame *frame)
 static void put_inter_frame_setup(Bits *bits, const Frame *frame)
 {
     const FrameHeader *header = &frame->header;
+    if (!header->is_shown)
+        put_flag(bits, false); /* intra_only */
     if (!header->error_resilient)
         put(bits, 0, 2); /* reset_frame_context */
     put(bits, header->refresh_mask, SLOTS);
     for (int reference = REF_LAST; reference <= REF_ALTREF; reference++) {
         put(bits, header->reference_slots[reference - REF_LAST], 3);
-        put_flag(bits, header->compound && reference == REF_ALTREF); /* sign bias */
+        put_flag(bits, header->altref_sign_bias && reference == REF_ALTREF); /* sign bias */
     }
     put_flag(bits, true);  /* the size is LAST's */
     put_flag(bits, false); /* render_and_frame_size_different */
@@ -139,10 +167,10 @@ void vp9w_write_uncompressed_header(Frame *frame)
     Bits bits = {frame->uncompressed_header, 0};
 
     put(&bits, FRAME_MARKER, 2);
-    put(&bits, 0, 2);       /* profile */
+    put_profile(&bits, frame->layout->pixel_format);
     put_flag(&bits, false); /* show_existing_frame */
     put_flag(&bits, !header->is_key);
-    put_flag(&bits, true); /* show_frame */
+    put_flag(&bits, header->is_shown);
     put_flag(&bits, header->error_resilient);
     if (header->is_key)
         put_key_frame_setup(&bits, frame);

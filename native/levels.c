@@ -46,7 +46,7 @@ Status vp9w_find_levels(Levels *levels, const SuperblockRow *row, const Superblo
     if (levels->count == 0)
         return VP9W_OK;
     if ((uint64_t)superblock->first_level + levels->count > row->level_count)
-        return VP9W_SHORT_BAND;
+        return VP9W_SHORT_SUB_FRAME;
 
     levels->values = row->levels + superblock->first_level;
     levels->readable = row->level_count - superblock->first_level;

@@ -14,7 +14,7 @@
 #include "threads.h"
 #include "tokenise.h"
 
-enum { LINGER_NS = 200000, LOCK_TRIES = 200 };
+enum { LINGER_NS = 200000, LOCK_TRIES = 200, NS_PER_SECOND = 1000000000 };
 
 /* A superblock takes about as long to write as this many levels. A worker's share is counted in
  * levels too: a millisecond or two of work, or in a prompt pipeline a few wake-ups' worth. */
@@ -101,7 +101,7 @@ static void run_code_job(Frame *frame, int job)
         vp9w_write_compressed_header(frame);
         vp9w_write_uncompressed_header(frame);
     } else if (job == RATES_JOB) {
-        vp9w_fill_rates(&frame->rates, frame->lookups, &frame->statistics, frame->header.compound);
+        vp9w_fill_rates(&frame->rates, frame->lookups, &frame->statistics, frame->header.altref_sign_bias);
     } else {
         vp9w_code_run(frame, &frame->runs[job - FIRST_RUN_JOB]);
     }
@@ -139,7 +139,9 @@ static void finish_job(Pipeline *pipeline, Frame *frame)
     pipeline->news++;
     if (pipeline->caller_waits && pipeline->queue[0].stage == FINISHED) {
         pipeline->caller_waits = false;
-        post_unlocked(pipeline, &pipeline->results);
+        unlock(pipeline);
+        pthread_cond_signal(&pipeline->oldest_finished);
+        lock(pipeline);
     }
 }
 
@@ -158,7 +160,7 @@ static int64_t nanoseconds(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 /* Returns the frame that it worked on. */
@@ -228,19 +230,39 @@ static void *work(void *argument)
 static bool start_worker(Pipeline *pipeline, Worker *worker)
 {
     worker->pipeline = pipeline;
-    sem_init(&worker->alarm, 0, 0);
-    return vp9c_start_thread(&worker->thread, work, worker);
+    if (sem_init(&worker->alarm, 0, 0))
+        return false;
+    if (vp9c_start_thread(&worker->thread, work, worker))
+        return true;
+    sem_destroy(&worker->alarm);
+    return false;
+}
+
+/* Its deadlines are on the clock of nanoseconds(), which nobody can set. */
+static bool init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    if (pthread_condattr_init(&attributes))
+        return false;
+    const bool is_made = !pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC) &&
+                         !pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+    return is_made;
 }
 
 bool vp9w_start_pipeline(Pipeline *pipeline, Stream *stream, int threads, bool prompt)
 {
     *pipeline =
         (Pipeline){.stream = stream, .is_prompt = prompt, .lock = PTHREAD_MUTEX_INITIALIZER};
-    sem_init(&pipeline->results, 0, 0);
+    if (!init_condition(&pipeline->oldest_finished))
+        return false;
     while (pipeline->thread_count < threads &&
            start_worker(pipeline, &pipeline->workers[pipeline->thread_count]))
         pipeline->thread_count++;
-    return pipeline->thread_count == threads;
+    if (pipeline->thread_count == threads)
+        return true;
+    vp9w_stop_pipeline(pipeline);
+    return false;
 }
 
 void vp9w_stop_pipeline(Pipeline *pipeline)
@@ -255,7 +277,7 @@ void vp9w_stop_pipeline(Pipeline *pipeline)
         pthread_join(pipeline->workers[i].thread, NULL);
     for (int i = 0; i < pipeline->thread_count; i++)
         sem_destroy(&pipeline->workers[i].alarm);
-    sem_destroy(&pipeline->results);
+    pthread_cond_destroy(&pipeline->oldest_finished);
     pthread_mutex_destroy(&pipeline->lock);
 }
 
@@ -279,10 +301,33 @@ void vp9w_push_frame(Pipeline *pipeline, Frame *frame)
     unlock(pipeline);
 }
 
-bool vp9w_oldest_is_finished(Pipeline *pipeline)
+static struct timespec time_after(int64_t duration_ns)
+{
+    const int64_t ns = nanoseconds() + duration_ns % NS_PER_SECOND;
+    return (struct timespec){.tv_sec = ns / NS_PER_SECOND + duration_ns / NS_PER_SECOND,
+                             .tv_nsec = ns % NS_PER_SECOND};
+}
+
+/* Is called with the lock. Without a deadline it waits for as long as it takes. */
+static void sleep_until_finished(Pipeline *pipeline, const struct timespec *deadline)
+{
+    pthread_cond_t *finished = &pipeline->oldest_finished;
+    for (int error = 0; !error && pipeline->queue[0].stage != FINISHED;) {
+        pipeline->caller_waits = true;
+        error = deadline ? pthread_cond_timedwait(finished, &pipeline->lock, deadline)
+                         : pthread_cond_wait(finished, &pipeline->lock);
+    }
+    pipeline->caller_waits = false;
+}
+
+bool vp9w_wait_for_oldest(Pipeline *pipeline, int64_t timeout_ns)
 {
     lock(pipeline);
-    bool is_finished = pipeline->length > 0 && pipeline->queue[0].stage == FINISHED;
+    if (timeout_ns > 0) {
+        const struct timespec deadline = time_after(timeout_ns);
+        sleep_until_finished(pipeline, &deadline);
+    }
+    const bool is_finished = pipeline->queue[0].stage == FINISHED;
     unlock(pipeline);
     return is_finished;
 }
@@ -290,10 +335,7 @@ bool vp9w_oldest_is_finished(Pipeline *pipeline)
 Frame *vp9w_pop_frame(Pipeline *pipeline)
 {
     lock(pipeline);
-    if (pipeline->queue[0].stage != FINISHED) {
-        pipeline->caller_waits = true;
-        wait_unlocked(pipeline, &pipeline->results);
-    }
+    sleep_until_finished(pipeline, NULL);
     Frame *frame = pipeline->queue[0].frame;
     pipeline->length--;
     memmove(pipeline->queue, pipeline->queue + 1, (size_t)pipeline->length * sizeof(Progress));

@@ -18,7 +18,7 @@
 #include "frame.h"
 #include "stream.h"
 
-enum { MAX_THREADS = 64, MAX_DEPTH = 64 };
+enum { MAX_THREADS = 64 };
 
 typedef enum { GATHER, PLAN, TOKENISE, INHERIT, MODEL, CODE, ASSEMBLE, FINISHED } Stage;
 
@@ -40,11 +40,11 @@ typedef struct Pipeline {
     bool is_prompt;
     Worker workers[MAX_THREADS];
     int thread_count;
-    sem_t results;    /* posted when a frame finishes that the caller waits for */
+    pthread_cond_t oldest_finished;
     atomic_uint news; /* changes whenever a frame enters a stage */
 
     pthread_mutex_t lock;      /* guards all below */
-    Progress queue[MAX_DEPTH]; /* oldest first */
+    Progress queue[MAX_WRITER_DEPTH]; /* oldest first */
     int length;
     /* The workers that nobody has called yet. The last has the warmest cache, and goes first. */
     Worker *sleepers[MAX_THREADS];
@@ -53,7 +53,7 @@ typedef struct Pipeline {
     bool caller_waits, is_stopping;
 } Pipeline;
 
-/* It must be stopped even if this fails. */
+/* If this fails, there is nothing to stop. */
 bool vp9w_start_pipeline(Pipeline *pipeline, Stream *stream, int threads, bool prompt);
 
 /* Waits only for the jobs that are running. */
@@ -61,7 +61,8 @@ void vp9w_stop_pipeline(Pipeline *pipeline);
 
 void vp9w_push_frame(Pipeline *pipeline, Frame *frame);
 
-bool vp9w_oldest_is_finished(Pipeline *pipeline);
+/* Returns whether the oldest frame, of which there must be one, is finished. */
+bool vp9w_wait_for_oldest(Pipeline *pipeline, int64_t timeout_ns);
 
 /* Waits for the oldest frame, of which there must be one. */
 Frame *vp9w_pop_frame(Pipeline *pipeline);

@@ -119,7 +119,7 @@ static int64_t plan_direct_coding(const Frame *frame, const Usage *usage, int *s
 static void settle_ids(Frame *frame, int skipped_id, StoredSegments *stored)
 {
     const Layout *layout = frame->layout;
-    if (!frame->is_trial)
+    if (!frame->measure_only)
         memset(stored->map, 0, (size_t)(layout->sbs_wide * layout->sbs_high) * sizeof *stored->map);
     for (Run *run = frame->runs; run < frame->runs + layout->run_count; run++)
         for (CodedBlock *coded = run->blocks; coded < run->blocks + run->block_count; coded++) {
@@ -127,7 +127,7 @@ static void settle_ids(Frame *frame, int skipped_id, StoredSegments *stored)
             if (block->skip)
                 block->segment =
                     frame->plan.segmentation.temporal ? coded->stored_segment : (uint8_t)skipped_id;
-            if (!frame->is_trial)
+            if (!frame->measure_only)
                 masks_at(stored, layout, coded)->units[block->segment] |= units_of(coded);
         }
 }
@@ -173,7 +173,7 @@ void vp9w_plan_segments(Frame *frame, const Usage *usage, StoredSegments *stored
             memcpy(next.qindex_deltas, plan->qindex_deltas, sizeof next.qindex_deltas);
         plan_map(frame, usage, &next);
     }
-    if (!frame->is_trial)
+    if (!frame->measure_only)
         *stored = next;
 }
 

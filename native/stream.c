@@ -70,7 +70,7 @@ void vp9w_inherit_model(Stream *stream, Frame *frame)
         frame->fault.status = VP9W_NEEDS_KEY_FRAME;
     if (!frame->fault.status && !vp9w_reserve_packet(frame))
         frame->fault.status = VP9W_NO_RESOURCES;
-    if (!frame->is_trial)
+    if (!frame->measure_only)
         stream->has_key_frame = !frame->fault.status;
     if (frame->fault.status)
         return;
@@ -81,7 +81,7 @@ void vp9w_inherit_model(Stream *stream, Frame *frame)
     frame->model.context = frame->inherited;
     frame->model.segment = frame->plan.segmentation.probabilities;
     vp9w_fill_constants(&frame->model);
-    if (frame->is_trial)
+    if (frame->measure_only)
         return;
 
     if (resets_state(header))
@@ -150,7 +150,7 @@ void vp9w_model_part(Stream *stream, Frame *frame, int part)
     vp9w_spell_tallies(frame->spellings, frame->lookups, &frame->model, tallies, end);
 
     vp9w_adapt(&frame->statistics, &counts, part, frame->header.is_key, frame->follows_key);
-    if (frame->is_trial)
+    if (frame->measure_only)
         return;
     const int index = context_index(&frame->header);
     copy_part(&stream->statistics[index], &frame->statistics, part);

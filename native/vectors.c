@@ -25,9 +25,9 @@ static inline const CodedBlock *source(const Site *site, int index)
 {
     const CodedBlock *coded = site->coded;
     if (index == NEIGHBOURS)
-        return site->window->frame->header.error_resilient
-                   ? &no_block
-                   : block_at(site->window->frame->previous, coded->row, coded->column);
+        return site->window->frame->use_prev_frame_mvs
+                   ? block_at(site->window->frame->previous, coded->row, coded->column)
+                   : &no_block;
     const int8_t *offset = mv_ref_blocks[coded->block.size][index];
     return neighbour(site, offset[0], offset[1]);
 }
@@ -59,7 +59,7 @@ static inline Candidates search(const Site *site, int reference, uint32_t enough
             return list;
     }
 
-    const bool has_sign_bias = site->window->frame->header.compound;
+    const bool has_sign_bias = site->window->frame->header.altref_sign_bias;
     for (int i = 0; i < SOURCES; i++)
         for (int half = 0; half < 2; half++) {
             int its = references_of[sources[i]->reference][half];

@@ -17,9 +17,13 @@ struct Writer {
     Stream stream;
     Pipeline pipeline;
 
-    /* A ring of depth + 1, since the oldest frame in flight reads the blocks of the one before. */
+    /* There are depth + 1, since the oldest frame in flight reads the blocks of the one before. */
     Frame *frames;
-    int depth, in_flight, next;
+    int depth, in_flight;
+    bool is_measuring;
+    Frame *latest; /* the stream's last frame so far */
+    /* The last to be freed is reused first, so a deep writer touches only the memory it needs. */
+    Frame *spare[MAX_WRITER_DEPTH]; /* from index `in_flight` on */
 };
 
 static bool wants_portable_code(void)
@@ -28,13 +32,21 @@ static bool wants_portable_code(void)
     return setting && !strcmp(setting, "1");
 }
 
-static bool init_layout(Layout *layout, int width, int height, int log2_tiles)
+static bool is_supported(PixelFormat format)
 {
+    return format.bit_depth == 8 && format.subsampling_x == 1 && format.subsampling_y == 1;
+}
+
+static bool init_layout(Layout *layout, const WriterSettings *settings)
+{
+    const int width = settings->width, height = settings->height;
+    const int log2_tiles = settings->log2_tile_columns;
     if (width < 1 || width > MAX_PICTURE_SIZE || height < 1 || height > MAX_PICTURE_SIZE)
         return false;
     *layout = (Layout){
         .width = width,
         .height = height,
+        .pixel_format = settings->pixel_format,
         .units_wide = (width + UNIT_SIZE - 1) / UNIT_SIZE,
         .units_high = (height + UNIT_SIZE - 1) / UNIT_SIZE,
         .sbs_wide = (width + SB_SIZE - 1) / SB_SIZE,
@@ -70,13 +82,11 @@ static int tile_start(const Layout *layout, int tile)
     return imin((tile * layout->sbs_wide >> layout->log2_tiles) * SB_UNITS, layout->units_wide);
 }
 
-static bool init_frame(Frame *frame, const Writer *writer, const Frame *previous)
+static bool init_frame(Frame *frame, const Layout *layout)
 {
-    const Layout *layout = &writer->layout;
     const size_t units = (size_t)(layout->units_wide * layout->units_high);
     frame->layout = layout;
     frame->lookups = vp9w_lookups();
-    frame->previous = previous;
     frame->blocks = malloc((1 + units) * sizeof *frame->blocks);
     frame->maps = calloc((size_t)(layout->sbs_wide * layout->sbs_high), sizeof *frame->maps);
     frame->spellings = aligned_alloc(alignof(Spelling), SYMBOLS * sizeof(Spelling));
@@ -121,25 +131,30 @@ static void free_frame(Frame *frame)
 
 static bool allocate(Writer *writer)
 {
-    const int ring = writer->depth + 1;
     const size_t superblocks = (size_t)(writer->layout.sbs_wide * writer->layout.sbs_high);
     writer->stream.segments.map = calloc(superblocks, sizeof(SegmentMasks));
-    writer->frames = calloc((size_t)ring, sizeof(Frame));
+    writer->frames = calloc((size_t)writer->depth + 1, sizeof(Frame));
     if (!writer->stream.segments.map || !writer->frames)
         return false;
-    for (int i = 0; i < ring; i++)
-        if (!init_frame(&writer->frames[i], writer, &writer->frames[(i + ring - 1) % ring]))
+    for (int i = 0; i <= writer->depth; i++)
+        if (!init_frame(&writer->frames[i], &writer->layout))
             return false;
+    for (int i = 0; i < writer->depth; i++)
+        writer->spare[i] = &writer->frames[i];
+    writer->latest = &writer->frames[writer->depth];
     return true;
 }
 
-Status vp9w_open(Writer **opened, int32_t width, int32_t height, int32_t log2_tile_columns,
-                 int32_t threads, int32_t depth, bool prompt)
+Status vp9w_open(Writer **opened, const WriterSettings *settings)
 {
+    const int depth = settings->depth;
+    const bool prompt = settings->prompt;
     Layout layout;
     *opened = NULL;
-    if (!init_layout(&layout, width, height, log2_tile_columns) || threads < 1 || depth < 1 ||
-        depth > MAX_DEPTH)
+    if (!is_supported(settings->pixel_format))
+        return VP9W_BAD_PIXEL_FORMAT;
+    if (!init_layout(&layout, settings) || settings->threads < 1 || depth < 1 ||
+        depth > MAX_WRITER_DEPTH)
         return VP9W_BAD_SETTINGS;
 
     Writer *writer = calloc(1, sizeof *writer);
@@ -147,12 +162,15 @@ Status vp9w_open(Writer **opened, int32_t width, int32_t height, int32_t log2_ti
         return VP9W_NO_RESOURCES;
     const int useful =
         imax(depth * layout.tile_count, layout.sbs_wide * layout.sbs_high / SBS_PER_THREAD);
-    threads = imin(threads, imin(useful, MAX_THREADS));
+    const int threads = imin(settings->threads, imin(useful, MAX_THREADS));
     divide_tiles(&layout, prompt ? threads : imin(threads, 2));
     writer->layout = layout;
     writer->depth = depth;
-    if (!vp9w_start_pipeline(&writer->pipeline, &writer->stream, threads, prompt) ||
-        !allocate(writer)) {
+    if (!vp9w_start_pipeline(&writer->pipeline, &writer->stream, threads, prompt)) {
+        free(writer);
+        return VP9W_NO_RESOURCES;
+    }
+    if (!allocate(writer)) {
         vp9w_close(writer);
         return VP9W_NO_RESOURCES;
     }
@@ -170,42 +188,44 @@ void vp9w_close(Writer *writer)
     free(writer);
 }
 
-static Status start_frame(Writer *writer, const FrameHeader *header, const Band *bands,
-                          size_t band_count, bool is_trial)
+Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *sub_frames,
+                   size_t sub_frame_count, bool measure_only)
 {
-    Frame *frame = &writer->frames[writer->next];
-    if (writer->in_flight >= (is_trial ? 1 : writer->depth))
+    if (writer->is_measuring || writer->in_flight >= (measure_only ? 1 : writer->depth))
         return VP9W_BUSY;
     if (!vp9w_header_is_valid(header))
         return VP9W_BAD_HEADER;
-    Status status = vp9w_locate_rows(frame, bands, band_count);
+    Frame *frame = writer->spare[writer->in_flight];
+    Status status = vp9w_locate_rows(frame, sub_frames, sub_frame_count);
     if (status)
         return status;
 
     frame->header = *header;
-    frame->is_trial = is_trial;
+    frame->measure_only = measure_only;
+    frame->previous = writer->latest;
+    frame->use_prev_frame_mvs = !header->error_resilient && frame->previous->header.is_shown;
     frame->work_ns = 0;
     frame->fault = (Fault){.status = VP9W_OK};
     vp9w_push_frame(&writer->pipeline, frame);
     writer->in_flight++;
-    if (!is_trial)
-        writer->next = (writer->next + 1) % (writer->depth + 1);
+    writer->is_measuring = measure_only;
+    if (!measure_only)
+        writer->latest = frame;
     return VP9W_OK;
 }
 
-Status vp9w_submit(Writer *writer, const FrameHeader *header, const Band *bands, size_t band_count)
+bool vp9w_wait(Writer *writer, int64_t timeout_ns)
 {
-    return start_frame(writer, header, bands, band_count, false);
+    return writer->in_flight && vp9w_wait_for_oldest(&writer->pipeline, timeout_ns);
 }
-
-bool vp9w_ready(Writer *writer) { return vp9w_oldest_is_finished(&writer->pipeline); }
 
 Result vp9w_collect(Writer *writer, Rates *rates)
 {
     if (!writer->in_flight)
         return (Result){.status = VP9W_NO_FRAME};
-    const Frame *frame = vp9w_pop_frame(&writer->pipeline);
-    writer->in_flight--;
+    Frame *frame = vp9w_pop_frame(&writer->pipeline);
+    writer->spare[--writer->in_flight] = frame->measure_only ? frame : frame->previous;
+    writer->is_measuring = false;
     if (frame->fault.status)
         return (Result){.status = frame->fault.status,
                         .x = frame->fault.column * UNIT_SIZE,
@@ -214,11 +234,4 @@ Result vp9w_collect(Writer *writer, Rates *rates)
         *rates = frame->rates;
     return (Result){
         .data = frame->packet.data, .size = frame->packet_size, .work_ns = frame->work_ns};
-}
-
-Result vp9w_measure(Writer *writer, const FrameHeader *header, const Band *bands,
-                    size_t band_count, Rates *rates)
-{
-    Status status = start_frame(writer, header, bands, band_count, true);
-    return status ? (Result){.status = status} : vp9w_collect(writer, rates);
 }

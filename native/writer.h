@@ -1,12 +1,12 @@
 /* The VP9 bitstream writer: block decisions and quantised levels in, frames out.
  *
  * It makes every choice that changes no pixel, and none that does. Its bytes depend on the frames
- * submitted alone, never on bands, threads, depth or timing. A writer's functions must be called
+ * submitted alone, never on sub-frames, threads, depth or timing. A writer's functions must be called
  * from one thread at a time; different writers share nothing.
  *
  *     for (each frame) {
  *         if (`depth` frames are in flight) use(vp9w_collect(writer, &rates));
- *         vp9w_submit(writer, &header, bands, band_count);
+ *         vp9w_submit(writer, &header, sub_frames, sub_frame_count, false);
  *     }
  *     while (frames are in flight) use(vp9w_collect(writer, &rates));
  *
@@ -19,8 +19,9 @@ typedef enum {
     VP9W_OK,
     VP9W_NO_RESOURCES,
     VP9W_BAD_SETTINGS,
+    VP9W_BAD_PIXEL_FORMAT,
     VP9W_BAD_HEADER,
-    VP9W_BAD_BANDS,
+    VP9W_BAD_SUB_FRAMES,
     VP9W_BUSY,
     VP9W_NO_FRAME,
     VP9W_NEEDS_KEY_FRAME,
@@ -34,12 +35,30 @@ typedef enum {
     VP9W_BAD_SKIP,
     VP9W_BAD_EOB,
     VP9W_BAD_LEVEL,
-    VP9W_SHORT_BAND,
+    VP9W_SHORT_SUB_FRAME,
     VP9W_STATUSES
 } Status;
 
+/* Only 8-bit 4:2:0 is accepted. */
 typedef struct {
-    bool is_key, compound, error_resilient, frame_parallel, full_range;
+    int32_t bit_depth;
+    int32_t subsampling_x, subsampling_y; /* log2 of the luma samples to a chroma sample */
+} PixelFormat;
+
+typedef struct {
+    int32_t width, height, log2_tile_columns;
+    PixelFormat pixel_format;
+    int32_t threads;
+    int32_t depth; /* the most frames in flight, which is submitted and not yet collected */
+    bool prompt;   /* spend CPU time to finish each frame soon, rather than rely on overlap */
+} WriterSettings;
+
+enum { MAX_WRITER_DEPTH = 128 };
+
+typedef struct {
+    bool is_key, is_shown; /* a key frame must be shown */
+    bool altref_sign_bias; /* allows compound blocks; never in an error-resilient frame */
+    bool error_resilient, frame_parallel, full_range;
     int32_t qindex; /* 0 is lossless, which rules out segments */
     int32_t filter_level, sharpness;
     int32_t reference_slots[REFERENCES];
@@ -55,7 +74,7 @@ typedef struct {
     const void *data;
     size_t size;
     int32_t sb_rows;
-} Band;
+} SubFrame;
 
 typedef struct {
     Status status;
@@ -67,30 +86,27 @@ typedef struct {
 
 typedef struct Writer Writer;
 
-/* At most `depth` frames may be in flight, which is submitted and not yet collected. A `prompt`
- * writer spends CPU time to finish each frame soon; any other relies on frames overlapping. */
-Status vp9w_open(Writer **writer, int32_t width, int32_t height, int32_t log2_tile_columns,
-                 int32_t threads, int32_t depth, bool prompt);
+Status vp9w_open(Writer **writer, const WriterSettings *settings);
 
-/* Drops the frames in flight. No band is read after it returns. */
+/* Drops the frames in flight. No sub-frame is read after it returns. */
 void vp9w_close(Writer *writer);
 
-/* Starts a frame and returns at once. The bands cover the picture from the top, and their data
- * must stay unchanged until the frame is collected. A refused frame changes nothing. */
-Status vp9w_submit(Writer *writer, const FrameHeader *header, const Band *bands, size_t band_count);
+/* Starts a frame and returns at once. The sub-frames cover the picture from the top, and their data
+ * must stay unchanged until the frame is collected. A refused frame changes nothing.
+ *
+ * With `measure_only` the result is the same, but the stream goes on as if the frame had never been
+ * seen. Such a frame must be the only one in flight. */
+Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *sub_frames,
+                   size_t sub_frame_count, bool measure_only);
 
-/* Whether there is a frame that can be collected without waiting. */
-bool vp9w_ready(Writer *writer);
+/* Whether there is a frame that can be collected without waiting. It sleeps until there is, for
+ * `timeout_ns` at most, and not at all if no frame is in flight. */
+bool vp9w_wait(Writer *writer, int64_t timeout_ns);
 
 /* Waits for the oldest frame, and fills `rates`, unless it is NULL, with what symbols are expected
  * to cost in the next inter frame of that frame's context. Once a frame has failed, all up to the
  * next key frame do. */
 Result vp9w_collect(Writer *writer, Rates *rates);
-
-/* What submitting and collecting the frame would give, but the stream goes on as if it had never
- * been seen. No frame may be in flight. */
-Result vp9w_measure(Writer *writer, const FrameHeader *header, const Band *bands,
-                    size_t band_count, Rates *rates);
 
 /* What symbols cost under the format's default probabilities. */
 void vp9w_default_rates(bool is_key, Rates *rates);

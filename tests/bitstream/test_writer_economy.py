@@ -21,7 +21,7 @@ def rates_after(frames):
     rates = default_rates(False)
     with opened(frames[0].width, frames[0].height) as writer:
         for frame in frames:
-            writer.submit(frame.header, frame.bands())
+            writer.submit(frame.header, frame.sub_frames())
             writer.collect(rates)
     return rates
 
@@ -156,7 +156,7 @@ def test_a_key_frame_leaves_the_default_rates_of_inter_symbols(key):
 def test_rare_tools_stay_affordable(key, source):
     source.vectors = [(2, 6)]
     style = Style(split=1, intra=0, new_vector=0, references=(const.REF_LAST,), filters=(0,))
-    frame = source.draw(replace(INTER, compound=True), style)
+    frame = source.draw(replace(INTER, altref_sign_bias=True), style)
     frame.blocks[0] = replace(
         frame.blocks[0], filter=1, reference=const.REF_LAST_ALTREF, vectors=((2, 6), (2, 6))
     )

@@ -14,6 +14,7 @@ from writer_frames import (
     Frame,
     Transform,
     between_guard_pages,
+    measure,
     opened,
     random_stream,
     write,
@@ -22,6 +23,8 @@ from writer_meaning import decode_with
 
 from vp9gpu._errors import BitstreamError
 from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
 
 SUPERBLOCK = record_dtype("Superblock")
@@ -51,7 +54,7 @@ def with_levels(*levels, y=0, tx_size=const.TX_4X4):
 def writer():
     """One that has had its key frame."""
     with opened(128, 64, depth=2) as writer:
-        writer.submit(KEY, two_superblocks().bands())
+        writer.submit(KEY, two_superblocks().sub_frames())
         writer.collect()
         yield writer
 
@@ -62,26 +65,39 @@ def test_every_status_has_its_own_description():
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("width", "height", "threads", "depth"),
     [
-        (0, 64, 0, 1, 1),
-        (64, 8193, 0, 1, 1),
-        (448, 64, 1, 1, 1),
-        (4097, 64, 0, 1, 1),
-        (64, 64, -1, 1, 1),
-        (64, 64, 0, 0, 1),
-        (64, 64, 0, 1, 0),
-        (64, 64, 0, 1, 65),
+        (0, 64, 1, 1),
+        (64, 8193, 1, 1),
+        (64, 1 << 40, 1, 1),
+        (64, 64, 0, 1),
+        (64, 64, 1, 0),
+        (64, 64, 1, lib.MAX_WRITER_DEPTH + 1),
     ],
 )
-def test_bad_settings(settings):
+def test_bad_settings(width, height, threads, depth):
     with raises("BAD_SETTINGS"):
-        BitstreamWriter(*settings)
+        BitstreamWriter(Geometry(width, height), threads, depth)
+
+
+@pytest.mark.parametrize(("width", "log2_tile_columns"), [(448, 1), (4097, 0), (64, -1)])
+def test_tile_columns_that_the_width_does_not_allow(width, log2_tile_columns):
+    geometry = Geometry(width, 64)
+    vars(geometry)["log2_tile_columns"] = log2_tile_columns  # past its own clamp
+    with raises("BAD_SETTINGS"):
+        BitstreamWriter(geometry, 1, 1)
+
+
+@pytest.mark.parametrize("changes", [{"bit_depth": 10}, {"subsampling_x": 0}, {"subsampling_y": 0}])
+def test_other_pixel_formats_are_refused(changes):
+    with raises("BAD_PIXEL_FORMAT"):
+        BitstreamWriter(Geometry(64, 64, pixel_format=PixelFormat(**changes)), 1, 1)
 
 
 @pytest.mark.parametrize(
     "changes",
     [
+        {"is_key": True, "is_shown": False},
         {"qindex": 256},
         {"qindex": -1},
         {"qindex": 0, "segment_qindex": (4,)},
@@ -90,7 +106,7 @@ def test_bad_settings(settings):
         {"reference_slots": (0, 1, 8)},
         {"refresh_mask": 256},
         {"context": 4},
-        {"compound": True, "error_resilient": True},
+        {"altref_sign_bias": True, "error_resilient": True},
         {"segment_qindex": (40, 0)},
         {"color_space": 7},
         {"segment_qindex": (40,) * 9},
@@ -99,17 +115,17 @@ def test_bad_settings(settings):
     ],
 )
 def test_a_bad_header_is_refused_and_changes_nothing(writer, changes):
-    bands = two_superblocks().bands()
+    sub_frames = two_superblocks().sub_frames()
     with raises("BAD_HEADER"):
-        writer.submit(replace(INTER, **changes), bands)
-    writer.submit(INTER, bands)
+        writer.submit(replace(INTER, **changes), sub_frames)
+    writer.submit(INTER, sub_frames)
     assert writer.collect() == write([two_superblocks(KEY), two_superblocks()])[1]
 
 
-def test_bad_bands(writer):
-    ((_, data),) = two_superblocks().bands()
+def test_bad_sub_frames(writer):
+    ((_, data),) = two_superblocks().sub_frames()
     misaligned = np.concatenate([data[:1], data])[1:]
-    for bands in (
+    for sub_frames in (
         [],
         [(0, data)],
         [(2, data)],
@@ -117,20 +133,20 @@ def test_bad_bands(writer):
         [(1, data[:-1])],
         [(1, misaligned)],
     ):
-        with raises("BAD_BANDS"):
-            writer.submit(INTER, bands)
+        with raises("BAD_SUB_FRAMES"):
+            writer.submit(INTER, sub_frames)
 
 
 def test_calls_out_of_turn(writer):
-    bands = two_superblocks().bands()
+    sub_frames = two_superblocks().sub_frames()
     with raises("NO_FRAME"):
         writer.collect()
-    writer.submit(INTER, bands)
+    writer.submit(INTER, sub_frames)
     with raises("BUSY"):
-        writer.measure(INTER, bands)
-    writer.submit(INTER, bands)
+        writer.submit(INTER, sub_frames, measure_only=True)
+    writer.submit(INTER, sub_frames)
     with raises("BUSY"):
-        writer.submit(INTER, bands)
+        writer.submit(INTER, sub_frames)
     with pytest.raises(BitstreamError, match="rates must hold"):
         writer.collect(np.zeros(3))
     assert writer.collect()
@@ -140,6 +156,16 @@ def test_calls_out_of_turn(writer):
         writer.ready()
 
 
+def test_no_frame_joins_one_that_is_measured(writer):
+    sub_frames = two_superblocks().sub_frames()
+    writer.submit(INTER, sub_frames, measure_only=True)
+    with raises("BUSY"):
+        writer.submit(INTER, sub_frames)
+    measured = writer.collect()
+    writer.submit(INTER, sub_frames)
+    assert writer.collect() == measured
+
+
 def test_a_key_frame_must_come_first():
     with raises("NEEDS_KEY_FRAME"):
         write([two_superblocks()])
@@ -147,14 +173,14 @@ def test_a_key_frame_must_come_first():
 
 def test_a_key_frame_mends_the_stream_after_a_failure(writer):
     good = two_superblocks(**STILL)
-    writer.submit(INTER, two_superblocks(uv_mode=10).bands())
-    writer.submit(INTER, good.bands())
+    writer.submit(INTER, two_superblocks(uv_mode=10).sub_frames())
+    writer.submit(INTER, good.sub_frames())
     with raises("BAD_MODE"):
         writer.collect()
     with raises("NEEDS_KEY_FRAME"):
         writer.collect()
-    writer.submit(KEY, two_superblocks().bands())
-    writer.submit(INTER, good.bands())
+    writer.submit(KEY, two_superblocks().sub_frames())
+    writer.submit(INTER, good.sub_frames())
     assert [writer.collect(), writer.collect()] == write([two_superblocks(KEY), good])
 
 
@@ -163,7 +189,11 @@ def test_a_key_frame_mends_the_stream_after_a_failure(writer):
     [
         ("BAD_REFERENCE", KEY, STILL),
         ("BAD_REFERENCE", INTER, {**STILL, "reference": const.REF_LAST_ALTREF}),
-        ("BAD_REFERENCE", replace(INTER, compound=True), {**STILL, "reference": const.REF_KINDS}),
+        (
+            "BAD_REFERENCE",
+            replace(INTER, altref_sign_bias=True),
+            {**STILL, "reference": const.REF_KINDS},
+        ),
         ("BAD_REFERENCE", INTER, {**STILL, "size": const.BLOCK_4X4}),
         ("BAD_MODE", INTER, {"y_modes": (10,) * 4}),
         ("BAD_MODE", INTER, {"y_modes": (0, 0, 0, 1)}),
@@ -188,7 +218,7 @@ def test_a_key_frame_mends_the_stream_after_a_failure(writer):
 )
 def test_a_bad_block_is_named(writer, status, header, fields):
     with raises(status, "x=64, y=0"):
-        writer.measure(header, two_superblocks(header, **fields).bands())
+        measure(writer, header, two_superblocks(header, **fields).sub_frames())
 
 
 @pytest.mark.parametrize(
@@ -199,24 +229,24 @@ def test_a_bad_block_is_named(writer, status, header, fields):
     ],
 )
 def test_bad_units(writer, status, field, where, value):
-    ((rows, data),) = two_superblocks(**with_levels(1)).bands()
+    ((rows, data),) = two_superblocks(**with_levels(1)).sub_frames()
     data[: 2 * SUPERBLOCK.itemsize].view(SUPERBLOCK)["blocks"][field][1, where] = value
     with raises(status, "x=64, y=0"):
-        writer.measure(INTER, [(rows, data)])
+        measure(writer, INTER, [(rows, data)])
 
 
 def test_an_eob_where_no_transform_block_starts(writer):
-    ((rows, data),) = two_superblocks(**with_levels(1, 1, tx_size=const.TX_8X8)).bands()
+    ((rows, data),) = two_superblocks(**with_levels(1, 1, tx_size=const.TX_8X8)).sub_frames()
     data[: 2 * SUPERBLOCK.itemsize].view(SUPERBLOCK)["eobs"][1, :2] = 1
     with raises("BAD_EOB", "x=64, y=0"):
-        writer.measure(INTER, [(rows, data)])
+        measure(writer, INTER, [(rows, data)])
 
 
 def test_halves_that_differ_in_size(writer):
     frame = two_superblocks(size=const.BLOCK_64X32)
     frame.blocks += [Block(4, column, const.BLOCK_32X32) for column in (8, 12)]
     with raises("BAD_PARTITION", "x=64, y=32"):
-        writer.measure(INTER, frame.bands())
+        measure(writer, INTER, frame.sub_frames())
 
 
 def test_a_block_that_the_edge_does_not_allow():
@@ -228,13 +258,13 @@ def test_a_vector_too_far_from_its_prediction(writer):
     frame = two_superblocks(**{**STILL, "vectors": ((16382, 0),)})
     frame.blocks[0] = Block(0, 0, const.BLOCK_64X64, **{**STILL, "vectors": ((-4, 0),)})
     with raises("BAD_VECTOR", "x=64, y=0"):
-        writer.measure(INTER, frame.bands())
+        measure(writer, INTER, frame.sub_frames())
 
 
 def test_levels_cut_short(writer):
-    ((rows, data),) = two_superblocks(**with_levels(1, 2, 3)).bands()
-    with raises("SHORT_BAND", "x=64, y=0"):
-        writer.measure(INTER, [(rows, between_guard_pages(data[:-2]))])
+    ((rows, data),) = two_superblocks(**with_levels(1, 2, 3)).sub_frames()
+    with raises("SHORT_SUB_FRAME", "x=64, y=0"):
+        measure(writer, INTER, [(rows, between_guard_pages(data[:-2]))])
 
 
 @pytest.mark.unsanitised
@@ -242,9 +272,10 @@ def test_running_out_of_memory():
     program = """
 import resource
 from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._vp9.geometry import Geometry
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
-BitstreamWriter(8192, 8192, 1, 1, 64)
+BitstreamWriter(Geometry(8192, 8192), 1, 64)
 """
     result = subprocess.run([sys.executable, "-Pc", program], capture_output=True, text=True)
     assert result.returncode == 1
@@ -262,15 +293,17 @@ def damaged(rng, data):
 
 
 @pytest.mark.parametrize(("width", "height"), [(8, 8), (64, 64), (100, 70)])
-def test_damaged_bands_give_an_error_or_a_stream_that_decodes(width, height):
+def test_damaged_sub_frames_give_an_error_or_a_stream_that_decodes(width, height):
     rng = np.random.default_rng(width)
-    frames = [(frame.header, frame.bands(2)) for frame in random_stream(width, height, 8, width)]
+    frames = [
+        (frame.header, frame.sub_frames(2)) for frame in random_stream(width, height, 8, width)
+    ]
     packets, errors, has_failed = [], set(), True
     with opened(width, height) as writer:
         for _ in range(600):
-            header, bands = frames[0 if has_failed else rng.integers(len(frames))]
+            header, sub_frames = frames[0 if has_failed else rng.integers(len(frames))]
             try:
-                writer.submit(header, [(rows, damaged(rng, data)) for rows, data in bands])
+                writer.submit(header, [(rows, damaged(rng, data)) for rows, data in sub_frames])
                 packets.append(writer.collect())
                 has_failed = False
             except BitstreamError as error:

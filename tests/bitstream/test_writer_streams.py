@@ -63,7 +63,7 @@ def test_the_check_notices_a_wrong_vector():
 
 def test_lossless_frames_mix_with_others():
     source = RandomFrames(75, 70, seed=2)
-    headers = [replace(KEY, qindex=0), replace(INTER, qindex=0, compound=True), INTER] * 2
+    headers = [replace(KEY, qindex=0), replace(INTER, qindex=0, altref_sign_bias=True), INTER] * 2
     frames = [source.draw(header) for header in headers]
     assert_stream_means(frames, write(frames))
 
@@ -72,7 +72,9 @@ def test_frames_of_compound_blocks_alone():
     source = RandomFrames(130, 70, seed=3)
     pairs = Style(references=(const.REF_LAST_ALTREF, const.REF_GOLDEN_ALTREF))
     frames = [source.draw(KEY)]
-    frames += [source.draw(replace(INTER, compound=True, refresh_mask=i), pairs) for i in (1, 2, 4)]
+    frames += [
+        source.draw(replace(INTER, altref_sign_bias=True, refresh_mask=i), pairs) for i in (1, 2, 4)
+    ]
     assert_stream_means(frames, write(frames))
 
 

@@ -71,8 +71,9 @@ class Scatter:
             cl.enqueue_fill_buffer(queue, parent, np.uint8(GUARD), 0, parent.size).wait()
             self.made.append((queue, parent, self.offsets, instance.sizes))
 
-        def submit_copies(writer, header, parts):
-            submit(writer, header, [(rows, between_guard_pages(data)) for rows, data in parts])
+        def submit_copies(writer, header, parts, **options):
+            copies = [(rows, between_guard_pages(data)) for rows, data in parts]
+            submit(writer, header, copies, **options)
 
         monkeypatch.setattr(bands, "place_bands", self.place)
         monkeypatch.setattr(bands.Bands, "__init__", guarded)

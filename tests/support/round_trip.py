@@ -112,9 +112,10 @@ def written_frames(width, height):
     """Collects a `WrittenFrame` for each frame that is encoded meanwhile."""
     submit, written = BitstreamWriter.submit, []
 
-    def spy(writer, header, bands):
-        written.append(WrittenFrame(Geometry(width, height), header, bands))
-        submit(writer, header, bands)
+    def spy(writer, header, bands, measure_only=False):
+        if not measure_only:
+            written.append(WrittenFrame(Geometry(width, height), header, bands))
+        submit(writer, header, bands, measure_only=measure_only)
 
     with mock.patch.object(BitstreamWriter, "submit", spy):
         yield written

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vp9gpu._native.writer import BitstreamWriter, FrameHeader
+from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._vp9.frame_header import FrameHeader
+from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
 from vp9gpu._vp9.tables import table
 
@@ -76,10 +78,10 @@ class Frame:
     header: FrameHeader
     blocks: list
 
-    def bands(self, count=1):
-        """The frame as the kernels would deliver it, in at most `count` bands."""
+    def sub_frames(self, count=1):
+        """The frame as the kernels would deliver it, in at most `count` sub-frames."""
         superblocks, levels = self._superblocks()
-        bands = []
+        sub_frames = []
         for rows in np.array_split(range(len(superblocks)), min(count, len(superblocks))):
             records, runs, total = superblocks[rows], [np.zeros(0, np.int16)], 0
             for (y, x), _ in np.ndenumerate(records["first_level"]):
@@ -88,8 +90,8 @@ class Frame:
                     runs.append(run)
                     total += len(run)
             data = records.tobytes() + np.concatenate(runs).astype(np.int16).tobytes()
-            bands.append((len(rows), np.frombuffer(data, np.uint8).copy()))
-        return bands
+            sub_frames.append((len(rows), np.frombuffer(data, np.uint8).copy()))
+        return sub_frames
 
     def _superblocks(self):
         shape = (-(-self.height // 64), -(-self.width // 64))
@@ -207,7 +209,7 @@ class RandomFrames:
         block.uv_mode = modes[4]
 
     def _make_inter(self, block, header, style):
-        allowed = [r for r in style.references if header.compound or r <= const.REF_ALTREF]
+        allowed = [r for r in style.references if header.altref_sign_bias or r <= const.REF_ALTREF]
         block.reference = self._pick(allowed)
         block.filter = self._pick(style.filters)
         block.vectors = tuple(
@@ -242,7 +244,7 @@ def random_header(rng, is_key):
         filter_level=0,
         reference_slots=tuple(rng.integers(8, size=3).tolist()),
         refresh_mask=int(rng.integers(256)),
-        compound=not error_resilient and rng.random() < 0.6,
+        altref_sign_bias=not error_resilient and rng.random() < 0.6,
         context=int(rng.integers(4)),
         error_resilient=error_resilient,
         frame_parallel=rng.random() < 0.2,
@@ -274,22 +276,28 @@ def with_headers(frames, **changes):
     return [replace(frame, header=replace(frame.header, **changes)) for frame in frames]
 
 
-def write(frames, *, log2_tile_columns=0, threads=2, depth=3, bands=Frame.bands):
+def write(frames, *, log2_tile_columns=0, threads=2, depth=3, sub_frames=Frame.sub_frames):
     """The frames' packets, with as many in flight as `depth` allows."""
-    writer = BitstreamWriter(frames[0].width, frames[0].height, log2_tile_columns, threads, depth)
+    geometry = Geometry(frames[0].width, frames[0].height, log2_tile_columns)
+    writer = BitstreamWriter(geometry, threads, depth)
     packets = []
     for submitted, frame in enumerate(frames):
         if submitted >= depth:
             packets.append(writer.collect())
-        writer.submit(frame.header, bands(frame))
+        writer.submit(frame.header, sub_frames(frame))
     packets += [writer.collect() for _ in range(len(frames) - len(packets))]
     writer.close()
     return packets
 
 
 def opened(width, height, log2_tile_columns=0, threads=2, depth=1, prompt=True):
-    writer = BitstreamWriter(width, height, log2_tile_columns, threads, depth, prompt=prompt)
-    return contextlib.closing(writer)
+    geometry = Geometry(width, height, log2_tile_columns)
+    return contextlib.closing(BitstreamWriter(geometry, threads, depth, prompt=prompt))
+
+
+def measure(writer, header, sub_frames, rates=None):
+    writer.submit(header, sub_frames, measure_only=True)
+    return writer.collect(rates)
 
 
 def between_guard_pages(data):

@@ -34,9 +34,9 @@ def assert_same_pictures(first, second):
             assert np.array_equal(*planes), f"frame {number}, plane {plane}"
 
 
-def decode_with(name, packets):
+def decode_with(name, packets, threads=1):
     decoder = av.CodecContext.create(name, "r")
-    decoder.thread_count = 1
+    decoder.thread_count, decoder.thread_type = threads, "AUTO"
     return [
         [
             np.frombuffer(plane, np.uint8)
@@ -44,8 +44,8 @@ def decode_with(name, packets):
             .astype(int)
             for plane in frame.planes
         ]
-        for packet in packets
-        for frame in decoder.decode(av.Packet(packet))
+        for packet in [*map(av.Packet, packets), None]
+        for frame in decoder.decode(packet)
     ]
 
 

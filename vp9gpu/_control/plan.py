@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._native.writer import FrameHeader
+from vp9gpu._vp9.frame_header import FrameHeader
 
 MOVED, INTRA, BEST = range(3)
 

@@ -16,7 +16,8 @@ from vp9gpu._control.plan import Difficulty, FramePlan
 from vp9gpu._control.presets import Preset
 from vp9gpu._control.rate import RateControl, Situation
 from vp9gpu._control.structure import Structure
-from vp9gpu._native.writer import FrameHeader, default_rates
+from vp9gpu._native.writer import default_rates
+from vp9gpu._vp9.frame_header import FrameHeader
 from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex, qindex_of
 
 ESTIMATE_DELAY = 2
@@ -172,7 +173,7 @@ class Planner:
             sharpness=config.sharpness,
             reference_slots=role.reference_slots,
             refresh_mask=1 << role.refreshed_slot,
-            compound=structure.has_compound,
+            altref_sign_bias=structure.has_compound,
             context=context,
             error_resilient=structure.is_error_resilient,
             frame_parallel=config.frame_parallel,

@@ -67,12 +67,7 @@ class Pipeline:
         self._is_drained = False
         self.planner = Planner(preset, config, geometry.superblock_samples())
         self._writer = BitstreamWriter(
-            config.width,
-            config.height,
-            geometry.log2_tile_columns,
-            config.threads,
-            preset.size_delay,
-            prompt=config.max_delay == 0,
+            geometry, config.threads, preset.size_delay, prompt=config.max_delay == 0
         )
         self._arrived: deque[tuple[Staged, Arrival, Config]] = deque()
         self._proposed: deque[_Frame] = deque()
@@ -158,7 +153,8 @@ class Pipeline:
         self._on_device.append(frame)
 
     def _passes_trial(self, plan: FramePlan, results: Results) -> bool:
-        size = out_of_turn(self._writer.measure, plan.header, results.fetch())
+        self._writer.submit(plan.header, results.fetch(), measure_only=True)
+        size = len(out_of_turn(self._writer.collect))
         return self.planner.accepts(8 * size)
 
     def _submit_until(self, number: int) -> None:

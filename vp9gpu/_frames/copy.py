@@ -20,7 +20,7 @@ def copy_arrays(
     if None in parts:
         _gather(target, arrays)
         return
-    copy = ffi.new(_COPY, (ffi.from_buffer(target), target.size, parts))
+    copy = ffi.new(_COPY, {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts})
     try:
         if target.size >= _LEAST_HELPED_BYTES and lib.vp9c_share(copy) and meanwhile:
             meanwhile()
@@ -28,13 +28,14 @@ def copy_arrays(
         lib.vp9c_finish(copy)
 
 
-def _rows(array: Plane) -> tuple[Any, int, int, int] | None:
+def _rows(array: Plane) -> dict[str, Any] | None:
     """The fields of `Rows`, unless the samples of a row lie apart."""
     if array.flags.c_contiguous:
-        return ffi.from_buffer(array), 0, 1, array.size
+        return {"first": ffi.from_buffer(array), "stride": 0, "count": 1, "bytes": array.size}
     if array.ndim == 1 or not array[0].flags.c_contiguous:
         return None
-    return ffi.cast(_POINTER, array.ctypes.data), array.strides[0], len(array), array[0].size
+    first = ffi.cast(_POINTER, array.ctypes.data)
+    return {"first": first, "stride": array.strides[0], "count": len(array), "bytes": array[0].size}
 
 
 def _gather(target: Plane, arrays: Sequence[Plane]) -> None:

@@ -4,7 +4,6 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,52 +11,29 @@ from numpy.typing import NDArray
 
 from vp9gpu._errors import BitstreamError
 from vp9gpu._native._bitstream import ffi, lib
+from vp9gpu._vp9.frame_header import FrameHeader
+from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype
 
-# Each band's superblock rows, and its bytes as `bitstream_records.h` lays them out.
-Bands = Sequence[tuple[int, NDArray[np.uint8]]]
+# Each sub-frame's superblock rows, and its bytes as `bitstream_records.h` lays them out.
+SubFrames = Sequence[tuple[int, NDArray[np.uint8]]]
 
 _HEADER_POINTER = ffi.typeof("FrameHeader *")
 _RATES_POINTER = ffi.typeof("Rates *")
-_BAND_ARRAY = ffi.typeof("Band[]")
+_SUB_FRAME_ARRAY = ffi.typeof("SubFrame[]")
 _BYTE_ARRAY = ffi.typeof("char[]")
 _RATES_SIZE = ffi.sizeof("Rates")
-
-
-@dataclass
-class FrameHeader:
-    """All that the writer is told about a frame, apart from its blocks."""
-
-    is_key: bool
-    qindex: int  # 0 is lossless
-    filter_level: int
-    sharpness: int = 0
-    reference_slots: tuple[int, ...] = (0, 1, 2)  # LAST, GOLDEN, ALTREF
-    refresh_mask: int = 1  # a key frame refreshes every slot
-    compound: bool = False  # gives ALTREF the opposite sign bias; never with error_resilient
-    context: int = 0
-    error_resilient: bool = False
-    frame_parallel: bool = False
-    segment_qindex: tuple[int, ...] = ()  # absolute, 1 to 255; empty turns segmentation off
-    color_space: int = 0
-    full_range: bool = False
+_LONGEST_WAIT_SECONDS = 1e9  # its nanoseconds fit in 64 bits
 
 
 class BitstreamWriter:
-    """Turns bands of block decisions into VP9 frames, up to `depth` at a time, on C threads.
+    """Turns sub-frames of block decisions into VP9 frames, up to `depth` at a time, on C threads.
 
     A `prompt` writer spends CPU time to finish each frame soon. The bytes are the same either way.
     """
 
     def __init__(
-        self,
-        width: int,
-        height: int,
-        log2_tile_columns: int,
-        threads: int | None,
-        depth: int,
-        *,
-        prompt: bool = True,
+        self, geometry: Geometry, threads: int | None, depth: int, *, prompt: bool = True
     ) -> None:
         if any(ffi.sizeof(name) != record_dtype(name).itemsize for name in ("Superblock", "Rates")):
             raise BitstreamError("cl/shared/ has changed since the C was built: reinstall vp9gpu")
@@ -65,47 +41,49 @@ class BitstreamWriter:
             cores = len(os.sched_getaffinity(0))
             threads = cores - cores // 4  # the rest feed the device and read the input
         opened = ffi.new("Writer **")
-        _check(lib.vp9w_open(opened, width, height, log2_tile_columns, threads, depth, prompt))
+        _check(lib.vp9w_open(opened, _c_settings(geometry, threads, depth, prompt)))
         self._opened = opened[0]
         self.work_ms = 0.0
-        """What its threads have spent on the frames collected or measured."""
+        """What its threads have spent on the frames collected."""
         self._in_flight: deque[list[Any]] = deque()  # keeps the memory that C is reading alive
         self._close = weakref.finalize(self, _close, self._opened, self._in_flight, os.getpid())
 
-    def submit(self, header: FrameHeader, bands: Bands) -> None:
-        """Starts a frame and returns at once. The bands must not change until it is collected."""
+    def submit(
+        self, header: FrameHeader, sub_frames: SubFrames, *, measure_only: bool = False
+    ) -> None:
+        """Starts a frame and returns at once. The sub-frames must not change until it is collected.
+
+        With `measure_only`, the stream goes on as if it had never seen the frame, which must be
+        the only one in flight.
+        """
         writer, c_header = self._writer, _c_header(header)
-        c_bands, buffers = _c_bands(bands)
+        c_sub_frames, buffers = _c_sub_frames(sub_frames)
         self._in_flight.append(buffers)
-        status = lib.vp9w_submit(writer, c_header, c_bands, len(c_bands))
+        status = lib.vp9w_submit(writer, c_header, c_sub_frames, len(c_sub_frames), measure_only)
         if status != lib.VP9W_OK:
             self._in_flight.pop()
         _check(status)
 
     def ready(self) -> bool:
         """Whether `collect` would return a frame without waiting."""
-        return bool(lib.vp9w_ready(self._writer))
+        return bool(lib.vp9w_wait(self._writer, 0))
+
+    def wait(self, seconds: float) -> bool:
+        """Like `ready`, but sleeps without the GIL until that is so, for `seconds` at most.
+
+        With no frame in flight it returns False at once.
+        """
+        nanoseconds = int(1e9 * min(max(seconds, 0), _LONGEST_WAIT_SECONDS))
+        return bool(lib.vp9w_wait(self._writer, nanoseconds))
 
     def collect(self, rates: NDArray[Any] | None = None) -> bytes:
         """Waits for the oldest frame, and fills `rates` as they stand after it."""
         result = lib.vp9w_collect(self._writer, _c_rates(rates))
         if result.status != lib.VP9W_NO_FRAME:
             self._in_flight.popleft()
-        self._account(result)
-        return bytes(ffi.buffer(result.data, result.size))
-
-    def measure(self, header: FrameHeader, bands: Bands, rates: NDArray[Any] | None = None) -> int:
-        """The size that the frame would have. Changes no state, and needs nothing in flight."""
-        c_bands, _buffers = _c_bands(bands)
-        result = lib.vp9w_measure(
-            self._writer, _c_header(header), c_bands, len(c_bands), _c_rates(rates)
-        )
-        self._account(result)
-        return int(result.size)
-
-    def _account(self, result: Any) -> None:
         _check(result.status, result.x, result.y)
         self.work_ms += result.work_ns / 1e6
+        return bytes(ffi.buffer(result.data, result.size))
 
     def close(self) -> None:
         """Drops the frames in flight and ends the threads."""
@@ -143,6 +121,22 @@ def _error(status: int, x: int = 0, y: int = 0) -> BitstreamError:
     return BitstreamError(f"cannot write the bitstream: {reason}{place}")
 
 
+def _c_settings(geometry: Geometry, threads: int, depth: int, prompt: bool) -> Any:
+    fields = {
+        "width": geometry.width,
+        "height": geometry.height,
+        "log2_tile_columns": geometry.log2_tile_columns,
+        "pixel_format": vars(geometry.pixel_format),
+        "threads": threads,
+        "depth": depth,
+        "prompt": prompt,
+    }
+    try:
+        return ffi.new("WriterSettings *", fields)
+    except OverflowError:
+        raise _error(lib.VP9W_BAD_SETTINGS) from None
+
+
 def _c_header(header: FrameHeader) -> Any:
     # cffi would fill a short array with zeros, and raises its own errors for what does not fit.
     if len(header.reference_slots) == lib.REFERENCES:
@@ -155,10 +149,13 @@ def _c_header(header: FrameHeader) -> Any:
     raise _error(lib.VP9W_BAD_HEADER)
 
 
-def _c_bands(bands: Bands) -> tuple[Any, list[Any]]:
-    """The array of `Band`, and the buffers that must outlive its use."""
-    fields = [(ffi.from_buffer(_BYTE_ARRAY, data), data.nbytes, rows) for rows, data in bands]
-    return ffi.new(_BAND_ARRAY, fields), fields
+def _c_sub_frames(sub_frames: SubFrames) -> tuple[Any, list[Any]]:
+    """The array of `SubFrame`, and the buffers that must outlive its use."""
+    fields = [
+        {"data": ffi.from_buffer(_BYTE_ARRAY, data), "size": data.nbytes, "sb_rows": rows}
+        for rows, data in sub_frames
+    ]
+    return ffi.new(_SUB_FRAME_ARRAY, fields), fields
 
 
 def _c_rates(rates: NDArray[Any] | None) -> Any:

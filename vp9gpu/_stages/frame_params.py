@@ -109,7 +109,7 @@ class FrameRecord:
             kind.is_key,
             kind.is_lossless,
             role.reference_mask,
-            header.compound,
+            header.altref_sign_bias,
             plan.previous_mvs,
             *role.carried,
             layers.start,

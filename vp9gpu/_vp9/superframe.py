@@ -1,0 +1,33 @@
+"""Packets for streams with hidden frames. Each packet holds exactly one shown frame, its last."""
+
+from collections.abc import Sequence
+
+from vp9gpu._errors import BitstreamError
+
+MAX_SUPERFRAME_FRAMES = 8
+_SLOTS = 8
+_SHOW_EXISTING = 0b10_00_1_000  # frame marker, profile 0, show_existing_frame, room for the slot
+_INDEX_MARKER = 0b110_00_000  # with room for the bytes of a size and the frames, each less one
+
+
+def show_existing_frame(slot: int) -> bytes:
+    """The frame that shows a slot's picture. It changes no state, so the writer need not know."""
+    if not 0 <= slot < _SLOTS:
+        raise BitstreamError(f"a slot is from 0 to {_SLOTS - 1}, not {slot}")
+    return bytes([_SHOW_EXISTING | slot])
+
+
+def superframe(frames: Sequence[bytes]) -> bytes:
+    """The frames as one packet. A single frame needs no index, and gives itself."""
+    if not 1 <= len(frames) <= MAX_SUPERFRAME_FRAMES:
+        raise BitstreamError(
+            f"a packet holds from 1 to {MAX_SUPERFRAME_FRAMES} frames, not {len(frames)}"
+        )
+    if not all(frames):
+        raise BitstreamError("a packet cannot hold an empty frame")
+    if len(frames) == 1:
+        return frames[0]
+    size_bytes = (max(map(len, frames)).bit_length() + 7) // 8
+    marker = bytes([_INDEX_MARKER | (size_bytes - 1) << 3 | len(frames) - 1])
+    sizes = (len(frame).to_bytes(size_bytes, "little") for frame in frames)
+    return b"".join([*frames, marker, *sizes, marker])
