@@ -1,20 +1,28 @@
 """Holds each preset to its recorded compression.
 
-After a deliberate change, record the new figures with `python tests/test_compression.py`.
+After a deliberate change, record the new figures with `python tests/encoder/test_compression.py`.
 """
 
 import functools
+import itertools
 import json
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1] / "support"))
+
 import scenes
 from round_trip import SPEEDS, encode, fixed
 
 RECORD = Path(__file__).with_name("compression.json")
-MARGIN = 0.03
+MARGIN = 0.005
+LEAST_GAIN = 0.015
+"""Of a preset over the next faster one. It passes twice the margin, so no two records overlap."""
 QUANTIZERS = (12, 28, 44)
 TARGET_DB = 36
 DB_PER_DOUBLING = 4.5  # about the slope of this clip's curve
@@ -43,8 +51,9 @@ def test_compression_is_as_recorded(speed):
     assert bytes_needed(speed) == pytest.approx(recorded, rel=MARGIN), __doc__
 
 
-def test_slower_presets_compress_better():
-    assert bytes_needed(5) < bytes_needed(7) < bytes_needed(9)
+@pytest.mark.parametrize(("slower", "faster"), list(itertools.pairwise(SPEEDS)))
+def test_each_preset_compresses_better_than_the_next(slower, faster):
+    assert bytes_needed(slower) < (1 - LEAST_GAIN) * bytes_needed(faster)
 
 
 def test_screen_content_compresses_text_better_at_the_fastest_preset():
@@ -52,7 +61,7 @@ def test_screen_content_compresses_text_better_at_the_fastest_preset():
     curves = [curve(frames, speed=9, content=content) for content in ("default", "screen")]
     shared = np.linspace(max(db.min() for db, _ in curves), min(db.max() for db, _ in curves))
     default, screen = (np.interp(shared, *points[:, ::-1]).mean() for points in curves)
-    assert 2 ** (screen - default) < 1 - MARGIN, "of the size, at equal quality"
+    assert 2 ** (screen - default) < 0.97, "of the size, at equal quality"
 
 
 if __name__ == "__main__":
