@@ -13,8 +13,9 @@ typedef struct {
     int32_t units_wide, units_high;
     int32_t sbs_wide, sbs_high;
     int32_t log2_tile_columns;
-    int32_t stride;
+    int32_t stride, rows;   /* of the buffer, in samples */
     int32_t origin[PLANES]; /* offset of each plane's sample (0, 0), a multiple of 32 */
+    int32_t origin_column[PLANES], origin_row[PLANES]; /* the same places, in two dimensions */
 } Geometry;
 
 /* Work-items in a group of each kernel, whose heading says what they own. */
@@ -23,22 +24,32 @@ enum {
     PREDICT_GROUP = 192, PACK_GROUP = 128, FILTER_GROUP = 64, MEASURE_GROUP = 64, BORDER_GROUP = 64
 };
 
-/* Residuals are coded in tiles of one plane: a superblock has four of luma, then U and V. */
+/* Ingest: the samples that a work-item converts, the side of the square that a group resizes, and
+ * the fraction bits of the colour matrix and of the resizing filter. */
+enum {
+    INGEST_GROUP = 256, YUV_RUN = 16, RGB_RUN = 4, RESIZE_SIDE = 16, MATRIX_SHIFT = 16,
+    TAP_SHIFT = 14
+};
+
+/* Residuals are coded in areas of one plane: a superblock has four of luma, then U and V. */
 enum { AREA_SIZE = 32, LUMA_AREAS = 4, AREAS_PER_SB = 6 };
 
 /* The coarse search sees a superblock shrunk to SMALL_SB, and finds a vector for it and for each
- * quadrant. The loop filter takes its luma and its chroma as two tasks; cl/edges.h has the cells.
- */
-enum { SMALL_SB = 16, COARSE_NODES = 5, FILTER_TASKS = 2, SB_EDGE_CELLS = 80, BORDER_RUN = 16 };
+ * quadrant, at most MAX_REACH shrunk samples away. The fine one looks around up to MAX_CENTRES. */
+enum { SMALL_SB = 16, COARSE_NODES = 5, MAX_REACH = 127, MAX_CENTRES = 5 };
+
+/* The loop filter takes a superblock's luma and its chroma as two tasks, and reads SB_EDGES_8X8
+ * records of dsp/edge_widths.h. Borders are written in runs of BORDER_RUN samples. */
+enum { FILTER_TASKS = 2, SB_EDGES_8X8 = 80, BORDER_RUN = 16 };
 
 /* A superblock's square blocks form a quadtree of nodes: 0 is the 64x64 one (depth 0), and the
  * children of node n are 4n + 1 to 4n + 4 in Z-order, down to 8x8 (depth 3). Intra choices have a
  * fifth layer, 8x8 blocks with 4x4 transforms, numbered on from NODES. */
 enum { DEPTHS = 4, NODES = 85, INTRA_LAYERS = 5, INTRA_NODES = 149 };
 
-/* What the search of source against earlier source finds for one superblock. A band of proposals
- * has a section for each of a few frames: a ProposalSums for each of its superblocks, then a
- * Proposal for each. */
+/* What the search of source against earlier source finds for one superblock. A sub-frame of
+ * proposals has a section for each of a few frames: a ProposalSums for each of its superblocks,
+ * then a Proposal for each. */
 typedef struct {
     uint32_t moved; /* luma SAD with the best vector of each 16x16 block, and that vector's bias */
     uint32_t intra; /* luma SAD against the mean of each unit */
@@ -75,15 +86,42 @@ typedef struct {
     uint32_t rounding[2];    /* added to a magnitude before the division */
     uint32_t level_lambda;   /* for choosing levels */
     uint32_t inverse_lambda; /* 2^26 / lambda, for all else */
-    uint32_t model_offset,
-        model_slope; /* a coded Hadamard coefficient c costs offset + slope |c| */
+    /* A coded Hadamard coefficient c costs offset + slope |c|. */
+    uint32_t model_offset, model_slope;
     uint32_t segment;
 } Quantizer;
+
+/* Tools.search_steps lists the rounds after the first at a node, STEP_BITS each from the lowest. A
+ * step is a cross, by its arm in quarter-pels, or the four vectors around the minimum of a parabola
+ * through the last cross. */
+enum { STEP_BITS = 4, MAX_STEPS = 32 / STEP_BITS };
+enum { STEP_QUARTER_PEL = 1, STEP_HALF_PEL = 2, STEP_FULL_PEL = 4, STEP_TO_MINIMUM = 15 };
+
+/* Blocks whose motion a node can borrow. ABOVE and LEFT touch the node's first unit, LOWER_LEFT its
+ * bottom half and ABOVE_RIGHT its right half. PREVIOUS is at its centre in the previous frame. */
+enum {
+    BORROW_PARENT, BORROW_LOWER_LEFT, BORROW_ABOVE_RIGHT, BORROW_LEFT, BORROW_ABOVE,
+    BORROW_PREVIOUS, BORROW_SOURCES
+};
+
+/* Where each group starts in a node's list of candidate motions. The first four groups have one
+ * for each REF_* from LAST on. Tools.candidates has a bit for each before the variations. */
+enum {
+    INTER_KINDS = REF_KINDS - REF_LAST,
+    NEAREST_CANDIDATES = NEARESTMV * INTER_KINDS,
+    NEAR_CANDIDATES = NEARMV * INTER_KINDS,
+    ZERO_CANDIDATES = ZEROMV * INTER_KINDS,
+    MATCH_CANDIDATES = NEWMV * INTER_KINDS,                   /* the search's vectors */
+    CHILD_CANDIDATES = INTER_MODES * INTER_KINDS,             /* each child's best match */
+    BORROWED_CANDIDATES = CHILD_CANDIDATES + 4,               /* by BORROW_* */
+    VARIED_CANDIDATES = BORROWED_CANDIDATES + BORROW_SOURCES, /* variations of the best so far */
+    MAX_VARIATIONS = 10
+};
 
 /* The settings of a preset that kernels read; vp9gpu/_control/presets.py explains each. */
 typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
-    uint32_t phases, slots, variations[3], rectangles, decide_depth, split_margin[2];
+    uint32_t phases, candidates, variations[3], rectangles, decide_depth, split_margin[2];
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t intra_modes, tx_depth;
 } Tools;
@@ -99,9 +137,9 @@ typedef struct {
     uint32_t serial;         /* differs from launch to launch of the wavefronts, and is never 0 */
     uint32_t is_key, lossless;
     uint32_t reference_mask; /* bit REF_* is set for each kind that blocks may use */
-    uint32_t altref_sign_bias;      /* of ALTREF */
+    uint32_t altref_sign_bias;
     uint32_t previous_mvs;   /* whether the previous frame's vectors are candidates */
-    /* For each reference, which of the previous frame's references held the same picture. */
+    /* For each reference, which of the previous frame's held the same picture, or NOT_SEARCHED. */
     uint32_t previous_reference[REFERENCES];
     uint32_t first_intra_layer, end_intra_layer;
     uint32_t static_threshold; /* the cost for each unit under which a residual is dropped */
@@ -109,9 +147,10 @@ typedef struct {
     Rates rates;
 } FrameParams;
 
-/* Scan orders, [default, row, column][4x4, 8x8, 16x16 and 32x32 one after another]. */
-enum { SCAN_KINDS = 3, SCAN_ENTRIES = 1360 };
+/* Scan orders, [*_SCAN][4x4, 8x8, 16x16 and 32x32 one after another]. */
+enum { DEFAULT_SCAN, ROW_SCAN, COLUMN_SCAN, SCAN_KINDS };
+enum { SCAN_ENTRIES = 1360, SCAN_ROW_SHIFT = 5, SCAN_BAND_SHIFT = 10 };
 typedef struct {
-    uint16_t position[SCAN_KINDS][SCAN_ENTRIES]; /* by scan index: band << 10 | row << 5 | column */
+    uint16_t position[SCAN_KINDS][SCAN_ENTRIES]; /* by scan index: band, row and column, packed */
     uint16_t index[SCAN_KINDS][SCAN_ENTRIES];    /* by raster position */
 } Scans;

@@ -9,13 +9,12 @@ from writer_frames import z_order
 from vp9gpu._stages.schedules import filter_steps
 from vp9gpu._vp9.records import const, record_dtype
 
-EDGE_CELLS = 80
 TASKS = 2
 FIRST_CELLS = (0, const.SB_LUMA_CELLS, const.SB_LUMA_CELLS + const.SB_CHROMA_CELLS)
 
 
 def blocky_picture(rig, rng):
-    """Steps between cells, on patches from flat to rough and from black to white."""
+    """Steps between 8x8s, on patches from flat to rough and from black to white."""
     picture = rig.noise(rng)
     for plane in rig.planes(picture, const.SB_SIZE):
         y, x = np.indices(plane.shape)
@@ -41,7 +40,7 @@ def settled_layout(rig, rng, split_chance, skip_chance):
         sb, z = row // 8 * geometry.sbs_wide + column // 8, z_order(row % 8, column % 8)
         plane = rng.integers(const.PLANES)
         analyses["eobs"][sb, FIRST_CELLS[plane] + (z if plane else 4 * z)] = not is_skipped
-    edges = np.zeros((geometry.sbs, EDGE_CELLS, 2), np.uint8)
+    edges = np.zeros((geometry.sbs, const.SB_EDGES_8X8, 2), np.uint8)
     rig.run("settle", geometry.sbs, analyses, field, edges)
     for (block, row, column), is_skipped in zip(places, expected_skips, strict=True):
         inside = block[: geometry.units_high - row, : geometry.units_wide - column]

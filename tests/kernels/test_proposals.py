@@ -1,6 +1,7 @@
 """The proposal search, on pictures whose motion is known."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from vp9gpu._control.presets import preset_for
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.proposer import Proposer
 from vp9gpu._vp9.geometry import Geometry
-from vp9gpu._vp9.records import record_dtype
+from vp9gpu._vp9.records import const, record_dtype
 
 WIDTH, HEIGHT = 256, 192
 PROPOSAL, SUMS = record_dtype("Proposal"), record_dtype("ProposalSums")
@@ -22,10 +23,12 @@ FIRST_16X16 = 1 + 4
 MOST_BIAS = 36  # that a block's sum carries against a vector which strays
 
 
-def search(frames, **settings):
+def search(frames, reach=None, **settings):
     """The last frame's vectors and sums, by superblock row and column, and its difficulty."""
-    config, geometry = Config(width=WIDTH, height=HEIGHT, **settings), Geometry(WIDTH, HEIGHT)
+    height, width = frames[0][0].shape
+    config, geometry = Config(width=width, height=height, **settings), Geometry(width, height)
     preset, vectors, sums = preset_for(config), [], []
+    preset = replace(preset, reach=reach or preset.reach)
     with closing(Proposer(runtime_for(config), geometry, config, preset, 2, 1, None)) as proposer:
         for frame in frames:
             source = proposer.start(proposer.ingest.stage(frame))
@@ -63,6 +66,13 @@ def test_known_motion_is_found_wherever_its_origin_is_in_the_picture(x, y, speed
     assert {*vectors[seen].ravel().tolist()} == {(8 * x & 0xFFFF) << 16 | 8 * y & 0xFFFF}
     still = sads(frames[1][0].astype(int) - frames[0][0], 64)
     assert (sums["moved"] <= still / 10)[seen].all()
+
+
+def test_motion_is_found_at_the_end_of_the_longest_reach():
+    x = y = 4 * const.MAX_REACH
+    frames = scenes.pan(x + 68, y + 68, [(0, 0), (x, y)], period=2048)
+    vectors, _, _ = search(frames, reach=const.MAX_REACH)
+    assert {*vectors[0, 0].tolist()} == {8 * x << 16 | 8 * y}
 
 
 @pytest.mark.parametrize("sub_frames", [1, 2, 3])

@@ -7,17 +7,13 @@ import pyopencl as cl
 
 from vp9gpu import Config
 from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._opencl.source import expand
-from vp9gpu._stages.program import FILES, device_buffer, prelude
+from vp9gpu._stages.program import FILES, device_buffer, program_source
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
 from vp9gpu._vp9.tables import table
 
 GUARD = 0xA5
-PROBES = (
-    *(name for name in FILES if not name.endswith(".cl")),
-    str(Path(__file__).parent / "probes.cl"),
-)
+PROBES = (str(Path(__file__).parent / "probes.cl"),)
 
 
 class Rig:
@@ -35,7 +31,8 @@ class Rig:
     def run(self, name, groups, *arguments):
         """Launches a kernel on `groups`, a count or a pair, and updates the arrays in place."""
         files = PROBES if name.startswith("probe_") else FILES
-        kernel = cl.Kernel(self.runtime.program(expand(files, {"prelude": prelude()})), name)
+        source = program_source(files, self.geometry.pixel_format)
+        kernel = cl.Kernel(self.runtime.program(source), name)
         required = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
         size = kernel.get_work_group_info(required, self.queue.device)[0] or 64
         margin = max(self.runtime.alignment, 4096)

@@ -1,56 +1,60 @@
 /* Entry points for testing the functions of cl/'s headers on their own. */
 
-/* A work-group owns AREA_SIZE rows of a column of transform blocks; arrays are as wide as one block. */
-INLINE Job stacked_job(int tx_size, int type)
+#include "dsp/intra_predict.h"
+#include "residual/transform.h"
+
+/* A work-group owns AREA_SIZE rows of a column of transform blocks; arrays are one block wide. */
+INLINE TxBlock stacked_block(int tx_size, int type)
 {
-    const Job job = {tx_size, type, (int2)(0, get_local_id(0) & -(4 << tx_size))};
-    return job;
+    const TxBlock tx = {tx_size, type, (int2)(0, get_local_id(0) & -(4 << tx_size))};
+    return tx;
 }
 
 __kernel GROUP_SIZE(AREA_SIZE)
-void probe_inverse(FramePointer frame, const __global short *levels, __global uint *samples,
+void probe_inverse(FramePointer frame, const __global coef *levels, __global pixel4 *samples,
                    __global uchar *is_safe, int tx_size, int type)
 {
-    __local Coder coder;
-    const Job job = stacked_job(tx_size, type);
-    const int item = get_local_id(0), n = job_samples(job), start = get_global_id(0) * n;
+    __local ResidualScratch scratch;
+    const TxBlock tx = stacked_block(tx_size, type);
+    const int item = get_local_id(0), n = tx_samples(tx), start = get_global_id(0) * n;
     for (int x = 0; x < n; x++)
-        coder.levels[item][x] = levels[start + x];
-    if (item < TILE_BANDS)
-        coder.peak[item] = 0;
-    const Coding coding = tile_coding(frame, 0, tile_at(frame, 0, 0), false);
-    is_safe[get_global_id(0)] = decode_residual(&coder, coding, job);
+        scratch.levels[item][x] = levels[start + x];
+    if (item < AREA_CELLS)
+        scratch.peak[item] = 0;
+    const CodingParams coding = area_coding(frame, 0, area_at(frame, 0, 0), false);
+    is_safe[get_global_id(0)] = decode_residual(&scratch, coding, tx);
     for (int x = 0; x < n; x += 4)
-        samples[(start + x) / 4] = add_residual(&coder, job, x, samples[(start + x) / 4]);
+        samples[(start + x) / 4] = add_residual(&scratch, tx, x, samples[(start + x) / 4]);
 }
 
 __kernel GROUP_SIZE(AREA_SIZE)
-void probe_forward(FramePointer frame, const __global uint *source, const __global uint *prediction,
-                   __global short *coefficients, int tx_size, int type)
+void probe_forward(FramePointer frame, const __global pixel4 *source,
+                   const __global pixel4 *prediction, __global coef *coefficients, int tx_size,
+                   int type)
 {
-    __local Coder coder;
-    const Job job = stacked_job(tx_size, type);
-    const int n = job_samples(job), start = get_global_id(0) * n;
-    const Coding coding = tile_coding(frame, 0, tile_at(frame, 0, 0), false);
+    __local ResidualScratch scratch;
+    const TxBlock tx = stacked_block(tx_size, type);
+    const int n = tx_samples(tx), start = get_global_id(0) * n;
+    const CodingParams coding = area_coding(frame, 0, area_at(frame, 0, 0), false);
     for (int x = 0; x < n; x += 4)
-        put_residual(&coder, coding, job, x, source[(start + x) / 4], prediction[(start + x) / 4]);
-    forward_transform(&coder, coding, job);
+        put_residual(&scratch, coding, tx, x, source[(start + x) / 4], prediction[(start + x) / 4]);
+    forward_transform(&scratch, coding, tx);
     for (int x = 0; x < n; x++)
-        coefficients[start + x] = coder.values[get_local_id(0)][x];
+        coefficients[start + x] = scratch.values[get_local_id(0)][x];
 }
 
-/* A work-group owns one block, given as x, y, size and plane, and writes AREA_SIZE x AREA_SIZE samples for
+/* A work-group owns one block, given as x, y, size and plane, and writes an area of samples for
  * each mode. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void probe_intra(FramePointer frame, const __global uchar *picture, const __global int4 *blocks,
-                 __global uint *predictions)
+void probe_intra(FramePointer frame, const __global pixel *picture, const __global int4 *blocks,
+                 __global pixel4 *predictions)
 {
-    __local uchar edges[EDGE_SLOTS * AREA_SIZE];
+    __local pixel edges[EDGE_RUNS * AREA_SIZE];
     const int4 block = blocks[get_group_id(0)];
     const int line = get_local_id(0), n = block.z, plane = block.w;
-    const int tile_left = tile_start(frame, block.x / (plane ? SB_SIZE / 2 : SB_SIZE));
-    const Surroundings around = surroundings(frame, picture, plane, block.xy, n, tile_left);
-    __local uchar *edge = edges + EDGE_LEFT * n;
+    const int tile_left = tile_start(frame, block.x / plane_columns(plane, SB_SIZE));
+    const IntraNeighbours around = intra_neighbours(frame, picture, plane, block.xy, n, tile_left);
+    __local pixel *edge = edges + EDGE_LEFT * n;
     if (line < n)
         load_edge(edge, around, n, line);
     LOCAL_BARRIER();

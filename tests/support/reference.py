@@ -193,9 +193,9 @@ class LoopFilter:
                 for is_vertical in (True, False):
                     for row in range(top, min(top + side, rows)):
                         for column in range(left, min(left + side, columns)):
-                            self._filter_cell(plane, row, column, is_chroma, is_vertical)
+                            self._filter_8x8(plane, row, column, is_chroma, is_vertical)
 
-    def _filter_cell(self, plane, row, column, is_chroma, is_vertical):
+    def _filter_8x8(self, plane, row, column, is_chroma, is_vertical):
         block = self._units[row << is_chroma, column << is_chroma]
         size, tx_size, reference = (int(block[name]) for name in ("size", "tx_size", "reference"))
         if is_chroma:

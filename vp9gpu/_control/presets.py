@@ -1,14 +1,80 @@
 """The presets: one table of named settings. Kernels and planners never see a speed number."""
 
 from dataclasses import dataclass, replace
+from enum import Flag, IntEnum
 
 from vp9gpu._config import Config
+from vp9gpu._vp9.records import const, record_dtype
 
-# Masks for `slots`, in the order of cl/decide_node.h. From the right: NEAREST, NEAR, zero and the
-# search's match, for each of five kinds of reference; the children's matches; borrowed motions.
-_ALL_SLOTS = 0b111111_1111_11111_11111_11111_11111
-_LIKELY_SLOTS = 0b001001_1111_01111_00001_01001_11111
-_FEW_SLOTS = 0b000000_1111_00101_00001_00001_00101
+_BIT = const.RATE_ONE_BIT
+
+
+class Step(IntEnum):
+    """A round of the motion search. The first three try a cross around the best vector so far."""
+
+    FULL_PEL = const.STEP_FULL_PEL
+    HALF_PEL = const.STEP_HALF_PEL
+    QUARTER_PEL = const.STEP_QUARTER_PEL
+    TO_MINIMUM = const.STEP_TO_MINIMUM
+    """The four vectors around the minimum of a parabola through the last cross."""
+
+
+class Ref(Flag):
+    """What inter blocks are predicted from."""
+
+    LAST = 1
+    GOLDEN = 1 << const.REF_GOLDEN - const.REF_LAST
+    ALTREF = 1 << const.REF_ALTREF - const.REF_LAST
+    LAST_ALTREF = 1 << const.REF_LAST_ALTREF - const.REF_LAST
+    GOLDEN_ALTREF = 1 << const.REF_GOLDEN_ALTREF - const.REF_LAST
+    ALL = LAST | GOLDEN | ALTREF | LAST_ALTREF | GOLDEN_ALTREF
+
+
+class Borrow(Flag):
+    """Blocks whose motion a node can take; cl/shared/kernel_records.h says where each lies."""
+
+    NONE = 0
+    PARENT = 1 << const.BORROW_PARENT
+    LOWER_LEFT = 1 << const.BORROW_LOWER_LEFT
+    ABOVE_RIGHT = 1 << const.BORROW_ABOVE_RIGHT
+    LEFT = 1 << const.BORROW_LEFT
+    ABOVE = 1 << const.BORROW_ABOVE
+    PREVIOUS = 1 << const.BORROW_PREVIOUS
+    ALL = PARENT | LOWER_LEFT | ABOVE_RIGHT | LEFT | ABOVE | PREVIOUS
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The motions that a node tries, besides the best match of each of its four children."""
+
+    nearest: Ref
+    near: Ref
+    zero: Ref
+    match: Ref
+    """The search's own vector."""
+    borrowed: Borrow
+
+
+_ALL_CANDIDATES = Candidates(
+    nearest=Ref.ALL, near=Ref.ALL, zero=Ref.ALL, match=Ref.ALL, borrowed=Borrow.ALL
+)
+_LIKELY_CANDIDATES = Candidates(
+    nearest=Ref.ALL,
+    near=Ref.LAST | Ref.LAST_ALTREF,
+    zero=Ref.LAST,
+    match=Ref.LAST | Ref.GOLDEN | Ref.ALTREF | Ref.LAST_ALTREF,
+    borrowed=Borrow.PARENT | Borrow.LEFT,
+)
+_FEW_CANDIDATES = Candidates(
+    nearest=Ref.LAST | Ref.ALTREF,
+    near=Ref.LAST,
+    zero=Ref.LAST,
+    match=Ref.LAST | Ref.ALTREF,
+    borrowed=Borrow.NONE,
+)
+
+_QUICK_STEPS = (Step.HALF_PEL, Step.TO_MINIMUM)
+_THOROUGH_STEPS = (Step.FULL_PEL, Step.HALF_PEL, Step.TO_MINIMUM, Step.QUARTER_PEL)
 
 
 @dataclass(frozen=True)
@@ -22,21 +88,20 @@ class Preset:
 
     references: int = 2
     compound: bool = False
-    search_steps: tuple[int, int] = (0xF2, 0xF2)
-    """For LAST and for older references: the rounds at each node, as cl/search.cl spells them."""
+    search_steps: tuple[tuple[Step, ...], tuple[Step, ...]] = (_QUICK_STEPS, _QUICK_STEPS)
+    """For LAST and for older references: the rounds at each node, after its starting vectors."""
     search_depth: tuple[int, int] = (3, 2)
-    search_floor: int = 40 * 64
+    search_floor: int = 40 * _BIT
     """A node that costs less is not searched further down."""
 
     phases: int = 1
     """With more, more superblocks are decided knowing their real neighbours."""
-    slots: int = _LIKELY_SLOTS
-    """Which motions each node tries."""
+    candidates: Candidates = _LIKELY_CANDIDATES
     variations: tuple[int, int, int] = (2, 2, 2)
     """By depth, of a node's best motion: first the two other filters, then up to eight vectors."""
     rectangles: bool = True
     decide_depth: int = 3
-    split_margin: tuple[int, int] = (32 * 64, 8 * 64)
+    split_margin: tuple[int, int] = (32 * _BIT, 8 * _BIT)
     """By depth: a node's children are decided in full unless its quarters lose by more."""
     hadamard: bool = True
     """Whether a prediction is priced by its transform, or by its squared error alone."""
@@ -57,6 +122,17 @@ class Preset:
     size_delay: int = 4
     """Frame N is planned with the true sizes of frames up to N minus this."""
 
+    def __post_init__(self) -> None:
+        """The kernels size their arrays and bit fields by these limits."""
+        for name, value, most in (
+            ("reach", self.reach, const.MAX_REACH),
+            ("centres", self.centres, const.MAX_CENTRES),
+            ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
+            ("variations", max(self.variations), const.MAX_VARIATIONS),
+        ):
+            if value > most:
+                raise ValueError(f"{name} is {value}, and the kernels allow at most {most}")
+
 
 _DEFAULT = Preset()
 
@@ -65,13 +141,13 @@ PRESETS = {
         _DEFAULT,
         references=3,
         compound=True,
-        search_floor=12 * 64,
-        search_steps=(0x1F24, 0x1F24),
+        search_floor=12 * _BIT,
+        search_steps=(_THOROUGH_STEPS, _THOROUGH_STEPS),
         search_depth=(3, 3),
         phases=4,
-        slots=_ALL_SLOTS,
+        candidates=_ALL_CANDIDATES,
         variations=(10, 10, 10),
-        split_margin=(48 * 64, 16 * 64),
+        split_margin=(48 * _BIT, 16 * _BIT),
         intra_layers=(0, 5),
         intra_modes=10,
         tx_depth=3,
@@ -81,7 +157,7 @@ PRESETS = {
     8: replace(
         _DEFAULT,
         search_depth=(2, 1),
-        slots=_FEW_SLOTS,
+        candidates=_FEW_CANDIDATES,
         decide_depth=2,
         calibrate=2,
         intra_everywhere=False,
@@ -92,7 +168,7 @@ PRESETS = {
         centres=3,
         references=1,
         search_depth=(2, 1),
-        slots=_FEW_SLOTS,
+        candidates=_FEW_CANDIDATES,
         variations=(2, 2, 0),
         decide_depth=2,
         hadamard=False,
@@ -119,4 +195,29 @@ def preset_for(config: Config) -> Preset:
         intra_modes=10,
         intra_everywhere=True,
         tx_depth=3,
+    )
+
+
+def tools(preset: Preset) -> dict[str, int | tuple[int, ...]]:
+    """The fields of the `Tools` record by name, packed as the kernels read them."""
+    fields: dict[str, int | tuple[int, ...]] = vars(preset) | {
+        "search_steps": tuple(map(_packed_steps, preset.search_steps)),
+        "candidates": _packed_candidates(preset.candidates),
+    }
+    return {name: fields[name] for name in record_dtype("Tools").names or ()}
+
+
+def _packed_steps(steps: tuple[Step, ...]) -> int:
+    return sum(step << const.STEP_BITS * index for index, step in enumerate(steps))
+
+
+def _packed_candidates(candidates: Candidates) -> int:
+    children = (1 << const.BORROWED_CANDIDATES) - (1 << const.CHILD_CANDIDATES)
+    return (
+        candidates.nearest.value << const.NEAREST_CANDIDATES
+        | candidates.near.value << const.NEAR_CANDIDATES
+        | candidates.zero.value << const.ZERO_CANDIDATES
+        | candidates.match.value << const.MATCH_CANDIDATES
+        | children
+        | candidates.borrowed.value << const.BORROWED_CANDIDATES
     )

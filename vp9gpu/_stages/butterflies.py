@@ -13,8 +13,6 @@ WEIGHT_BITS = 14
 FORWARD_WEIGHT_BITS = 12  # leaves room for the forward transforms' scaled-up input
 ADST4_ROWS = ((1, 3, 4, 2), (2, 3, -1, -4), (3, 0, -3, 3), (4, -3, 2, -1))
 
-_INLINE = "static inline __attribute__((always_inline))"
-
 Term = tuple[int, int]  # weight, value
 
 
@@ -163,7 +161,7 @@ def _expression(terms: tuple[Term, ...] | list[Term], rounding_bits: int) -> str
 
 def _inverse_source(name: str, graph: Graph, outputs: list[int]) -> list[str]:
     lines = [
-        f"{_INLINE} uint inverse_{name}(__local short *v, int stride)",
+        f"INLINE uint inverse_{name}(__local coef *v, int stride)",
         "{",
         "int low = 0, high = 0;",
     ]
@@ -182,7 +180,7 @@ def _forward_source(name: str, graph: Graph, outputs: list[int]) -> list[str]:
     for value, total in graph.sums.items():
         for weight, operand in total.terms:
             users.setdefault(operand, []).append((weight, value))
-    lines = [f"{_INLINE} void forward_{name}(__local short *v, int stride, int shift)", "{"]
+    lines = [f"INLINE void forward_{name}(__local coef *v, int stride, int shift)", "{"]
     lines += [f"const int t{value} = v[{i} * stride];" for i, value in enumerate(outputs)]
     scale = 1 << WEIGHT_BITS - FORWARD_WEIGHT_BITS
     for value in sorted(users, reverse=True):
@@ -195,13 +193,16 @@ def _forward_source(name: str, graph: Graph, outputs: list[int]) -> list[str]:
     return [*lines, "}"]
 
 
-def transform_source() -> str:
+def transforms_header() -> str:
     """`inverse_dct4` ... `forward_adst16`, each working in place on a strided line."""
     kinds: list[tuple[str, Callable[[Graph, list[int]], list[int]], tuple[int, ...]]] = [
         ("dct", _dct, (4, 8, 16, 32)),
         ("adst", _adst, (4, 8, 16)),
     ]
     lines = [
+        "#pragma once",
+        '#include "base/pixel.h"',
+        '#include "base/platform.h"',
         "#define LESSER(a, b) ((a) < (b) ? (a) : (b))",
         "#define GREATER(a, b) ((a) > (b) ? (a) : (b))",
     ]

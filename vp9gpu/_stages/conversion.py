@@ -9,25 +9,17 @@ from vp9gpu._config import Config
 from vp9gpu._frames.layout import PIXEL_BYTES, YUV_FORMATS, FrameLayout
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._opencl.source import expand
-from vp9gpu._stages.conversion_weights import MATRIX_SHIFT, TAP_SHIFT, color_matrix, resize_taps
-from vp9gpu._stages.program import device_buffer
+from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
+from vp9gpu._stages.program import device_buffer, program_source
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.records import const
 
-_CONSTANTS = {
-    "INGEST_GROUP": 256,
-    "YUV_RUN": 16,
-    "RGB_RUN": 4,
-    "RESIZE_TILE": 16,
-    "MATRIX_SHIFT": MATRIX_SHIFT,
-    "TAP_SHIFT": TAP_SHIFT,
-}
-_PRELUDE = "".join(f"#define {name} {value}\n" for name, value in _CONSTANTS.items())
+FILES = ("input/ingest.cl", "input/resize.cl")
 
 
-def ingest_program(runtime: Runtime) -> cl.Program:
-    files = ("shared/kernel_records.h", "prelude", "ingest.cl", "resize.cl")
-    return runtime.program(expand(files, {"prelude": _PRELUDE}))
+def ingest_program(runtime: Runtime, pixel_format: PixelFormat) -> cl.Program:
+    return runtime.program(program_source(FILES, pixel_format))
 
 
 class Conversion:
@@ -44,7 +36,7 @@ class Conversion:
         self.frame = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, layout.nbytes)
         self.picture = Variable()
         self._launcher = launcher
-        own = Geometry(layout.width, layout.height)
+        own = Geometry(layout.width, layout.height, pixel_format=geometry.pixel_format)
         if (own.width, own.height) == (geometry.width, geometry.height):
             self.launches = [self._convert(self.picture, layout, own, config)]
             """Together they fill `picture` from `frame`."""
@@ -59,11 +51,11 @@ class Conversion:
         self, picture: Variable | cl.Buffer, layout: FrameLayout, geometry: Geometry, config: Config
     ) -> Launch:
         if layout.format in YUV_FORMATS:
-            name, run, rest = "ingest_yuv", _CONSTANTS["YUV_RUN"], _yuv_arguments(layout)
+            name, run, rest = "ingest_yuv", const.YUV_RUN, _yuv_arguments(layout)
         else:
-            name, run, rest = "ingest_rgb", _CONSTANTS["RGB_RUN"], _rgb_arguments(layout, config)
-        group = _CONSTANTS["INGEST_GROUP"]
-        groups = -(-geometry.picture_bytes // (run * group))
+            name, run, rest = "ingest_rgb", const.RGB_RUN, _rgb_arguments(layout, config)
+        group = const.INGEST_GROUP
+        groups = -(-geometry.rows * geometry.stride // (run * group))
         arguments = (picture, geometry.record(), self.frame, *rest)
         return self._launcher.prepare(name, (group, 1), (groups, 1), *arguments, stage="ingest")
 
@@ -78,8 +70,8 @@ class Conversion:
         starts = np.cumsum([0] + [table.size for table in tables[:-1]])
         axes = np.column_stack([starts, [table.shape[1] - 1 for table in tables]]).astype(np.int32)
         table = device_buffer(runtime, np.concatenate(tables, axis=None))
-        side = _CONSTANTS["RESIZE_TILE"]
-        groups = (target.stride // side, target.picture_bytes // target.stride // side)
+        side = const.RESIZE_SIDE
+        groups = (target.stride // side, target.rows // side)
         arguments = (self.picture, target.record(), unscaled, source.record(), table, axes)
         return self._launcher.prepare("resize", (side, side), groups, *arguments)
 

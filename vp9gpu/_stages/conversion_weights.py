@@ -6,8 +6,7 @@ They come from IEEE additions, multiplications and divisions alone, so every mac
 import numpy as np
 from numpy.typing import NDArray
 
-MATRIX_SHIFT = 16
-TAP_SHIFT = 14
+from vp9gpu._vp9.records import const
 
 # The shares of red and blue in luma. The other names of Config.color_space mean BT.601's.
 _BT601 = (0.299, 0.114)
@@ -18,7 +17,7 @@ def color_matrix(color_space: str, color_range: str) -> NDArray[np.int32]:
     """For each of Y, U and V: the weights of red, green and blue, and an offset."""
     red, blue = _LUMA_SHARES.get(color_space, _BT601)
     luma_span, chroma_span, black = (255, 255, 0) if color_range == "full" else (219, 224, 16)
-    one = 1 << MATRIX_SHIFT
+    one = 1 << const.MATRIX_SHIFT
     luma_gain, chroma_gain = one * luma_span / 255, one * chroma_span / 255 / 2
     rows = []
     for red_weight, blue_weight, total, offset in (
@@ -48,5 +47,6 @@ def resize_taps(source: int, target: int) -> NDArray[np.int16]:
     far = ((2.5 - 0.5 * x) * x - 4) * x + 2
     running = np.cumsum(np.select([x < 1, x < 2], [near, far]), axis=1)
     # Rounding the running sum, not each weight, keeps the total exact however many there are.
-    weights = np.diff(np.rint(running / running[:, -1:] * (1 << TAP_SHIFT)), axis=1, prepend=0)
+    rounded = np.rint(running / running[:, -1:] * (1 << const.TAP_SHIFT))
+    weights = np.diff(rounded, axis=1, prepend=0)
     return np.hstack([first, weights]).astype(np.int16)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._control.plan import FramePlan
-from vp9gpu._control.presets import Preset
+from vp9gpu._control.presets import Preset, tools
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.quantizer import AC_STEPS, DC_STEPS
 from vp9gpu._vp9.records import const, record_dtype
@@ -124,12 +124,12 @@ class FrameRecord:
 
     def _tools_record(self, kind: FrameKind) -> bytes:
         """Intra blocks of key frames and lossless frames need every size."""
-        settings = dict(vars(self._preset))
+        settings = tools(self._preset)
         if kind.is_key:
             settings.update(intra_modes=const.INTRA_MODES, split_margin=(1 << 30,) * 2)
         if kind.is_key or kind.is_lossless:
             settings.update(decide_depth=const.DEPTHS - 1)
-        tools = np.zeros((), record_dtype("Tools"))
-        for name in tools.dtype.names or ():
-            tools[name] = settings[name]
-        return tools.tobytes()
+        record = np.zeros((), record_dtype("Tools"))
+        for name, value in settings.items():
+            record[name] = value
+        return record.tobytes()

@@ -37,7 +37,7 @@ class Ingest:
         self._clock = clock
         self._pool = SlotPool(runtime)
         self._conversions: dict[FrameLayout, Conversion] = {}
-        ingest_program(runtime)  # so that the first frame does not wait for the compiler
+        self._program = ingest_program(runtime, geometry.pixel_format)
 
     def stage(
         self, frame: object, format: str | None = None, meanwhile: Callable[[], None] | None = None
@@ -72,7 +72,7 @@ class Ingest:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
             del self._conversions[next(iter(self._conversions))]
-        launcher = Launcher(ingest_program(self._runtime), self._queue, self._clock)
+        launcher = Launcher(self._program, self._queue, self._clock)
         conversion = Conversion(self._runtime, launcher, layout, self._geometry, self._config)
         self._conversions[layout] = conversion
         return conversion

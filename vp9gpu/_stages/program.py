@@ -1,6 +1,7 @@
 """The encoder's OpenCL program, and the buffers that its kernels take."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,47 +10,68 @@ from numpy.typing import NDArray
 
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._opencl.source import expand
-from vp9gpu._stages.butterflies import transform_source
+from vp9gpu._stages.butterflies import transforms_header
+from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
 from vp9gpu._vp9.tables import declare, table
 
 FILES = (
-    *("shared/kernel_records.h", "prelude"),
-    *("platform.h", "common.h", "bands.h", "cost.h"),
-    *("inter_predict.h", "intra_predict.h", "tile.h", "transform.h"),
-    *("levels.h", "tx_choice.h", "neighbours.h", "decide_parts.h"),
-    *("decide_node.h", "wavefront.h", "edges.h", "edge_filter.h"),
-    *("propose.cl", "search.cl", "intra_search.cl", "trial.cl"),
-    *("decide.cl", "predict.cl", "reconstruct.cl", "settle.cl"),
-    *("loop_filter.cl", "picture.cl"),
+    "lookahead/propose.cl",
+    *("analyse/search.cl", "analyse/intra_search.cl", "analyse/trial.cl", "analyse/decide.cl"),
+    *("encode/predict.cl", "encode/reconstruct.cl", "encode/settle.cl", "encode/pack.cl"),
+    *("filter/loop_filter.cl", "filter/borders.cl", "filter/squared_error.cl"),
 )
 _TABLES = ("mode2txfm_map", "mv_ref_blocks", "mode_2_counter", "counter_to_context")
 
 
-@functools.cache
-def prelude() -> str:
-    """The generated part of the source: tables and transforms."""
+def _tables_header() -> str:
     taps = table("subpel_filters")[: const.FILTERS].astype(np.uint8).view("<u4")
     words = str(taps.tolist()).replace("[", "{").replace("]", "}")
-    filters = f"__constant uint packed_filters[FILTERS][16][2] = {words};\n"
-    return declare(_TABLES, "__constant") + filters + transform_source()
+    return (
+        '#pragma once\n#include "shared/bitstream_records.h"\n'
+        + declare(_TABLES, "__constant")
+        + f"__constant uint packed_filters[FILTERS][16][2] = {words};\n"
+    )
 
 
-def main_program(runtime: Runtime) -> cl.Program:
-    return runtime.program(expand(FILES, {"prelude": prelude()}))
+@functools.cache
+def generated_headers(pixel_format: PixelFormat) -> Mapping[str, str]:
+    """The text of each header that `cl/` includes and does not hold."""
+    return {
+        "generated/pixel_format.h": (
+            "#pragma once\n"
+            f"#define BIT_DEPTH {pixel_format.bit_depth}\n"
+            f"#define SS_X {pixel_format.subsampling_x}\n"
+            f"#define SS_Y {pixel_format.subsampling_y}\n"
+        ),
+        "generated/tables.h": _tables_header(),
+        "generated/transforms.h": transforms_header(),
+    }
+
+
+@functools.cache
+def program_source(files: tuple[str, ...], pixel_format: PixelFormat) -> str:
+    """The files of `cl/` and all that they include, as one text."""
+    return expand(files, generated_headers(pixel_format))
+
+
+def main_program(runtime: Runtime, pixel_format: PixelFormat) -> cl.Program:
+    return runtime.program(program_source(FILES, pixel_format))
 
 
 @functools.cache
 def scans() -> NDArray[np.void]:
     """The `Scans` record."""
     record = np.zeros((), record_dtype("Scans"))
-    for index, kind in enumerate(("default", "row", "col")):
+    kinds = {const.DEFAULT_SCAN: "default", const.ROW_SCAN: "row", const.COLUMN_SCAN: "col"}
+    for index, kind in kinds.items():
         start = 0
         for n in (4, 8, 16, 32):
             order = table(f"{kind if n < 32 else 'default'}_scan_{n}x{n}")
             bands = table("coefband_4x4" if n == 4 else "coefband_8x8plus")[: n * n]
             span = slice(start, start + n * n)
-            record["position"][index, span] = bands << 10 | order // n << 5 | order % n
+            places = order // n << const.SCAN_ROW_SHIFT | order % n
+            record["position"][index, span] = bands << const.SCAN_BAND_SHIFT | places
             record["index"][index, span] = np.argsort(order)
             start += n * n
     return record

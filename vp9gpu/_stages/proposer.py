@@ -66,7 +66,8 @@ class Proposer:
         self._small = small = [zeroed_buffer(runtime, queue, small_bytes) for _ in range(2)]
         self._count = 0
 
-        self._launcher = launcher = Launcher(main_program(runtime), queue, clock)
+        program = main_program(runtime, geometry.pixel_format)
+        self._launcher = launcher = Launcher(program, queue, clock)
         self._picture, self._earlier, self._proposal = Variable(), Variable(), Variable()
         own = (device_buffer(runtime, geometry.record()), self._picture)
         coarse = zeroed_buffer(runtime, queue, geometry.sbs * _COARSE_BYTES)

@@ -31,7 +31,7 @@ def _positions(geometry: Geometry) -> tuple[NDArray[np.int64], NDArray[np.int64]
 
 
 def decision_schedule(geometry: Geometry, phases: int) -> Schedule:
-    """Superblocks by phase, as `sb_phase` of cl/decide.cl has it."""
+    """Superblocks by phase, as `sb_phase` of cl/analyse/decide.cl has it."""
     columns, rows = _positions(geometry)
     return _schedule((columns + rows) % phases)
 

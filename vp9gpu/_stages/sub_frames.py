@@ -26,7 +26,7 @@ def place_bands(sizes: Sequence[int], alignment: int) -> tuple[list[int], int]:
 
 
 class BandLayout:
-    """How a frame is cut into bands, and those into launches as cl/bands.h describes."""
+    """How a frame is cut into bands, and those into launches as cl/base/sub_frames.h says."""
 
     def __init__(self, runtime: Runtime, geometry: Geometry, count: int) -> None:
         self.rows = [len(rows) for rows in geometry.bands(count)]

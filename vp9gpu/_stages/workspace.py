@@ -53,10 +53,11 @@ class Shared:
     ) -> None:
         self.runtime, self.geometry, self.preset = runtime, geometry, preset
         self.queue, self.pack_queue = (runtime.queue(clock is not None) for _ in range(2))
-        self.launcher = Launcher(main_program(runtime), self.queue, clock)
-        self.pack_launcher = Launcher(main_program(runtime), self.pack_queue, clock)
+        program = main_program(runtime, geometry.pixel_format)
+        self.launcher = Launcher(program, self.queue, clock)
+        self.pack_launcher = Launcher(program, self.pack_queue, clock)
         self.scans = device_buffer(runtime, scans())
-        self.edges = self.per_superblock(2 * const.SB_EDGE_CELLS)
+        self.edges = self.per_superblock(2 * const.SB_EDGES_8X8)
         self.errors = self.per_superblock(4 * const.PLANES)
         self.tickets = zeroed_buffer(runtime, self.queue, 4)
         self.intra_progress = self.per_superblock(4 * const.AREAS_PER_SB)

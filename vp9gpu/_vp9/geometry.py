@@ -60,17 +60,29 @@ class Geometry:
         return int(self.sbs_wide * const.SB_SIZE + 4 * const.PICTURE_BORDER)
 
     @cached_property
-    def origins(self) -> tuple[int, int, int]:
+    def rows(self) -> int:
+        luma_rows = self.sbs_high * const.SB_SIZE
+        chroma_rows = luma_rows >> self.pixel_format.subsampling_y
+        return int(luma_rows + chroma_rows + 4 * const.PICTURE_BORDER)
+
+    @cached_property
+    def origin_column(self) -> tuple[int, int, int]:
         border = const.PICTURE_BORDER
-        luma_rows = self.sbs_high * const.SB_SIZE + 2 * border
-        u = (luma_rows + border) * self.stride + border
-        return border * self.stride + 2 * border, u, u + self.stride // 2
+        return 2 * border, border, self.stride // 2 + border
+
+    @cached_property
+    def origin_row(self) -> tuple[int, int, int]:
+        chroma = self.sbs_high * const.SB_SIZE + 3 * const.PICTURE_BORDER
+        return const.PICTURE_BORDER, chroma, chroma
+
+    @cached_property
+    def origins(self) -> tuple[int, ...]:
+        places = zip(self.origin_row, self.origin_column, strict=True)
+        return tuple(row * self.stride + column for row, column in places)
 
     @cached_property
     def picture_bytes(self) -> int:
-        luma_rows = self.sbs_high * const.SB_SIZE
-        chroma_rows = luma_rows >> self.pixel_format.subsampling_y
-        return int((luma_rows + chroma_rows + 4 * const.PICTURE_BORDER) * self.stride)
+        return self.rows * self.stride
 
     def plane_shape(self, plane: int) -> tuple[int, int]:
         """Rows and columns of the true picture in a plane."""

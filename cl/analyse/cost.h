@@ -1,0 +1,118 @@
+/* Estimates of what a prediction will cost once its residual is coded.
+ *
+ * A cost is distortion divided by lambda, plus rate, in 1/64 bit. */
+#pragma once
+
+#include "base/frame.h"
+#include "base/intrinsics.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "shared/kernel_records.h"
+
+#define MAX_UNIT_COST (1u << 16)
+#define INFEASIBLE (1u << 28)
+#define NOT_TRIED 0xffffffffu
+#define WEIGHT_SHIFT 4 /* weights are sixteenths */
+/* log2 of the cost past which coding a residual pays, for 8x8 and for 4x4 samples. */
+#define UNIT_KNEE 10
+#define CELL_KNEE 9
+#define OLDER_REFERENCE_PENALTY (2 * RATE_ONE_BIT) /* against LAST, among a node's matches */
+
+/* `distortion` is in 1/16 squared error. */
+INLINE uint distortion_cost(uint distortion, uint inverse_lambda, uint limit)
+{
+    return (uint)min((ulong)distortion * inverse_lambda >> 20, (ulong)limit);
+}
+
+/* Small errors stay uncoded and cost themselves. Past 2^knee, coding them pays, and each doubling
+ * adds only 2^knee. */
+INLINE uint error_cost(uint squared_error, uint inverse_lambda, uint knee)
+{
+    const uint raised =
+        distortion_cost(squared_error << 4, inverse_lambda, 1u << 30) + (1u << knee);
+    const uint octaves = 31 - clz(raised) - knee;
+    return ((octaves - 1) << knee) + (raised >> octaves);
+}
+
+INLINE uint4 cell_errors(const Pixels8x8 *a, const Pixels8x8 *b)
+{
+    return (uint4)(cell_pair_errors(a, b, 0), cell_pair_errors(a, b, 4));
+}
+
+INLINE uint error_8x8(const Pixels8x8 *a, const Pixels8x8 *b)
+{
+    const uint4 errors = cell_errors(a, b);
+    return errors.x + errors.y + errors.z + errors.w;
+}
+
+INLINE uint4 cell_costs(const Pixels8x8 *a, const Pixels8x8 *b, uint inverse_lambda, uint knee)
+{
+    const uint4 errors = cell_errors(a, b);
+    return (uint4)(error_cost(errors.x, inverse_lambda, knee),
+                   error_cost(errors.y, inverse_lambda, knee),
+                   error_cost(errors.z, inverse_lambda, knee),
+                   error_cost(errors.w, inverse_lambda, knee));
+}
+
+INLINE int8 hadamard_row(int8 v)
+{
+    UNROLL for (int stage = 0; stage < 3; stage++)
+        v = (int8)(v.even + v.odd, v.even - v.odd);
+    return v;
+}
+
+/* Each Hadamard coefficient of the residual is dropped or coded, whichever is cheaper. */
+INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
+                          const __global Quantizer *quantizer)
+{
+    int8 rows[8];
+    UNROLL for (int y = 0; y < 8; y++)
+        rows[y] = hadamard_row(difference8(a->rows[y], b->rows[y]));
+    UNROLL for (int span = 1; span < 8; span *= 2)
+        UNROLL for (int y = 0; y < 8; y++)
+            if (!(y & span)) {
+                const int8 top = rows[y], bottom = rows[y + span];
+                rows[y] = top + bottom;
+                rows[y + span] = top - bottom;
+            }
+    const uint offset = quantizer->model_offset, slope = quantizer->model_slope;
+    uint8 sums = 0;
+    UNROLL for (int y = 0; y < 8; y++) {
+        const uint8 size = abs(rows[y]);
+        sums += min(size * size, size * slope + offset);
+    }
+    const uint4 four = sums.lo + sums.hi;
+    const uint sixty_fourths = four.x + four.y + four.z + four.w;
+    return distortion_cost(sixty_fourths >> 2, quantizer->inverse_lambda, MAX_UNIT_COST);
+}
+
+INLINE uint luma_cost(FramePointer frame, const __global Quantizer *quantizer, const Pixels8x8 *a,
+                      const Pixels8x8 *b)
+{
+    if (frame->tools.hadamard)
+        return hadamard_cost(a, b, quantizer);
+    return error_cost(error_8x8(a, b), quantizer->inverse_lambda, UNIT_KNEE);
+}
+
+INLINE uint mv_rate(FramePointer frame, int2 difference)
+{
+    const uint2 quarters = min(abs(difference) >> 1, (uint2)(MV_RATE_SPAN - 1));
+    return frame->rates.mv_joint[(quarters.x != 0) + 2 * (quarters.y != 0)]
+        + frame->rates.mv_component[0][quarters.y] + frame->rates.mv_component[1][quarters.x];
+}
+
+/* The reference whose search did best at a node; LAST wins ties. */
+INLINE int best_reference(FramePointer frame, const __global Analysis *analysis, int node)
+{
+    int best = REF_LAST;
+    uint least = analysis->matches[0][node].cost;
+    for (int reference = REF_GOLDEN; reference <= REF_ALTREF; reference++) {
+        const uint cost =
+            analysis->matches[reference - REF_LAST][node].cost + OLDER_REFERENCE_PENALTY;
+        if (frame->reference_mask >> reference & 1 && cost < least) {
+            least = cost;
+            best = reference;
+        }
+    }
+    return best;
+}

@@ -1,0 +1,294 @@
+/* The decision: partition, reference, vectors and filter of every block, by rate and distortion.
+ *
+ * Inside a superblock it goes in coding order, so that NEAREST and NEAR are priced as they will be
+ * coded. Superblocks go in Tools.phases launches, by anti-diagonal modulo that number: those of
+ * phase 0 guess their neighbours from the motion search, and all others see the real ones. */
+
+#include "analyse/cost.h"
+#include "analyse/decide_node.h"
+#include "analyse/decide_parts.h"
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "dsp/mv_refs.h"
+#include "generated/tables.h"
+#include "shared/kernel_records.h"
+
+#define SPLIT_FLOOR (20 * RATE_ONE_BIT) /* a node that costs less cannot gain by splitting */
+#define SPLIT_BLOCK_RATE (10 * RATE_ONE_BIT) /* a guess at the modes of one more block */
+#define SCALE_PRIOR (8 * RATE_ONE_BIT) /* keeps the scale of a nearly free node close to one */
+#define MIN_SCALE (1u << SCALE_SHIFT >> 4)
+#define MAX_SCALE ((4u << SCALE_SHIFT) - 1)
+
+INLINE int sb_phase(FramePointer frame, int2 sb)
+{
+    return (sb.x - tile_start(frame, sb.x) + sb.y) % frame->tools.phases;
+}
+
+INLINE Motion best_match(FramePointer frame, const __global Analysis *analysis, int node)
+{
+    const int reference = best_reference(frame, analysis, node);
+    return make_motion(reference, analysis->matches[reference - REF_LAST][node].mv, 0,
+                       FILTER_REGULAR);
+}
+
+/* A unit of the margin: final if its superblock is decided, else a guess. */
+INLINE Motion margin_motion(FramePointer frame, const __global Analysis *analyses,
+                            const __global Block *blocks, const __global Block *previous, int2 sb,
+                            int2 unit)
+{
+    if (unit.y < 0 || unit.x < tile_start(frame, sb.x) * SB_UNITS
+        || !is_within(unit, grid_units(frame)))
+        return make_motion(REF_NONE, 0, 0, 0);
+    const int2 owner = unit / SB_UNITS;
+    if (sb_phase(frame, owner) < sb_phase(frame, sb))
+        return block_motion(&blocks[unit_index(frame, unit)]);
+    Motion guess = make_motion(REF_INTRA, 0, 0, 0);
+    guess.size = BLOCK_64X64;
+    if (!frame->is_key) {
+        const __global Block *before = &previous[unit_index(frame, unit)];
+        const int depth = before->size != BLOCK_64X64;
+        guess = best_match(frame, &analyses[sb_index(frame, owner)],
+                           node_at(depth, z_index(unit & (SB_UNITS - 1))));
+        guess.inter_mode = NEARESTMV;
+        guess.filter = before->filter;
+        guess.size = before->size;
+    }
+    return guess;
+}
+
+INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, int node)
+{
+    const int layer = node < NODES ? node_depth(node) : DEPTHS;
+    const __global IntraChoice *choice = &analysis->intra[node];
+    if (layer < frame->first_intra_layer || layer >= frame->end_intra_layer
+        || choice->cost == NOT_TRIED)
+        return NOT_TRIED;
+    return choice->cost + choice->luma_cost;
+}
+
+INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, int2 sb, int node)
+{
+    const int depth = node_depth(node);
+    uint modelled = SCALE_PRIOR, measured = SCALE_PRIOR;
+    const int tried_depth = clamp(depth, 1, max((int)frame->tools.calibrate, 1));
+    const int z = (node - first_node(depth)) << (6 - 2 * depth);
+    for (int i = 0; i < (depth ? 1 : 4) && frame->tools.calibrate && !frame->is_key; i++)
+        if (is_within(sb * SB_UNITS + z_position(z + 16 * i), grid_units(frame))) {
+            modelled += analysis->modelled[node_at(tried_depth, z + 16 * i)];
+            measured += analysis->measured[node_at(tried_depth, z + 16 * i)];
+        }
+    const uint scale = min(measured, MAX_PART_COST) * frame->tools.depth_scale[depth] / modelled;
+    return clamp(scale, MIN_SCALE, MAX_SCALE);
+}
+
+/* What the motion search found a node to gain by splitting once, given what its children gain. */
+INLINE uint split_gain(const __global Analysis *analysis, int node, uint gains_below)
+{
+    const __global Match *matches = analysis->matches[0];
+    int gain = matches[node].cost + gains_below - 3 * SPLIT_BLOCK_RATE;
+    for (int child = 4 * node + 1; child <= 4 * node + 4; child++)
+        gain -= matches[child].cost;
+    return max(gain, 0);
+}
+
+/* What a node's quarters would gain by splitting further. */
+INLINE uint finer_gain(const __global Analysis *analysis, int node)
+{
+    uint sum = 0;
+    for (int child = 4 * node + 1; child <= 4 * node + 4; child++) {
+        uint below = 0;
+        for (int leaf = 4 * child + 1; leaf <= 4 * child + 4 && node == 0; leaf++)
+            below += split_gain(analysis, leaf, 0);
+        sum += split_gain(analysis, child, below);
+    }
+    return sum;
+}
+
+INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
+                            const __global Block *blocks, const __global Block *previous, int2 sb)
+{
+    FramePointer frame = args.frame;
+    __local DecideScratch *scratch = args.scratch;
+    const __global Analysis *analysis = &analyses[sb_index(frame, sb)];
+    const int item = get_local_id(0), node = item;
+    const Motion none = make_motion(REF_NONE, 0, 0, 0);
+    if (item < FIELD_SIDE * FIELD_SIDE) {
+        const int2 at = raster_position(item, FIELD_SIDE) - MVREF_REACH;
+        scratch->field[at.y + MVREF_REACH][at.x + MVREF_REACH] = at.x < 0 || at.y < 0
+            ? margin_motion(frame, analyses, blocks, previous, sb, sb * SB_UNITS + at) : none;
+    }
+    if (item < UNITS_PER_SB) {
+        const int2 unit = sb * SB_UNITS + z_position(item);
+        scratch->previous[item] = frame->previous_mvs && is_within(unit, grid_units(frame))
+            ? block_motion(&previous[unit_index(frame, unit)]) : none;
+    }
+    if (node < NODES) {
+        scratch->scales[node] = node_scale(frame, analysis, sb, node);
+        scratch->best_matches[node] = best_match(frame, analysis, node);
+        scratch->intra_costs[node] =
+            min(intra_cost(frame, analysis, node), node < first_node(3) ? NOT_TRIED
+                                     : intra_cost(frame, analysis, node - first_node(3) + NODES));
+        for (int reference = 0; reference < REFERENCES && node < first_node(3); reference++)
+            scratch->matches[reference][node] = analysis->matches[reference][node].mv;
+    }
+    if (DECIDE_GROUP - 1 - item < first_node(LEAF_DEPTH))
+        scratch->finer_gains[DECIDE_GROUP - 1 - item] =
+            frame->is_key ? 0 : finer_gain(analysis, DECIDE_GROUP - 1 - item);
+    if (item < BLOCK_SIZES * MVREF_NEIGHBOURS) {
+        const int size = item / MVREF_NEIGHBOURS, index = item % MVREF_NEIGHBOURS;
+        __constant char *step = mv_ref_blocks[size][index];
+        scratch->neighbour_steps[size][index] = (char2)(step[1], step[0]);
+    }
+    if (item == 0) {
+        scratch->motions[INTRA_CANDIDATE] = make_motion(REF_INTRA, 0, 0, 0);
+        scratch->queue[0] = INTRA_CANDIDATE;
+    }
+}
+
+INLINE Node quadtree_node(int2 sb, int index, int depth)
+{
+    const int2 at = z_position((index - first_node(depth)) << (6 - 2 * depth));
+    const Node node = {index, depth, at, sb * SB_UNITS + at};
+    return node;
+}
+
+/* The next sibling in the grid, or 0. */
+INLINE int next_sibling(FramePointer frame, int2 sb, Node node)
+{
+    for (int index = node.index + 1; (index - 1) % 4; index++)
+        if (is_within(quadtree_node(sb, index, node.depth).unit, grid_units(frame)))
+            return index;
+    return 0;
+}
+
+/* Puts a node's best unsplit form into the field. A work-item owns a unit. */
+INLINE void commit_node(DecideArgs args, Node node)
+{
+    const int2 offset = raster_position(get_local_id(0), SB_UNITS), at = node.at + offset;
+    const int half_side = half_units(node);
+    if (is_within(offset, (int2)(2 * half_side))
+        && is_within(node.unit + offset, grid_units(args.frame)))
+        args.scratch->field[at.y + MVREF_REACH][at.x + MVREF_REACH] =
+            args.scratch->unsplit[node.depth][quadrant_at(node, offset)];
+}
+
+/* The quarters that a node chose from its own list of motions, and the search's finer matches,
+ * foretell what deciding each quarter as a node would gain. */
+INLINE bool is_worth_descending(DecideArgs args, Node node, uint4 costs, uint least,
+                                uint split_rate)
+{
+    FramePointer frame = args.frame;
+    const uint unsplit = min(costs.x, min(costs.y, costs.z));
+    if (node.depth + 1 >= frame->tools.decide_depth)
+        return false;
+    return least == INFEASIBLE
+        || (least > split_rate + SPLIT_FLOOR
+            && costs.w - min(costs.w, unsplit)
+                < frame->tools.split_margin[node.depth] + args.scratch->finer_gains[node.index]);
+}
+
+/* Walks the quadtree depth first. Every work-item follows the same walk on its own copy of the
+ * costs. */
+INLINE void decide_superblock(DecideArgs args, int2 sb)
+{
+    FramePointer frame = args.frame;
+    const int item = get_local_id(0);
+    uint unsplit[LEAF_DEPTH], split[LEAF_DEPTH];
+    Node node = quadtree_node(sb, 0, 0);
+    do {
+        choose_all_parts(args, node);
+        const uint4 costs = partition_costs(args, node);
+        const uint4 ranked = costs << 2 | (uint4)(0, 1, 2, 3);
+        const uint best = min(min(ranked.x, ranked.y), min(ranked.z, ranked.w));
+        const uint split_rate = args.scratch->partition_rates[PARTITION_SPLIT];
+        if (item < 4)
+            args.scratch->unsplit[node.depth][item] =
+                chosen_motion(args.scratch, part_covering(best & 3, item));
+        if (item == 4)
+            args.scratch->wholes[node.depth] = chosen_motion(args.scratch, WHOLE);
+        LOCAL_BARRIER();
+
+        uint cost = best >> 2;
+        if (is_worth_descending(args, node, costs, cost, split_rate)) {
+            unsplit[node.depth] = cost;
+            split[node.depth] = split_rate;
+            node = quadtree_node(sb, 4 * node.index + 1, node.depth + 1);
+        } else {
+            Node settled = node;
+            while (node.depth) {
+                const int depth = node.depth - 1, sibling = next_sibling(frame, sb, node);
+                split[depth] += cost;
+                if (sibling && split[depth] < unsplit[depth]) {
+                    node = quadtree_node(sb, sibling, node.depth);
+                    break;
+                }
+                node = quadtree_node(sb, (node.index - 1) / 4, depth);
+                if (unsplit[depth] <= split[depth])
+                    settled = node;
+                cost = min(unsplit[depth], split[depth]);
+            }
+            commit_node(args, settled);
+        }
+        LOCAL_BARRIER();
+    } while (node.depth);
+}
+
+/* A decided unit's record. Skip flags, and inter blocks' transform sizes, are settled later. */
+INLINE Block decided_block(FramePointer frame, Motion motion, const __global Analysis *analysis,
+                           int z, int segment)
+{
+    Block block = {{motion.mv[0], motion.mv[1]}, {0, 0, 0, 0}, motion.size,
+                   largest_tx_size(motion.size), 0, segment, motion.reference, motion.filter, 0,
+                   motion.inter_mode};
+    if (motion.reference == REF_INTRA) {
+        int node = node_at((BLOCK_64X64 - motion.size) / 3, z);
+        if (motion.size == BLOCK_8X8
+            && intra_cost(frame, analysis, NODES + z) < intra_cost(frame, analysis, node)) {
+            node = NODES + z;
+            block.tx_size = TX_4X4;
+        }
+        const __global IntraChoice *choice = &analysis->intra[node];
+        UNROLL for (int i = 0; i < 4; i++) {
+            block.y_modes[i] = choice->y_modes[i];
+            if (choice->y_modes[i] != choice->y_modes[0])
+                block.size = BLOCK_4X4;
+        }
+        block.uv_mode = choice->uv_mode;
+    }
+    return block;
+}
+
+/* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
+ * on. The searches, their trials and all earlier phases must be finished. */
+__kernel CROWDED_GROUP_SIZE(DECIDE_GROUP)
+void decide(FramePointer restrict frame, const __global pixel *source, const __global pixel *last,
+            const __global pixel *golden, const __global pixel *altref, __global Analysis *analyses,
+            const __global Block *previous, __global Block *blocks, const __global int *order,
+            int first)
+{
+    __local DecideScratch scratch;
+    const int item = get_local_id(0), index = order[first + get_group_id(0)];
+    const int2 sb = sb_position(frame, index);
+    const DecideArgs args = {
+        frame, source, {last, golden, altref}, sb_quantizer(frame, index), &scratch};
+    load_superblock(args, analyses, blocks, previous, sb);
+    LOCAL_BARRIER();
+
+    decide_superblock(args, sb);
+
+    __global Analysis *analysis = &analyses[index];
+    if (item < UNITS_PER_SB) {
+        const int2 at = z_position(item), unit = sb * SB_UNITS + at;
+        const ResidualCosts nothing = {{0, 0, 0, 0}, {0, 0, 0, 0}, 0};
+        analysis->residuals[item] = nothing;
+        if (is_within(unit, grid_units(frame)))
+            blocks[unit_index(frame, unit)] = decided_block(
+                frame, *field_at(&scratch, at), analysis, item, args.quantizer->segment);
+    }
+    for (int cell = item; cell < SB_CELLS; cell += DECIDE_GROUP)
+        analysis->eobs[cell] = 0;
+    if (item == 0)
+        analysis->estimated_bits = 0;
+}

@@ -1,0 +1,272 @@
+/* Deciding one node: which motions to try, what each costs in each quadrant, and the best of them
+ * for each part of each partition. All functions are called by the whole group. */
+#pragma once
+
+#include "analyse/cost.h"
+#include "analyse/decide_parts.h"
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "dsp/inter_predict.h"
+#include "dsp/mv_refs.h"
+#include "shared/kernel_records.h"
+
+#define MAX_PART_COST ((1u << 23) - 1)
+#define SCALE_SHIFT 8
+#define BLOCK_OVERHEAD 138 /* the skip flag, the transform size, and a less regular field */
+#define NEW_MV_WEIGHT 13   /* a new vector also serves the blocks that refer to it */
+
+INLINE int likeliest_filter(DecideArgs args)
+{
+    const __global ushort *rates =
+        args.frame->rates.filter[args.scratch->contexts[WHOLE].filter_context];
+    const int better =
+        rates[FILTER_SMOOTH] < rates[FILTER_REGULAR] ? FILTER_SMOOTH : FILTER_REGULAR;
+    return rates[FILTER_SHARP] < rates[better] ? FILTER_SHARP : better;
+}
+
+/* The vector that an inter mode stands for; NEWMV takes the search's. */
+INLINE uint mode_mv(const __local DecideScratch *scratch, Node node, int mode, int reference)
+{
+    const int index = reference - REF_LAST;
+    return mode == NEARESTMV ? scratch->contexts[WHOLE].nearest[index]
+        : mode == NEARMV ? scratch->contexts[WHOLE].near[index]
+        : mode == ZEROMV ? 0 : scratch->matches[index][node.index];
+}
+
+/* The motion that another block took, by BORROW_*. */
+INLINE Motion borrowed_motion(DecideArgs args, Node node, int index)
+{
+    const __local DecideScratch *scratch = args.scratch;
+    switch (index) {
+    case BORROW_PARENT: return node.depth ? scratch->wholes[node.depth - 1] : scratch->previous[0];
+    case BORROW_LOWER_LEFT: return *field_at(scratch, node.at + (int2)(-1, half_units(node)));
+    case BORROW_ABOVE_RIGHT: return *field_at(scratch, node.at + (int2)(half_units(node), -1));
+    case BORROW_LEFT: return *field_at(scratch, node.at + (int2)(-1, 0));
+    case BORROW_ABOVE: return *field_at(scratch, node.at + (int2)(0, -1));
+    default: return scratch->previous[z_index(node.at + half_units(node))];
+    }
+}
+
+/* A candidate before the variations, in the order of kernel_records.h. */
+INLINE Motion first_motion(DecideArgs args, Node node, int candidate)
+{
+    Motion motion;
+    if (candidate < CHILD_CANDIDATES) {
+        const int reference = REF_LAST + candidate % INTER_KINDS, mode = candidate / INTER_KINDS;
+        const uint mv = mode_mv(args.scratch, node, mode, first_reference(reference));
+        motion = make_motion(reference, mv, mode_mv(args.scratch, node, mode, REF_ALTREF), 0);
+    } else if (candidate < BORROWED_CANDIDATES) {
+        motion = args.scratch->best_matches[4 * node.index + 1 + candidate - CHILD_CANDIDATES];
+    } else {
+        motion = borrowed_motion(args, node, candidate - BORROWED_CANDIDATES);
+    }
+    motion.filter = likeliest_filter(args);
+    return motion;
+}
+
+/* The best whole-node motion so far with another filter, or a quarter-pel away: first along the
+ * axes, then diagonally or, if it is compound, with its second vector moved. */
+INLINE Motion varied_motion(DecideArgs args, int index)
+{
+    Motion motion = chosen_motion(args.scratch, WHOLE);
+    if (index < FILTERS - 1) {
+        motion.filter = (motion.filter + 1 + index) % FILTERS;
+        return motion;
+    }
+    const int turn = index - (FILTERS - 1), sign = turn & 1 ? 2 : -2;
+    const bool is_second = turn >= 4 && is_compound(motion.reference);
+    const bool is_diagonal = turn >= 4 && !is_second;
+    const int2 step = is_diagonal ? (int2)(sign, turn & 2 ? 2 : -2)
+        : turn & 2 ? (int2)(0, sign) : (int2)(sign, 0);
+    if (is_second)
+        motion.mv[1] = pack_mv(unpack_mv(motion.mv[1]) + step);
+    else
+        motion.mv[0] = pack_mv(unpack_mv(motion.mv[0]) + step);
+    return motion;
+}
+
+INLINE bool predicts_alike(Motion a, Motion b)
+{
+    return !((a.reference ^ b.reference) | (a.mv[0] ^ b.mv[0]) | (a.mv[1] ^ b.mv[1])
+             | (a.filter ^ b.filter));
+}
+
+INLINE bool is_usable(FramePointer frame, Motion motion, int candidate)
+{
+    const uint2 reach = max(abs(unpack_mv(motion.mv[0])), abs(unpack_mv(motion.mv[1])));
+    return is_inter(motion) && frame->reference_mask >> motion.reference & 1
+        && max(reach.x, reach.y) <= MAX_MV
+        && (candidate >= VARIED_CANDIDATES || frame->tools.candidates >> candidate & 1);
+}
+
+/* Lists candidates `first` to `end` and queues the usable, new ones. Holds two barriers. */
+INLINE void list_motions(DecideArgs args, Node node, int first, int end)
+{
+    __local DecideScratch *scratch = args.scratch;
+    const int candidate = first + get_local_id(0);
+    Motion motion = make_motion(REF_NONE, 0, 0, 0);
+    if (candidate < end) {
+        motion = first ? varied_motion(args, candidate - first)
+                       : first_motion(args, node, candidate);
+        if (!is_usable(args.frame, motion, candidate))
+            motion.reference = REF_NONE;
+        scratch->motions[candidate] = motion;
+        scratch->errors[candidate] = 0;
+    }
+    LOCAL_BARRIER();
+    if (motion.reference != REF_NONE) {
+        bool is_repeat = false;
+        _Pragma("unroll 5") for (int earlier = 0; earlier < end; earlier++)
+            is_repeat |= (earlier < candidate) & predicts_alike(motion, scratch->motions[earlier]);
+        if (!is_repeat)
+            scratch->queue[atomic_inc(&scratch->queued)] = candidate;
+    }
+    LOCAL_BARRIER();
+}
+
+/* Work-items share the pairs of luma unit and motion queued from `first` to `end`. Chroma is left
+ * out: it changes almost no choice, and its residual is still judged in full afterwards. */
+INLINE void try_queued(DecideArgs args, Node node, int first, int end)
+{
+    FramePointer frame = args.frame;
+    const int log2_side = DEPTHS - 1 - node.depth;
+    for (int task = get_local_id(0); task < (end - first) << 2 * log2_side; task += DECIDE_GROUP) {
+        const int2 offset = (int2)(task, task >> log2_side) & ((1 << log2_side) - 1);
+        if (!is_within(node.unit + offset, grid_units(frame)))
+            continue;
+        const int candidate = args.scratch->queue[first + (task >> 2 * log2_side)];
+        const Motion motion = args.scratch->motions[candidate];
+        const int2 at = (node.unit + offset) * UNIT_SIZE;
+        const Pixels8x8 predicted =
+            predict_motion(frame, args.references, 0, at, motion.reference,
+                           (uint2)(motion.mv[0], motion.mv[1]), motion.filter);
+        const Pixels8x8 wanted =
+            load_8x8(args.source + sample_offset(frame, 0, at), frame->geometry.stride);
+        atomic_add((__local uint *)&args.scratch->errors[candidate] + quadrant_at(node, offset),
+                   luma_cost(frame, args.quantizer, &wanted, &predicted));
+    }
+}
+
+INLINE uint part_error(const __local DecideScratch *scratch, Node node, int part, int candidate)
+{
+    const uint4 scales = part == WHOLE ? (uint4)scratch->scales[node.index]
+        : convert_uint4(vload4(node.index, scratch->scales + 1));
+    const uint4 covered = (uint4)part_quadrants(part) >> (uint4)(0, 1, 2, 3) & 1u;
+    const uint4 errors = (scratch->errors[candidate] * scales >> SCALE_SHIFT) * covered;
+    return errors.x + errors.y + errors.z + errors.w;
+}
+
+/* Only squares can be intra. */
+INLINE uint intra_part_cost(const __local DecideScratch *scratch, Node node, int part)
+{
+    if (part == WHOLE)
+        return scratch->intra_costs[node.index];
+    return part >= QUARTER && scratch->sizes[part] == square_size(node.depth + 1)
+        ? scratch->intra_costs[4 * node.index + 1 + part - QUARTER] : NOT_TRIED;
+}
+
+/* The cheapest mode to name a motion's vectors, as its rate above INTER_MODE_BITS of mode. */
+INLINE uint cheapest_inter_mode(FramePointer frame, const __local BlockContexts *contexts,
+                                Motion motion)
+{
+    const __global ushort *rates = frame->rates.inter_mode[contexts->mode_context];
+    const int own = first_reference(motion.reference) - REF_LAST, fixed = REF_ALTREF - REF_LAST;
+    const bool single = !is_compound(motion.reference);
+    uint difference = mv_rate(frame, unpack_mv(motion.mv[0]) - unpack_mv(contexts->nearest[own]));
+    if (!single)
+        difference += mv_rate(frame, unpack_mv(motion.mv[1]) - unpack_mv(contexts->nearest[fixed]));
+    const uint new_rate = (rates[NEWMV] + difference) * NEW_MV_WEIGHT >> WEIGHT_SHIFT;
+    uint best = new_rate << INTER_MODE_BITS | NEWMV;
+    if (motion.mv[0] == contexts->nearest[own]
+        && (single || motion.mv[1] == contexts->nearest[fixed]))
+        best = min(best, (uint)rates[NEARESTMV] << INTER_MODE_BITS | NEARESTMV);
+    if (motion.mv[0] == contexts->near[own] && (single || motion.mv[1] == contexts->near[fixed]))
+        best = min(best, (uint)rates[NEARMV] << INTER_MODE_BITS | NEARMV);
+    if (!(motion.mv[0] | motion.mv[1]))
+        best = min(best, (uint)rates[ZEROMV] << INTER_MODE_BITS | ZEROMV);
+    return best;
+}
+
+/* What a part costs with one candidate's motion, packed like DecideScratch.choices. */
+INLINE uint price(DecideArgs args, Node node, int part, int candidate)
+{
+    FramePointer frame = args.frame;
+    const __local BlockContexts *contexts = &args.scratch->contexts[part];
+    const Motion motion = args.scratch->motions[candidate];
+    uint cost =
+        frame->rates.reference[contexts->above_state][contexts->left_state][motion.reference]
+        + BLOCK_OVERHEAD;
+    uint mode = 0;
+    if (candidate == INTRA_CANDIDATE) {
+        const uint intra = intra_part_cost(args.scratch, node, part);
+        if (intra == NOT_TRIED)
+            return UINT_MAX;
+        cost += intra;
+    } else {
+        const uint cheapest = cheapest_inter_mode(frame, contexts, motion);
+        mode = cheapest & INTER_MODE_MASK;
+        cost += (cheapest >> INTER_MODE_BITS)
+            + frame->rates.filter[contexts->filter_context][motion.filter]
+            + part_error(args.scratch, node, part, candidate);
+    }
+    return min(cost, MAX_PART_COST) << CHOICE_COST_SHIFT | mode << CANDIDATE_BITS | candidate;
+}
+
+/* A stage has at most four parts; ROLE_ITEMS work-items share the queued motions of each. */
+INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int end)
+{
+    const int part = stage_part(stage, get_local_id(0) / ROLE_ITEMS);
+    if (part >= PARTS || args.scratch->sizes[part] == NO_PART)
+        return;
+    for (int place = first + get_local_id(0) % ROLE_ITEMS; place < end; place += ROLE_ITEMS)
+        atomic_min(&args.scratch->choices[part],
+                   price(args, node, part, args.scratch->queue[place]));
+}
+
+/* Leaves the best candidate of every part in DecideScratch.choices. */
+INLINE void choose_all_parts(DecideArgs args, Node node)
+{
+    const int last =
+        VARIED_CANDIDATES + min(args.frame->tools.variations[node.depth], (uint)MAX_VARIATIONS);
+    derive_contexts(args, node, 0);
+
+    int first = 0, end = VARIED_CANDIDATES, priced = 0, fresh;
+    do {
+        list_motions(args, node, first, end);
+        const int queued = args.scratch->queued;
+        fresh = queued - max(priced, 1);
+        try_queued(args, node, queued - fresh, queued);
+        LOCAL_BARRIER();
+        choose_parts(args, node, 0, priced, queued);
+        LOCAL_BARRIER();
+        priced = queued;
+        first = end;
+        end = last;
+    } while (first < last && fresh);
+
+    int stage = 1;
+    do {
+        derive_contexts(args, node, stage);
+        choose_parts(args, node, stage, 0, priced);
+        LOCAL_BARRIER();
+    } while (stage++ < LAST_STAGE);
+}
+
+/* What each partition costs with no recursion. */
+INLINE uint4 partition_costs(DecideArgs args, Node node)
+{
+    const __local DecideScratch *scratch = args.scratch;
+    const uint stays_whole =
+        args.frame->rates.partition[4 * (LEAF_DEPTH - node.depth)][PARTITION_NONE];
+    uint costs[PARTITIONS];
+    UNROLL for (int partition = 0; partition < PARTITIONS; partition++)
+        costs[partition] = scratch->partition_rates[partition];
+    UNROLL for (int part = 0; part < PARTS; part++) {
+        const uint choice = scratch->choices[part];
+        costs[part_partition(part)] += choice == UINT_MAX ? INFEASIBLE
+            : (choice >> CHOICE_COST_SHIFT) + (part >= QUARTER && choice ? stays_whole : 0);
+    }
+    return min((uint4)(costs[0], costs[1], costs[2], costs[3]), (uint4)INFEASIBLE);
+}

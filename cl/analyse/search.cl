@@ -1,0 +1,155 @@
+/* The motion search: a quarter-pel vector for each node and reference, on the reconstructions. */
+
+#include "analyse/cost.h"
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "dsp/inter_predict.h"
+#include "shared/kernel_records.h"
+
+#define POINTS (SEARCH_GROUP / UNITS_PER_SB) /* that one round tries */
+#define SEARCH_MV_WEIGHT 5 /* the parent's vector is only a guess at what one is coded against */
+#define SUM_BUFFERS 3      /* one being added to, one being read, one being cleared */
+
+/* The vectors that a round tries: x and y of each point. */
+typedef struct { int4 x, y; } SearchPoints;
+
+INLINE int2 point_mv(SearchPoints points, int point)
+{
+    const int4 chosen = (int4)(0, 1, 2, 3) == point;
+    const int4 x = points.x & chosen, y = points.y & chosen;
+    return (int2)(x.x | x.y | x.z | x.w, y.x | y.y | y.z | y.w);
+}
+
+/* The first round at a node tries its parent's vector, its proposal, its vector of the previous
+ * frame, and its parent's moved by as much as their proposals differ. A proposal reaches only the
+ * previous frame; that frame's own match leads on from there to an older reference. */
+INLINE SearchPoints starting_points(const __global Proposal *proposal,
+                                    const __global Analysis *previous, int reference,
+                                    uint previous_reference, int node, int2 parent)
+{
+    const int2 onward = previous_reference == NOT_SEARCHED
+        ? (int2)0 : unpack_mv(previous->matches[previous_reference][node].mv);
+    const int2 proposed = unpack_mv(proposal->mv[node]);
+    const int2 a = proposed + onward, b = unpack_mv(previous->matches[reference][node].mv);
+    const int2 c = node ? parent + proposed - unpack_mv(proposal->mv[(node - 1) / 4])
+                        : unpack_mv(proposal->mv[1]) + onward;
+    const SearchPoints points = {(int4)(parent.x, a.x, b.x, c.x), (int4)(parent.y, a.y, b.y, c.y)};
+    return points;
+}
+
+/* The even offset just below the minimum of the parabola through three costs `arm` apart. */
+INLINE int parabola_floor(int before, int centre, int after, int arm)
+{
+    const int curvature = max(before + after - 2 * centre, 1);
+    const int reach = arm + 2;
+    const int slope =
+        clamp((before - after) * arm, -2 * curvature * reach, 2 * curvature * (reach - 1));
+    return ((slope + 2 * curvature * reach) / (2 * curvature) - reach) & ~1;
+}
+
+INLINE SearchPoints cross_points(int2 centre, int arm)
+{
+    const SearchPoints points = {centre.x + (int4)(-arm, arm, 0, 0),
+                                 centre.y + (int4)(0, 0, -arm, arm)};
+    return points;
+}
+
+/* `errors` are those of the cross around `centre`. */
+INLINE SearchPoints minimum_points(int2 centre, int arm, int centre_error,
+                                   const __local uint *errors)
+{
+    const int x = centre.x + parabola_floor(errors[0], centre_error, errors[1], arm);
+    const int y = centre.y + parabola_floor(errors[2], centre_error, errors[3], arm);
+    const SearchPoints points = {x + (int4)(0, 2, 0, 2), y + (int4)(0, 0, 2, 2)};
+    return points;
+}
+
+/* A work-group owns a superblock (dimension 0) and a reference (dimension 1: LAST, ALTREF, GOLDEN),
+ * and goes down the quadtree. A work-item owns one unit and one of the four points of each round,
+ * and keeps its own copy of its node's best vector. The proposals and the references must be
+ * finished. */
+__kernel GROUP_SIZE(SEARCH_GROUP)
+void search(FramePointer restrict frame, const __global pixel *source, const __global pixel *last,
+            const __global pixel *golden, const __global pixel *altref,
+            const __global Proposal *proposals, const __global Analysis *previous,
+            __global Analysis *analyses)
+{
+    __local uint sums[SUM_BUFFERS][SEARCH_GROUP];
+    const int item = get_local_id(0), sb = get_group_id(0);
+    const int reference = (REFERENCES - get_group_id(1)) % REFERENCES;
+    const int point = item % POINTS, is_older = reference != 0;
+    const int2 within = raster_position(item / POINTS, SB_UNITS);
+    const int2 unit = sb_position(frame, sb) * SB_UNITS + within;
+    const int z = z_index(within);
+    const References references = {last, golden, altref};
+    const __global pixel *picture = reference_picture(references, REF_LAST + reference);
+    const uint inverse_lambda = sb_quantizer(frame, sb)->inverse_lambda;
+    const Pixels8x8 wanted =
+        load_8x8(source + sample_offset(frame, 0, unit * UNIT_SIZE), frame->geometry.stride);
+    const bool in_grid = is_within(unit, grid_units(frame));
+    sums[0][item] = sums[1][item] = 0;
+    LOCAL_BARRIER();
+
+    bool searching = frame->reference_mask >> (REF_LAST + reference) & 1;
+    int2 best = 0;
+    uint best_error = 0;
+    int buffer = 0, depth = 0;
+    do {
+        const int node = node_at(depth, z), first_sum = (node - first_node(depth)) * POINTS;
+        const int2 parent = best;
+        SearchPoints points = starting_points(&proposals[sb], &previous[sb], reference,
+                                              frame->previous_reference[reference], node, parent);
+        uint steps = frame->tools.search_steps[is_older], best_cost = UINT_MAX, step;
+        int2 centre = 0;
+        int arm = 0, centre_error = 0;
+        best_error /= 4;
+        do {
+            points.x = clamp(points.x, (int4)(-MAX_MV), (int4)MAX_MV);
+            points.y = clamp(points.y, (int4)(-MAX_MV), (int4)MAX_MV);
+            if (searching && in_grid) {
+                const Pixels8x8 predicted = predict_8x8(frame, picture, 0, unit * UNIT_SIZE,
+                                                        point_mv(points, point), FILTER_REGULAR);
+                atomic_add(&sums[buffer][first_sum + point],
+                           error_cost(error_8x8(&wanted, &predicted), inverse_lambda, UNIT_KNEE));
+            }
+            LOCAL_BARRIER();
+
+            const __local uint *errors = &sums[buffer][first_sum];
+            sums[(buffer + 2) % SUM_BUFFERS][item] = 0;
+            buffer = (buffer + 1) % SUM_BUFFERS;
+            step = steps & ((1 << STEP_BITS) - 1);
+            steps >>= STEP_BITS;
+            if (searching) {
+                UNROLL for (int i = 0; i < POINTS; i++) {
+                    const int2 mv = point_mv(points, i);
+                    const uint rate = any(mv != parent) ? mv_rate(frame, mv - parent) : 0;
+                    const uint cost = errors[i] + (rate * SEARCH_MV_WEIGHT >> WEIGHT_SHIFT);
+                    if (cost < best_cost) {
+                        best_cost = cost;
+                        best_error = errors[i];
+                        best = mv;
+                    }
+                }
+                if (step == STEP_TO_MINIMUM) {
+                    points = minimum_points(centre, arm, centre_error, errors);
+                } else {
+                    centre = best;
+                    centre_error = best_error;
+                    arm = 2 * step;
+                    points = cross_points(centre, arm);
+                }
+            }
+        } while (step);
+
+        /* A node that is not searched further hands its vector down to all below it. */
+        const bool is_last = depth == frame->tools.search_depth[is_older];
+        for (int below = depth; below <= (is_last ? DEPTHS - 1 : depth); below++)
+            if (point == 0 && z % (UNITS_PER_SB >> 2 * below) == 0) {
+                const Match match = {pack_mv(best), best_error >> 2 * (below - depth)};
+                analyses[sb].matches[reference][node_at(below, z)] = match;
+            }
+        searching &= best_error > frame->tools.search_floor;
+    } while (depth++ < frame->tools.search_depth[is_older]);
+}

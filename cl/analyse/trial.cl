@@ -1,0 +1,239 @@
+/* Trials: real transform and quantisation of a prediction, only to learn what it costs.
+ *
+ * In each kernel a work-group owns an area (dimension 0) and one transform size (dimension 1), and
+ * crosses the area in strips as wide as that size. area.h says how work-items share a block. */
+
+#include "analyse/cost.h"
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "dsp/inter_predict.h"
+#include "dsp/intra_predict.h"
+#include "residual/area.h"
+#include "residual/levels.h"
+#include "residual/transform.h"
+#include "residual/tx_choice.h"
+#include "shared/kernel_records.h"
+
+#define MAX_BLOCK_COST (1u << 22)
+#define CODED_FLAGS_RATE (2 * RATE_ONE_BIT) /* what a block's skip flag and transform size add */
+#define AREA_UNITS (AREA_SIZE * AREA_SIZE / (UNIT_SIZE * UNIT_SIZE))
+
+INLINE TxBlock strip_block(int tx_size, int strip)
+{
+    const TxBlock tx = {tx_size, 0, (int2)(strip, get_local_id(0) & -(4 << tx_size))};
+    return tx;
+}
+
+/* A field of RdCosts, in 1/64 bit. An overhanging block pays only for its share in the grid. */
+INLINE uint block_cost(FramePointer frame, Area area, TxBlock tx, uint distortion)
+{
+    const int2 inside = min(area.inside - tx.at, (int2)tx_samples(tx)) / 4;
+    const uint cost =
+        distortion_cost(distortion, sb_quantizer(frame, area.sb)->inverse_lambda, MAX_BLOCK_COST);
+    return cost * inside.x * inside.y >> 2 * tx.tx_size;
+}
+
+/* What a block costs when it can drop its residual by a skip flag of its own. */
+INLINE uint skippable_cost(FramePointer frame, Area area, TxBlock tx, RdCosts costs)
+{
+    const uint flags = tx.tx_size == TX_4X4 ? 0 : CODED_FLAGS_RATE;
+    return min(block_cost(frame, area, tx, costs.coded) + flags,
+               block_cost(frame, area, tx, costs.dropped));
+}
+
+/* The work-item's row of the area, from column x on. */
+INLINE const __global pixel4 *area_row(FramePointer frame, const __global pixel *picture,
+                                       Area area, int x)
+{
+    const int2 at = area.origin + (int2)(x, source_row(area));
+    return (const __global pixel4 *)(picture + sample_offset(frame, area.plane, at));
+}
+
+INLINE int samples_inside(Area area, TxBlock tx)
+{
+    return min(tx_samples(tx), area.inside.x - tx.at.x);
+}
+
+INLINE int area_z(FramePointer frame, Area area, int2 at)
+{
+    return z_index(area_unit(frame, area, at) & (SB_UNITS - 1));
+}
+
+/* Adds the luma residual's cost to each IntraChoice that intra_search made. Dimension 1 is the
+ * layer, and only luma areas are launched. */
+__kernel GROUP_SIZE(AREA_SIZE)
+void trial_intra(FramePointer restrict frame, const __global Scans *scans,
+                 const __global pixel *source, __global Analysis *analyses)
+{
+    __local ResidualScratch scratch;
+    __local pixel edges[AREA_SIZE * EDGE_RUNS];
+    __local uint has_work;
+    const int item = get_local_id(0), layer = frame->first_intra_layer + get_group_id(1);
+    const int tx_size = layer_tx_size(layer), n = 4 << tx_size;
+    const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
+    __global IntraChoice *choices = analyses[area.sb].intra;
+    if (item == 0)
+        has_work = 0;
+    LOCAL_BARRIER();
+    const int2 unit_at = raster_position(item, AREA_SIZE / UNIT_SIZE) * UNIT_SIZE;
+    if (is_within(unit_at, area.inside)
+        && choices[intra_node_at(layer, area_z(frame, area, unit_at))].cost != NOT_TRIED)
+        atomic_or(&has_work, 1);
+    LOCAL_BARRIER();
+    if (!has_work)
+        return;
+
+    CodingParams coding = area_coding(frame, scans, area, false);
+    coding.lossless &= tx_size == TX_4X4;
+    const int tile_left = tile_start(frame, area.origin.x / SB_SIZE);
+    int strip = 0;
+    do {
+        TxBlock tx = strip_block(tx_size, strip);
+        __global IntraChoice *choice = &choices[intra_node_at(layer, area_z(frame, area, tx.at))];
+        __local pixel *edge = edges + EDGE_RUNS * tx.at.y + EDGE_LEFT * n;
+        const IntraNeighbours around =
+            intra_neighbours(frame, source, 0, area.origin + tx.at, n, tile_left);
+        if (tx.at.y >= area.inside.y || choice->cost == NOT_TRIED)
+            tx.tx_size = IDLE;
+        else
+            load_edge(edge, around, n, item - tx.at.y);
+        LOCAL_BARRIER();
+
+        if (tx.tx_size != IDLE) {
+            const int mode = choice->y_modes[z_index(tx.at >> 2 & 1)];
+            const int dc =
+                mode == DC_PRED ? dc_value(edge, n, around.has_above, around.has_left) : 0;
+            const __global pixel4 *wanted = area_row(frame, source, area, strip);
+            tx.type = intra_tx_type(frame, 0, tx_size, mode);
+            for (int x = 0; x < samples_inside(area, tx); x += 4)
+                put_residual(&scratch, coding, tx, x, wanted[x / 4],
+                             predict_intra4(edge, mode, n, dc, x, source_row(area) - tx.at.y));
+            extend_residual(&scratch, area, tx);
+        }
+        const RdCosts costs = code_residual(&scratch, coding, tx, false);
+        if (tx.tx_size != IDLE && item == tx.at.y)
+            atomic_add(&choice->luma_cost, skippable_cost(frame, area, tx, costs));
+        strip += n;
+    } while (strip < area.inside.x);
+}
+
+/* Measures how far the cost model is from the truth for each node's best match, so that the
+ * decision can correct it. Dimension 1 is the depth less one, and only luma areas are launched. */
+__kernel GROUP_SIZE(AREA_SIZE)
+void trial_matches(FramePointer restrict frame, const __global Scans *scans,
+                   const __global pixel *source, const __global pixel *last,
+                   const __global pixel *golden, const __global pixel *altref,
+                   __global Analysis *analyses)
+{
+    __local ResidualScratch scratch;
+    __local pixel4 prediction[AREA_SIZE][AREA_SIZE / 4 + 1];
+    __local uint modelled[AREA_UNITS];
+    const int item = get_local_id(0), depth = 1 + get_group_id(1), tx_size = DEPTHS - depth;
+    const int n = 4 << tx_size;
+    const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
+    __global Analysis *analysis = &analyses[area.sb];
+    if (!is_within((int2)0, area.inside))
+        return;
+
+    if (item < AREA_UNITS) {
+        const int2 at = z_position(item) * UNIT_SIZE;
+        modelled[item] = 0;
+        if (is_within(at, area.inside)) {
+            const References references = {last, golden, altref};
+            const int node = node_at(depth, area_z(frame, area, at));
+            const int reference = best_reference(frame, analysis, node);
+            const Pixels8x8 predicted = predict_8x8(
+                frame, reference_picture(references, reference), 0, area.origin + at,
+                unpack_mv(analysis->matches[reference - REF_LAST][node].mv), FILTER_REGULAR);
+            const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
+                                              frame->geometry.stride);
+            modelled[item] = luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted);
+            UNROLL for (int y = 0; y < 8; y++)
+                vstore2(predicted.rows[y], 0, &prediction[at.y + y][at.x / 4]);
+        }
+    }
+    LOCAL_BARRIER();
+
+    const CodingParams coding = area_coding(frame, scans, area, true);
+    int strip = 0;
+    do {
+        TxBlock tx = strip_block(tx_size, strip);
+        if (tx.at.y >= area.inside.y)
+            tx.tx_size = IDLE;
+        const __global pixel4 *wanted = area_row(frame, source, area, strip);
+        for (int x = 0; x < samples_inside(area, tx); x += 4)
+            put_residual(&scratch, coding, tx, x, wanted[x / 4],
+                         prediction[source_row(area)][(strip + x) / 4]);
+        extend_residual(&scratch, area, tx);
+        const RdCosts costs = code_residual(&scratch, coding, tx, false);
+        if (tx.tx_size != IDLE && item == tx.at.y) {
+            const int node = node_at(depth, area_z(frame, area, tx.at));
+            const int first = z_index(tx.at / UNIT_SIZE);
+            uint sum = 0;
+            for (int unit = first; unit < first + n * n / (UNIT_SIZE * UNIT_SIZE); unit++)
+                sum += modelled[unit];
+            analysis->modelled[node] = sum;
+            analysis->measured[node] = skippable_cost(frame, area, tx, costs);
+        }
+        strip += n;
+    } while (strip < area.inside.x);
+}
+
+/* Sums into ResidualCosts what each decided inter block costs with each transform size that it may
+ * take. `picture` must hold the inter prediction. */
+__kernel GROUP_SIZE(AREA_SIZE)
+void trial_blocks(FramePointer restrict frame, const __global Scans *scans,
+                  const __global pixel *source, const __global pixel *picture,
+                  const __global Block *blocks, __global Analysis *analyses)
+{
+    __local ResidualScratch scratch;
+    __local uchar sizes[AREA_CELLS][AREA_CELLS]; /* by row and strip; BLOCK_SIZES if not tried */
+    __local uint strips_to_try;
+    const int item = get_local_id(0), tx_size = get_group_id(1), n = 4 << tx_size;
+    const Area area =
+        area_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
+    if (item == 0)
+        strips_to_try = 0;
+    LOCAL_BARRIER();
+    const int across = AREA_SIZE / n;
+    for (int index = item; index < across * across; index += AREA_SIZE) {
+        const int2 place = (int2)(index & (across - 1), index >> (3 - tx_size));
+        const __global Block *block = &blocks[unit_index(frame, area_unit(frame, area, place * n))];
+        const int size = block->size;
+        const bool is_tried = is_within(place * n, area.inside) && block->reference != REF_INTRA
+            && tx_size <= plane_tx_size(area.plane, size, largest_tx_size(size))
+            && tx_size >= plane_tx_size(area.plane, size, smallest_tried_tx(frame, size));
+        sizes[place.y][place.x] = is_tried ? size : BLOCK_SIZES;
+        if (is_tried)
+            atomic_or(&strips_to_try, 1u << place.x);
+    }
+    LOCAL_BARRIER();
+    uint strips = strips_to_try;
+    if (!strips)
+        return;
+
+    const CodingParams coding = area_coding(frame, scans, area, true);
+    do {
+        const int strip = 31 - clz(strips), size = sizes[item >> (2 + tx_size)][strip];
+        TxBlock tx = strip_block(tx_size, strip * n);
+        if (size == BLOCK_SIZES)
+            tx.tx_size = IDLE;
+        const __global pixel4 *wanted = area_row(frame, source, area, tx.at.x);
+        const __global pixel4 *predicted = area_row(frame, picture, area, tx.at.x);
+        for (int x = 0; x < samples_inside(area, tx); x += 4)
+            put_residual(&scratch, coding, tx, x, wanted[x / 4], predicted[x / 4]);
+        extend_residual(&scratch, area, tx);
+        const RdCosts costs = code_residual(&scratch, coding, tx, false);
+        if (tx.tx_size != IDLE && item == tx.at.y) {
+            __global ResidualCosts *sums =
+                &analyses[area.sb].residuals[first_unit(size, area_unit(frame, area, tx.at))];
+            atomic_add(area.plane ? &sums->chroma[tx_size] : &sums->luma[tx_size],
+                       block_cost(frame, area, tx, costs.coded));
+            if (tx_size == plane_tx_size(area.plane, size, largest_tx_size(size)))
+                atomic_add(&sums->dropped, block_cost(frame, area, tx, costs.dropped));
+        }
+        strips ^= 1u << strip;
+    } while (strips);
+}

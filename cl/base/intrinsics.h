@@ -1,0 +1,212 @@
+/* Every vendor instruction that the kernels use, each beside a portable twin with the same result.
+ *
+ * The host defines NVIDIA_SM (the compute capability times ten) or CPU_X86, or neither. */
+#pragma once
+
+#include "base/pixel.h"
+#include "base/platform.h"
+
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 35
+#define HAS_PTX
+#endif
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 61
+#define HAS_DP4A
+#endif
+
+#ifdef HAS_PTX
+/* Bits `shift` to `shift` + 31 of high:low. */
+INLINE uint funnel(uint low, uint high, uint shift)
+{
+    uint result;
+    __asm__("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(shift));
+    return result;
+}
+#endif
+
+/* Sixteen samples from any address. Up to seven bytes before and eight after them may be read. */
+INLINE pixel16 load16(const __global pixel *samples)
+{
+#ifdef HAS_PTX
+    const uint skew = (uint)(size_t)samples & 7;
+    const __global uint2 *words = (const __global uint2 *)(samples - skew);
+    const uint2 a = words[0], b = words[1], c = words[2];
+    const bool odd = skew >= 4;
+    const uint w0 = odd ? a.y : a.x, w1 = odd ? b.x : a.y, w2 = odd ? b.y : b.x;
+    const uint w3 = odd ? c.x : b.y, w4 = odd ? c.y : c.x, shift = skew * 8;
+    return (uint4)(funnel(w0, w1, shift), funnel(w1, w2, shift), funnel(w2, w3, shift),
+                   funnel(w3, w4, shift));
+#else
+    return as_uint4(vload16(0, samples));
+#endif
+}
+
+/* Adds the absolute differences of the first eight samples to sums.x, of the others to sums.y. */
+INLINE uint2 add_sad16(uint2 sums, pixel16 a, pixel16 b)
+{
+#if defined(HAS_PTX)
+    uint low = sums.x, high = sums.y;
+    __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(low) : "r"(a.x), "r"(b.x));
+    __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(low) : "r"(a.y), "r"(b.y));
+    __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(high) : "r"(a.z), "r"(b.z));
+    __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(high) : "r"(a.w), "r"(b.w));
+    return (uint2)(low, high);
+#elif defined(CPU_X86)
+    return sums + as_uint4(__builtin_ia32_psadbw128(as_char16(a), as_char16(b))).even;
+#else
+    const uchar16 x = as_uchar16(a), y = as_uchar16(b);
+    const uint4 d = as_uint4(max(x, y) - min(x, y));
+    const uint4 pairs = (d & 0x00ff00ffu) + (d >> 8 & 0x00ff00ffu);
+    const uint2 halves = pairs.even + pairs.odd;
+    return sums + (halves & 0xffffu) + (halves >> 16);
+#endif
+}
+
+/* The squared errors of the two cells that start at `first_row`. */
+INLINE uint2 cell_pair_errors(const Pixels8x8 *a, const Pixels8x8 *b, int first_row)
+{
+#ifdef HAS_DP4A
+    uint left = 0, right = 0;
+    UNROLL for (int y = first_row; y < first_row + 4; y++) {
+        uint d;
+        __asm__("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;"
+                : "=r"(d) : "r"(a->rows[y].x), "r"(b->rows[y].x), "r"(0));
+        __asm__("dp4a.u32.u32 %0, %1, %1, %0;" : "+r"(left) : "r"(d));
+        __asm__("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;"
+                : "=r"(d) : "r"(a->rows[y].y), "r"(b->rows[y].y), "r"(0));
+        __asm__("dp4a.u32.u32 %0, %1, %1, %0;" : "+r"(right) : "r"(d));
+    }
+    return (uint2)(left, right);
+#else
+    int8 sums = 0;
+    UNROLL for (int y = first_row; y < first_row + 4; y++) {
+        const int8 d = difference8(a->rows[y], b->rows[y]);
+        sums += d * d;
+    }
+    const int4 pairs = sums.even + sums.odd;
+    return as_uint2(pairs.even + pairs.odd);
+#endif
+}
+
+/* Four values, clipped to the range of a sample. */
+INLINE pixel4 pack_samples(int a, int b, int c, int d)
+{
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 75
+    uint high, word;
+    __asm__("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(high) : "r"(d), "r"(c));
+    __asm__("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(b), "r"(a), "r"(high));
+    return word;
+#else
+    return as_uint(convert_uchar4(clamp((int4)(a, b, c, d), (int4)0, (int4)PIXEL_MAX)));
+#endif
+}
+
+/* The first four packed taps of the filter that changes nothing: 0, 0, 0 and 128. */
+#define IDENTITY_TAPS 0x80000000u
+
+#ifdef HAS_DP4A
+/* An 8-tap filter as signed bytes. The identity's tap of 128 does not fit one, so it becomes 1. */
+typedef struct { uint low, high; int rounding, shift; } ByteTaps;
+
+INLINE ByteTaps byte_taps(uint2 taps)
+{
+    const bool identity = taps.x == IDENTITY_TAPS;
+    const ByteTaps result = {identity ? 0x01000000u : taps.x, taps.y, identity ? 0 : 64,
+                             identity ? 0 : 7};
+    return result;
+}
+
+/* Filters four lines of 15 samples and transposes: out[i] holds output i of each line. */
+INLINE void filter_four_lines(pixel4 out[8], const pixel16 lines[4], ByteTaps taps)
+{
+    int sums[4][8];
+    UNROLL for (int line = 0; line < 4; line++) {
+        const uint words[4] = {lines[line].x, lines[line].y, lines[line].z, lines[line].w};
+        uint windows[12];
+        UNROLL for (int i = 0; i < 12; i++)
+            windows[i] = i % 4 ? funnel(words[i / 4], words[i / 4 + 1], i % 4 * 8) : words[i / 4];
+        UNROLL for (int i = 0; i < 8; i++) {
+            int sum = taps.rounding;
+            __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(windows[i]), "r"(taps.low));
+            __asm__("dp4a.u32.s32 %0, %1, %2, %0;"
+                    : "+r"(sum) : "r"(windows[i + 4]), "r"(taps.high));
+            sums[line][i] = sum >> taps.shift;
+        }
+    }
+    UNROLL for (int i = 0; i < 8; i++)
+        out[i] = pack_samples(sums[0][i], sums[1][i], sums[2][i], sums[3][i]);
+}
+
+/* Filters the 15x15 samples at `window` along rows, then columns. Taps are packed bytes. */
+INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
+                              uint2 column_taps)
+{
+    pixel4 columns[4][8], halves[2][8];
+    pixel16 lines[4];
+    UNROLL for (int group = 0; group < 4; group++) {
+        UNROLL for (int i = 0; i < 4; i++)
+            lines[i] = load16(window + min(4 * group + i, 14) * stride);
+        filter_four_lines(columns[group], lines, byte_taps(row_taps));
+    }
+    UNROLL for (int side = 0; side < 2; side++) {
+        UNROLL for (int i = 0; i < 4; i++) {
+            const int x = 4 * side + i;
+            lines[i] = (uint4)(columns[0][x], columns[1][x], columns[2][x], columns[3][x]);
+        }
+        filter_four_lines(halves[side], lines, byte_taps(column_taps));
+    }
+    Pixels8x8 out;
+    UNROLL for (int y = 0; y < 8; y++)
+        out.rows[y] = (uint2)(halves[0][y], halves[1][y]);
+    return out;
+}
+#else
+/* Sums span less than 16 bits, so with this bias they can wrap freely on the way. */
+#define FILTER_BIAS 112
+
+INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed)
+{
+    if (packed.x == IDENTITY_TAPS)
+        return in[3];
+    const ushort8 taps = as_ushort8(convert_short8(as_char8(packed)));
+    const ushort8 sum = (ushort8)(FILTER_BIAS * 128 + 64) + in[0] * taps.s0 + in[1] * taps.s1
+        + in[2] * taps.s2 + in[3] * taps.s3 + in[4] * taps.s4 + in[5] * taps.s5 + in[6] * taps.s6
+        + in[7] * taps.s7;
+    return clamp(sum >> (ushort)7, (ushort8)FILTER_BIAS, (ushort8)(FILTER_BIAS + PIXEL_MAX))
+        - (ushort)FILTER_BIAS;
+}
+
+INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
+                              uint2 column_taps)
+{
+    ushort8 rows[15];
+    for (int y = 0; y < 15; y++) {
+        const ushort16 v = convert_ushort16(as_uchar16(load16(window + y * stride)));
+        const ushort8 in[8] = {v.s01234567, v.s12345678, v.s23456789, v.s3456789a,
+                               v.s456789ab, v.s56789abc, v.s6789abcd, v.s789abcde};
+        rows[y] = apply_taps(in, row_taps);
+    }
+    Pixels8x8 out;
+    UNROLL for (int y = 0; y < 8; y++)
+        out.rows[y] = as_uint2(convert_uchar8(apply_taps(rows + y, column_taps)));
+    return out;
+}
+#endif
+
+/* Orders this work-item's global accesses for other work-groups. NVIDIA's mem_fence orders them
+ * for its own group only, so there even the portable build needs the instruction. */
+INLINE void device_fence(void)
+{
+#ifdef __NV_CL_C_VERSION
+    __asm__ volatile("membar.gl;" ::: "memory");
+#else
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+#endif
+}
+
+/* Leaves the multiprocessor to others for a moment while waiting. */
+INLINE void relax(void)
+{
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 70
+    __asm__ volatile("nanosleep.u32 40;");
+#endif
+}

@@ -1,0 +1,42 @@
+/* Attributes and barriers, in the form that each compiler needs. */
+#pragma once
+
+#ifdef SIMULATOR /* Oclgrind cannot run the alias hints that inlining a struct result leaves. */
+#define INLINE static __attribute__((noinline))
+#else
+#define INLINE static inline __attribute__((always_inline))
+#endif
+#define UNROLL _Pragma("unroll")
+
+/* Stops the build unless the constant condition holds. */
+#define STATIC_ASSERT(name, condition) typedef char name[(condition) ? 1 : -1]
+
+/* For a long function with no barrier and many callers. Inlining these doubles PoCL's compile time,
+ * and gains it no speed. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define BULKY static __attribute__((noinline))
+#else
+#define BULKY INLINE
+#endif
+
+/* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
+ * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+void empty_step(void) __asm__("llvm.sideeffect");
+#define BARRIER(flags) do { barrier(flags); empty_step(); } while (0)
+#else
+#define BARRIER(flags) barrier(flags)
+#endif
+#define LOCAL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE)
+#define FULL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+#define GROUP_SHAPE(x, y) __attribute__((reqd_work_group_size(x, y, 1)))
+#define GROUP_SIZE(n) GROUP_SHAPE(n, 1)
+
+/* A crowded kernel must keep to the host's cap on registers, so that all its groups fit the device
+ * at once. NVIDIA's compiler applies the cap only to kernels that state no group size. */
+#ifdef __NV_CL_C_VERSION
+#define CROWDED_GROUP_SIZE(n)
+#else
+#define CROWDED_GROUP_SIZE(n) GROUP_SIZE(n)
+#endif

@@ -1,0 +1,55 @@
+/* Inter prediction of 8x8 samples by one work-item (specification, section 8.5.2). */
+#pragma once
+
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/intrinsics.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "generated/tables.h"
+#include "shared/kernel_records.h"
+
+#define TAPS_BEFORE 3
+#define MAX_MV 4000 /* eighth-pels; keeps every difference of two vectors codable */
+
+typedef struct { const __global pixel *last, *golden, *altref; } References;
+
+INLINE const __global pixel *reference_picture(References references, int reference)
+{
+    return reference == REF_LAST ? references.last
+        : reference == REF_GOLDEN ? references.golden : references.altref;
+}
+
+INLINE uint2 packed_taps(int filter, int phase)
+{
+    return (uint2)(packed_filters[filter][phase][0], packed_filters[filter][phase][1]);
+}
+
+/* The samples at `at` of a plane, displaced by `mv`. Beyond the picture all samples of a line are
+ * equal, so a window far outside can be pulled back into the border with no change. */
+INLINE Pixels8x8 predict_8x8(FramePointer frame, const __global pixel *picture, int plane, int2 at,
+                             int2 mv, int filter)
+{
+    const int2 sixteenths = mv * (2 - subsampling(plane)), size = picture_size(frame, plane);
+    const int2 whole = clamp(at + (sixteenths >> 4), (int2)(-2 * UNIT_SIZE), size + TAPS_BEFORE);
+    return convolve_8x8(picture + sample_offset(frame, plane, whole - TAPS_BEFORE),
+                        frame->geometry.stride, packed_taps(filter, sixteenths.x & 15),
+                        packed_taps(filter, sixteenths.y & 15));
+}
+
+/* The same for any kind of reference. A loop keeps one copy of the filter in the code. */
+INLINE Pixels8x8 predict_motion(FramePointer frame, References references, int plane, int2 at,
+                                int reference, uint2 mvs, int filter)
+{
+    Pixels8x8 out = {{(pixel8)0}};
+    const int count = 1 + is_compound(reference);
+    _Pragma("unroll 1") for (int i = 0; i < count; i++) {
+        const __global pixel *picture =
+            reference_picture(references, i ? REF_ALTREF : first_reference(reference));
+        const Pixels8x8 next =
+            predict_8x8(frame, picture, plane, at, unpack_mv(i ? mvs.y : mvs.x), filter);
+        UNROLL for (int y = 0; y < 8; y++)
+            out.rows[y] = average8(i ? out.rows[y] : next.rows[y], next.rows[y]);
+    }
+    return out;
+}

@@ -1,0 +1,61 @@
+/* Hands a frame's results over to the writer. */
+
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "base/sub_frames.h"
+#include "shared/kernel_records.h"
+
+/* Copies blocks and levels into their sub-frame, laid out as bitstream_records.h says. A
+ * work-group owns a superblock, and a work-item counts three of its cells. settle must be
+ * finished. */
+__kernel GROUP_SIZE(PACK_GROUP)
+void pack(FramePointer restrict frame, const __global Analysis *analyses,
+          const __global Block *blocks, const __global coef *levels,
+          const __global int *sub_frame_starts, __global Superblock *sub_frame0,
+          __global Superblock *sub_frame1, __global Superblock *sub_frame2,
+          __global Superblock *sub_frame3)
+{
+    __local uint first_level, estimated_bits;
+    __local ushort item_levels[PACK_GROUP], starts[SB_CELLS];
+    const SubFramePlace place = sub_frame_place(sub_frame_starts);
+    const int item = get_local_id(0), sb = place.sb;
+    __global Superblock *sub_frame =
+        SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3);
+    const __global Analysis *analysis = &analyses[sb];
+    __global Superblock *out = &sub_frame[sb - place.first];
+    const uint3 eobs = convert_uint3(vload3(item, analysis->eobs));
+    vstore3(convert_ushort3(eobs), item, out->eobs);
+    item_levels[item] = eobs.x + eobs.y + eobs.z;
+    if (item == 0)
+        first_level = estimated_bits = 0;
+    LOCAL_BARRIER();
+
+    for (int earlier = place.first + item; earlier < sb; earlier += PACK_GROUP) {
+        atomic_add(&first_level, analyses[earlier].level_count);
+        atomic_add(&estimated_bits, analyses[earlier].estimated_bits);
+    }
+    uint start = 0;
+    for (int other = 0; other < item && analysis->level_count; other++)
+        start += item_levels[other];
+    vstore3(convert_ushort3((uint3)(start, start + eobs.x, start + eobs.x + eobs.y)), item, starts);
+    const int2 unit = sb_position(frame, sb) * SB_UNITS + raster_position(item, SB_UNITS);
+    if (item < UNITS_PER_SB && is_within(unit, grid_units(frame)))
+        out->blocks[item] = blocks[unit_index(frame, unit)];
+    LOCAL_BARRIER();
+
+    __global coef *packed = (__global coef *)(sub_frame + place.end - place.first) + first_level;
+    for (int index = item; index < analysis->level_count; index += PACK_GROUP) {
+        int cell = 0;
+        for (int step = 256; step; step /= 2)
+            if (cell + step < SB_CELLS && starts[cell + step] <= index)
+                cell += step;
+        packed[index] = levels[(size_t)sb * SB_SAMPLES + 16 * cell + index - starts[cell]];
+    }
+    if (item == 0) {
+        out->first_level = first_level;
+        out->levels_so_far = first_level + analysis->level_count;
+        out->estimated_bits_so_far = estimated_bits + analysis->estimated_bits;
+    }
+}

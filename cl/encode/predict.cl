@@ -1,0 +1,37 @@
+/* Writes the prediction of every inter block into the frame's picture. */
+
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "dsp/inter_predict.h"
+#include "shared/kernel_records.h"
+
+/* A work-group owns a superblock, and a work-item one unit of one plane. 8x8 chroma samples span
+ * four units: if one block covers them all the first predicts them, else each keeps a cell. */
+__kernel GROUP_SIZE(PREDICT_GROUP)
+void predict(FramePointer restrict frame, const __global pixel *last, const __global pixel *golden,
+             const __global pixel *altref, const __global Block *blocks, __global pixel *picture)
+{
+    const int plane = get_local_id(0) / UNITS_PER_SB;
+    const int2 unit = sb_position(frame, get_group_id(0)) * SB_UNITS
+        + raster_position(get_local_id(0) % UNITS_PER_SB, SB_UNITS);
+    if (!is_within(unit, grid_units(frame)))
+        return;
+    const __global Block *block = &blocks[unit_index(frame, unit)];
+    const bool keeps_all = plane == 0 || block->size >= BLOCK_16X16;
+    if (block->reference == REF_INTRA || (plane && keeps_all && (unit.x | unit.y) & 1))
+        return;
+
+    const References references = {last, golden, altref};
+    const int2 at = unit * plane_extent(plane, UNIT_SIZE);
+    const Pixels8x8 predicted = predict_motion(frame, references, plane, at, block->reference,
+                                               (uint2)(block->mv[0], block->mv[1]), block->filter);
+    __global pixel *out = picture + sample_offset(frame, plane, at);
+    UNROLL for (int y = 0; y < 8; y++) {
+        if (keeps_all)
+            *(__global pixel8 *)(out + y * frame->geometry.stride) = predicted.rows[y];
+        else if (y < 4)
+            *(__global pixel4 *)(out + y * frame->geometry.stride) = predicted.rows[y].x;
+    }
+}

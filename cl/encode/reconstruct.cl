@@ -1,0 +1,248 @@
+/* Codes the residuals for good and adds them to the prediction: all inter blocks at once, then the
+ * intra blocks as a wavefront of areas. Levels go to the superblock's SB_SAMPLES of `levels`, each
+ * transform block at 16 times the index of its first cell. */
+
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "base/wavefront.h"
+#include "dsp/intra_predict.h"
+#include "residual/area.h"
+#include "residual/levels.h"
+#include "residual/transform.h"
+#include "residual/tx_choice.h"
+#include "shared/kernel_records.h"
+
+#define NO_BLOCK 0xff
+#define AREA_DONE 1
+#define RETRIES 8 /* each shrinks a residual that overflows the inverse transform by 1 / RETRIES */
+
+/* The transform blocks of an area that are still to do. */
+typedef struct {
+    uchar tx_sizes[AREA_CELLS][AREA_CELLS]; /* for each cell, or NO_BLOCK */
+    uchar modes[AREA_CELLS][AREA_CELLS];
+    uchar cursors[AREA_CELLS];              /* the first such cell of each row of cells */
+    uint rows;                              /* one bit for each row of cells that has one */
+} PendingBlocks;
+
+INLINE int coded_tx_size(FramePointer frame, const __global Analysis *analysis,
+                         const __global Block *block, int plane, int2 unit, bool intra)
+{
+    if ((block->reference == REF_INTRA) != intra)
+        return NO_BLOCK;
+    const int luma = intra ? block->tx_size
+        : choose_tx_size(frame, &analysis->residuals[first_unit(block->size, unit)], block->size);
+    return luma == DROP_RESIDUAL ? NO_BLOCK : plane_tx_size(plane, block->size, luma);
+}
+
+/* Moves the cursor of a row of cells on from cell `from`. The row's first work-item calls it. */
+INLINE void advance_cursor(__local PendingBlocks *pending, int from)
+{
+    const int cell_row = get_local_id(0) / 4;
+    while (from < AREA_CELLS && pending->tx_sizes[cell_row][from] == NO_BLOCK)
+        from++;
+    pending->cursors[cell_row] = from;
+    if (from == AREA_CELLS)
+        atomic_and(&pending->rows, ~(1u << cell_row));
+}
+
+/* Holds two barriers. */
+INLINE void list_pending(FramePointer frame, __local PendingBlocks *pending,
+                         const __global Analysis *analysis, const __global Block *blocks,
+                         Area area, bool intra)
+{
+    const int item = get_local_id(0);
+    for (int index = item; index < AREA_CELLS * AREA_CELLS; index += AREA_SIZE) {
+        const int2 cell = raster_position(index, AREA_CELLS);
+        const int2 unit = area_unit(frame, area, cell * 4);
+        const __global Block *block = &blocks[unit_index(frame, unit)];
+        const int tx_size = coded_tx_size(frame, analysis, block, area.plane, unit, intra);
+        const bool is_coded =
+            tx_size != NO_BLOCK && is_within(cell * 4 & -(4 << tx_size), area.inside);
+        pending->tx_sizes[cell.y][cell.x] = is_coded ? tx_size : NO_BLOCK;
+        pending->modes[cell.y][cell.x] =
+            area.plane ? block->uv_mode : block->y_modes[z_index(cell & 1)];
+    }
+    if (item == 0)
+        pending->rows = (1 << AREA_CELLS) - 1;
+    LOCAL_BARRIER();
+    if (item % 4 == 0)
+        advance_cursor(pending, 0);
+    LOCAL_BARRIER();
+}
+
+/* The next block on the work-item's row, if all its rows have reached it and, for intra, the
+ * samples above it are final. */
+INLINE TxBlock ready_block(FramePointer frame, const __local PendingBlocks *pending, int plane,
+                           bool intra)
+{
+    const int cell_row = get_local_id(0) / 4, cursor = pending->cursors[cell_row];
+    TxBlock tx = {IDLE, 0, (int2)0};
+    if (cursor == AREA_CELLS)
+        return tx;
+    const int tx_size = pending->tx_sizes[cell_row][cursor];
+    const int cells = 1 << tx_size, top = cell_row & -cells;
+    const int above = cursor + cells + reads_above_right(plane, 4 * cursor, 4 * cells);
+    bool is_ready = !intra || top == 0 || pending->cursors[top - 1] >= above;
+    for (int other = top; other < top + cells; other++)
+        is_ready &= pending->cursors[other] == cursor;
+    if (is_ready) {
+        tx.tx_size = tx_size;
+        tx.type = intra ? intra_tx_type(frame, plane, tx_size, pending->modes[top][cursor]) : 0;
+        tx.at = 4 * (int2)(cursor, top);
+    }
+    return tx;
+}
+
+typedef struct {
+    ResidualScratch residual;
+    PendingBlocks pending;
+    pixel4 prediction[AREA_SIZE][AREA_SIZE / 4 + 1]; /* each work-item's own row */
+    pixel edges[AREA_SIZE * EDGE_RUNS];
+} ReconstructScratch;
+
+INLINE void shrink_residual(__local ResidualScratch *residual, TxBlock tx, int attempt)
+{
+    __local coef *row = residual->values[get_local_id(0)];
+    for (int x = 0; x < tx_samples(tx); x++)
+        row[x] = row[x] * (RETRIES - attempt) / RETRIES;
+}
+
+/* Works through an area's pending blocks, of which there must be some. */
+INLINE void reconstruct_area(FramePointer frame, __local ReconstructScratch *scratch,
+                             const __global Scans *scans, const __global pixel *source,
+                             volatile __global pixel *picture, __global Analysis *analysis,
+                             __global coef *levels, Area area, bool intra)
+{
+    const int item = get_local_id(0);
+    const int tile_left = tile_start(frame, sb_position(frame, area.sb).x);
+    const int row_offset =
+        sample_offset(frame, area.plane, area.origin + (int2)(0, source_row(area)));
+    const CodingParams coding = area_coding(frame, scans, area, !intra);
+    __local pixel4 *prediction = scratch->prediction[item];
+    int attempt = 0;
+    uint quarter_bits = 0;
+    do {
+        TxBlock tx = ready_block(frame, &scratch->pending, area.plane, intra);
+        const int n = tx_samples(tx), words = min(n, area.inside.x - tx.at.x) / 4;
+        const __global pixel4 *wanted = (const __global pixel4 *)(source + row_offset + tx.at.x);
+        volatile __global pixel4 *out =
+            (volatile __global pixel4 *)(picture + row_offset + tx.at.x);
+        __local pixel *edge = scratch->edges + EDGE_RUNS * tx.at.y + EDGE_LEFT * n;
+        const IntraNeighbours around =
+            intra_neighbours(frame, picture, area.plane, area.origin + tx.at, n, tile_left);
+        if (intra && n)
+            load_edge(edge, around, n, item - tx.at.y);
+        FULL_BARRIER();
+
+        const int mode = scratch->pending.modes[tx.at.y / 4][tx.at.x / 4];
+        const int dc = intra && n && mode == DC_PRED
+            ? dc_value(edge, n, around.has_above, around.has_left) : 0;
+        for (int i = 0; i < words; i++) {
+            prediction[i] = intra
+                ? predict_intra4(edge, mode, n, dc, 4 * i, source_row(area) - tx.at.y)
+                : ((const __global pixel4 *)out)[i];
+            put_residual(&scratch->residual, coding, tx, 4 * i, wanted[i], prediction[i]);
+        }
+        extend_residual(&scratch->residual, area, tx);
+        if (attempt)
+            shrink_residual(&scratch->residual, tx, attempt);
+        const int eob = code_residual(&scratch->residual, coding, tx, true).eob;
+        const int cell = area.first_cell + z_index(tx.at / 4);
+        if (eob)
+            quarter_bits += store_levels(&scratch->residual, coding, tx, eob, levels + 16 * cell);
+
+        TxBlock decoding = tx;
+        if (!eob || coding.lossless)
+            decoding.tx_size = IDLE;
+        const bool is_safe = decode_residual(&scratch->residual, coding, decoding);
+        if (n && is_safe) {
+            for (int i = 0; i < words && item < area.inside.y && (intra || eob); i++)
+                out[i] = coding.lossless ? wanted[i]
+                    : eob ? add_residual(&scratch->residual, tx, 4 * i, prediction[i])
+                          : prediction[i];
+            if (item == tx.at.y)
+                analysis->eobs[cell] = eob;
+            if (item % 4 == 0)
+                advance_cursor(&scratch->pending, (tx.at.x + n) / 4);
+        }
+        attempt = is_safe ? 0 : attempt + 1;
+        FULL_BARRIER();
+    } while (scratch->pending.rows);
+    if (quarter_bits)
+        atomic_add(&analysis->estimated_bits, (quarter_bits + 2) / 4);
+}
+
+/* A work-group owns an area. `picture` must hold the inter prediction, and trial_blocks must be
+ * finished. */
+__kernel GROUP_SIZE(AREA_SIZE)
+void reconstruct_inter(FramePointer restrict frame, const __global Scans *scans,
+                       const __global pixel *source, __global pixel *picture,
+                       const __global Block *blocks, __global Analysis *analyses,
+                       __global coef *levels)
+{
+    __local ReconstructScratch scratch;
+    const Area area =
+        area_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
+    list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, false);
+    if (scratch.pending.rows)
+        reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
+                         levels + (size_t)area.sb * SB_SAMPLES, area, false);
+}
+
+/* Waits for the area that holds `outside`, if that sample and the area's cell at `inside` are
+ * intra. */
+INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pending,
+                            const __global Block *blocks, const volatile __global uint *progress,
+                            Area area, int2 inside, int2 outside)
+{
+    const int2 at = area.origin + outside;
+    const int sb_side = plane_columns(area.plane, SB_SIZE);
+    if (at.y < 0 || at.x < tile_start(frame, area.origin.x / sb_side) * sb_side
+        || pending->tx_sizes[inside.y][inside.x] == NO_BLOCK
+        || blocks[unit_index(frame, area_unit(frame, area, outside))].reference != REF_INTRA)
+        return;
+    const int2 clamped = min(at, grid_samples(frame, area.plane) - 1);
+    const int index = area.plane ? LUMA_AREAS - 1 + area.plane : z_index(clamped / AREA_SIZE & 1);
+    await_progress(frame, &progress[sb_index(frame, clamped / sb_side) * AREAS_PER_SB + index],
+                   AREA_DONE);
+}
+
+/* A work-group owns one area from `order`, which lists them by anti-diagonal. With `first` negative
+ * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
+ * from `first` on. `progress` has a word for each area. All inter blocks must be reconstructed. */
+__kernel GROUP_SIZE(AREA_SIZE)
+void reconstruct_intra(FramePointer restrict frame, const __global Scans *scans,
+                       const __global pixel *source, volatile __global pixel *picture,
+                       const __global Block *blocks, __global Analysis *analyses,
+                       __global coef *levels, const __global int *order,
+                       volatile __global uint *tickets, volatile __global uint *progress, int first)
+{
+    __local ReconstructScratch scratch;
+    __local int task;
+    const int item = get_local_id(0);
+    if (item == 0)
+        task = order[first < 0 ? take_ticket(tickets) : first + get_group_id(0)];
+    LOCAL_BARRIER();
+    const Area area = area_at(frame, task / AREAS_PER_SB, task % AREAS_PER_SB);
+    list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, true);
+    if (!scratch.pending.rows)
+        return;
+
+    if (first < 0) {
+        /* Each cell on the top and left edges reads the cell beside it and the one before that. */
+        const int cell = item % AREA_CELLS, along = 4 * cell - (item >> 3 & 1);
+        if (item < AREA_SIZE / 2)
+            await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(cell, 0),
+                            (int2)(along, -1));
+        else
+            await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(0, cell),
+                            (int2)(-1, along));
+    }
+    FULL_BARRIER();
+    reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
+                     levels + (size_t)area.sb * SB_SAMPLES, area, true);
+    if (item == 0)
+        publish_progress(frame, &progress[task], AREA_DONE);
+}

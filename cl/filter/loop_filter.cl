@@ -1,0 +1,189 @@
+/* The loop filter, in place. A work-group owns one superblock's luma or both its chroma planes, and
+ * a work-item one line: a row for vertical edges, a column for horizontal ones.
+ *
+ * The format filters superblocks in raster order, vertical edges before horizontal ones, which
+ * makes a wavefront. But an edge depends on the one before it only where the samples that they
+ * touch meet. Most lines have a gap: their "head" is the edges that hang on the neighbouring
+ * superblock's, and their "tail", from the gap on, waits for nobody. Where every line has one, a
+ * superblock hands on its last eight columns (the "strip") and its last eight rows before its own
+ * heads are done, and the wavefront collapses to a fixed number of steps. */
+
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "base/wavefront.h"
+#include "dsp/edge_filter.h"
+#include "dsp/edge_widths.h"
+#include "shared/kernel_records.h"
+
+/* A task's progress flags. */
+#define CORNER_READY 1  /* its last 8x8 is ready for the next superblock's left edge */
+#define CORNER_PASSED 2 /* its left edge is through the last 8x8 of the superblock before */
+#define STRIP_READY 4   /* its strip is ready for the next superblock's left edge */
+#define BOTTOM_READY 8  /* its last rows, short of the strip, are ready for the top edge below */
+#define ALL_FLAGS (CORNER_READY | CORNER_PASSED | STRIP_READY | BOTTOM_READY)
+
+enum { LAST_LINES = 1, EARLIER_LINES = 2, ALL_LINES = 3 };
+enum { HEAD = 1, TAIL = 2, HEAD_AND_TAIL = 3 };
+
+typedef struct {
+    uchar direction, lines, edges;
+    uchar from_left, from_above, from_above_right; /* flags to wait for first */
+    uchar flags;                                   /* to publish afterwards */
+} Pass;
+
+#define GAPPED_PASSES 7
+#define PLAIN_PASSES 2
+__constant Pass passes[GAPPED_PASSES + PLAIN_PASSES] = {
+    {VERTICAL, ALL_LINES, TAIL, 0, 0, 0, 0},
+    {HORIZONTAL, LAST_LINES, TAIL, 0, 0, 0, CORNER_READY},
+    {VERTICAL, LAST_LINES, HEAD, CORNER_READY, 0, 0, CORNER_READY | CORNER_PASSED},
+    {HORIZONTAL, LAST_LINES, HEAD, 0, CORNER_READY, CORNER_PASSED, ALL_FLAGS - BOTTOM_READY},
+    {VERTICAL, EARLIER_LINES, HEAD, STRIP_READY, 0, 0, 0},
+    {HORIZONTAL, EARLIER_LINES, TAIL, 0, 0, 0, ALL_FLAGS},
+    {HORIZONTAL, EARLIER_LINES, HEAD, 0, BOTTOM_READY, 0, 0},
+
+    {VERTICAL, ALL_LINES, HEAD_AND_TAIL, STRIP_READY, 0, 0, CORNER_PASSED},
+    {HORIZONTAL, ALL_LINES, HEAD_AND_TAIL, 0, BOTTOM_READY | CORNER_READY, CORNER_PASSED,
+     ALL_FLAGS},
+};
+
+/* A work-item's line in a task. */
+typedef struct {
+    volatile __global pixel *origin; /* of the superblock in the plane */
+    int length;                      /* in 8x8s */
+    int index;
+} Line;
+
+INLINE Line task_line(FramePointer frame, volatile __global pixel *picture, int2 sb, bool is_chroma)
+{
+    const int side = plane_columns(is_chroma, SB_SIZE), item = get_local_id(0);
+    const Line line = {picture + sample_offset(frame, is_chroma ? 1 + item / side : 0, sb * side),
+                       side / UNIT_SIZE, item % side};
+    return line;
+}
+
+INLINE void load_edges(__local Edges8x8 *own_edges, const __global Edges8x8 *edges, int sb,
+                       bool is_chroma)
+{
+    const int index = get_local_id(0) + (is_chroma ? UNITS_PER_SB : 0);
+    if (index < SB_EDGES_8X8)
+        own_edges[get_local_id(0)] = edges[sb * SB_EDGES_8X8 + index];
+}
+
+/* Edges8x8.widths in the line's direction, at its `index`th 8x8. */
+INLINE int line_widths(const __local Edges8x8 *own_edges, Line line, int direction, int index)
+{
+    const int across = line.index / UNIT_SIZE;
+    const int at =
+        direction == VERTICAL ? across * line.length + index : index * line.length + across;
+    return own_edges[at].widths[direction];
+}
+
+/* The first 8x8 of a line's tail, or 0 if its head reaches into the last one. */
+INLINE int find_gap(const __local Edges8x8 *own_edges, Line line, int direction)
+{
+    for (int index = 1; index < line.length; index++) {
+        const int before = line_widths(own_edges, line, direction, index - 1);
+        const int width = line_widths(own_edges, line, direction, index) & ~INNER_EDGE;
+        /* How far each side touches the 8x8 before, from its own end. */
+        const int forward = before & (INNER_EDGE | 16) ? 8 : before ? 4 : 0;
+        const int back = width == 16 ? 8 : width ? 4 : 0;
+        if (forward + back <= UNIT_SIZE)
+            return index;
+    }
+    return 0;
+}
+
+INLINE void filter_span(FramePointer frame, const __local Edges8x8 *own_edges, Line line,
+                        int direction, int first, int end)
+{
+    const int stride = frame->geometry.stride, step = direction == VERTICAL ? 1 : stride;
+    volatile __global pixel *start =
+        line.origin + line.index * (direction == VERTICAL ? stride : 1);
+    const Limits limits = filter_limits(frame->filter_level, frame->sharpness);
+    for (int cell = 2 * first; cell < 2 * end; cell++) {
+        const int widths = line_widths(own_edges, line, direction, cell / 2);
+        const int width = cell % 2 ? 4 * (widths & INNER_EDGE) : widths & ~INNER_EDGE;
+        if (width)
+            filter_edge(start + 4 * cell * step, step, width, limits);
+    }
+}
+
+/* Three work-items each wait for one neighbour. */
+INLINE void await_neighbours(FramePointer frame, const volatile __global uint *progress, int2 sb,
+                             bool is_chroma, Pass pass)
+{
+    const int item = get_local_id(0);
+    const int2 other = sb + (item == 0 ? (int2)(-1, 0) : (int2)(item - 1, -1));
+    const uint flags = item == 0 ? pass.from_left
+        : item == 1 ? pass.from_above : item == 2 ? pass.from_above_right : 0;
+    if (flags && other.x >= 0 && other.y >= 0 && other.x < frame->geometry.sbs_wide)
+        await_progress(frame, &progress[sb_index(frame, other) * FILTER_TASKS + is_chroma], flags);
+}
+
+/* One launch for the frame; groups take superblocks in raster order and wait for each other. */
+__kernel GROUP_SIZE(FILTER_GROUP)
+void loop_filter(FramePointer restrict frame, const __global Edges8x8 *edges,
+                 volatile __global pixel *picture, volatile __global uint *tickets,
+                 volatile __global uint *progress)
+{
+    __local Edges8x8 own_edges[UNITS_PER_SB];
+    __local uint task, lacks_gap;
+    if (get_local_id(0) == 0) {
+        task = take_ticket(tickets);
+        lacks_gap = 0;
+    }
+    LOCAL_BARRIER();
+    const int2 sb = sb_position(frame, task / FILTER_TASKS);
+    const bool is_chroma = task % FILTER_TASKS;
+    const Line line = task_line(frame, picture, sb, is_chroma);
+    load_edges(own_edges, edges, task / FILTER_TASKS, is_chroma);
+    LOCAL_BARRIER();
+    const int row_gap = find_gap(own_edges, line, VERTICAL);
+    const int column_gap = find_gap(own_edges, line, HORIZONTAL);
+    if (!row_gap || !column_gap)
+        atomic_or(&lacks_gap, 1);
+    LOCAL_BARRIER();
+
+    const int own_lines = line.index / UNIT_SIZE == line.length - 1 ? LAST_LINES : EARLIER_LINES;
+    const int end = GAPPED_PASSES + (lacks_gap ? PLAIN_PASSES : 0);
+    int index = lacks_gap ? GAPPED_PASSES : 0;
+    do {
+        const Pass pass = passes[index];
+        const int gap = pass.direction == VERTICAL ? row_gap : column_gap;
+        await_neighbours(frame, progress, sb, is_chroma, pass);
+        FULL_BARRIER();
+        if (pass.lines & own_lines)
+            filter_span(frame, own_edges, line, pass.direction, pass.edges & HEAD ? 0 : gap,
+                        pass.edges & TAIL ? line.length : gap);
+        FULL_BARRIER();
+        if (pass.flags && get_local_id(0) == 0)
+            publish_progress(frame, &progress[task], pass.flags);
+    } while (++index < end);
+}
+
+/* One step of the wavefront, for devices whose groups may not wait. Dimension 0 counts rows from
+ * `first_row` and dimension 1 is luma or chroma. A group filters the horizontal edges of its row's
+ * superblock on anti-diagonal `step` - 1, then the vertical edges of the one on `step`. */
+__kernel GROUP_SIZE(FILTER_GROUP)
+void loop_filter_step(FramePointer restrict frame, const __global Edges8x8 *edges,
+                      volatile __global pixel *picture, int step, int first_row)
+{
+    __local Edges8x8 own_edges[UNITS_PER_SB];
+    const int row = first_row + get_group_id(0);
+    const bool is_chroma = get_group_id(1);
+    int direction = HORIZONTAL;
+    do {
+        const int2 sb = (int2)(step - row - (direction == HORIZONTAL), row);
+        const bool exists = sb.x >= 0 && sb.x < frame->geometry.sbs_wide;
+        if (exists)
+            load_edges(own_edges, edges, sb_index(frame, sb), is_chroma);
+        LOCAL_BARRIER();
+        if (exists) {
+            const Line line = task_line(frame, picture, sb, is_chroma);
+            filter_span(frame, own_edges, line, direction, 0, line.length);
+        }
+        FULL_BARRIER();
+    } while (direction-- != VERTICAL);
+}
