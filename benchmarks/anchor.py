@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import results
 from benchmarks.clips import Clip
-from benchmarks.quality import Run, measure, read_ivf
+from benchmarks.quality import Run, measure, read_frames
 from benchmarks.yardstick import yardstick_flags
 
 ANCHOR_PRESET = 6
@@ -40,23 +40,25 @@ def run_vpxenc(clip: Clip, kbps: int, flags: list[str], vmaf_stride: int = 0) ->
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "out.ivf"
         subprocess.run([*vpxenc_command(flags), clip.file(), "-o", output], check=True)
-        return measure(clip, kbps, read_ivf(output), vmaf_stride)
+        return measure(clip, kbps, read_frames(output), vmaf_stride)
 
 
 class AnchorCache:
-    """vpxenc's runs in a JSON file, by clip, flags and vpxenc's version."""
+    """Another encoder's runs in a JSON file, by clip, flags and version, by default vpxenc's."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._runs = results.load(path) if path.exists() else {}
 
-    def get(self, clip: Clip, flags: list[str], vmaf_stride: int = 0) -> Run | None:
+    def get(
+        self, clip: Clip, flags: list[str], vmaf_stride: int = 0, version: str = ""
+    ) -> Run | None:
         """The cached run, if there is one that has VMAF at the stride asked for."""
-        entry = self._runs.get(self._key(clip, flags))
+        entry = self._runs.get(self._key(clip, flags, version))
         return Run(**entry) if entry and vmaf_stride in (0, entry["vmaf_stride"]) else None
 
-    def put(self, clip: Clip, flags: list[str], run: Run) -> None:
-        self._runs[self._key(clip, flags)] = asdict(run)
+    def put(self, clip: Clip, flags: list[str], run: Run, version: str = "") -> None:
+        self._runs[self._key(clip, flags, version)] = asdict(run)
         results.save(self._path, self._runs)
 
     def curve(
@@ -78,5 +80,6 @@ class AnchorCache:
         return runs
 
     @staticmethod
-    def _key(clip: Clip, flags: list[str]) -> str:
-        return " ".join([clip.name, clip.fingerprint(), str(clip.length), vpxenc_version(), *flags])
+    def _key(clip: Clip, flags: list[str], version: str) -> str:
+        version = version or vpxenc_version()
+        return " ".join([clip.name, clip.fingerprint(), str(clip.length), version, *flags])

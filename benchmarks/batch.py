@@ -29,7 +29,7 @@ from benchmarks.bd_rate import bd_rate
 from benchmarks.clips import Clip
 from benchmarks.encoding import device_name
 from benchmarks.options import clip_parser, device_settings, load_clips, positive
-from benchmarks.quality import Run, measure, read_ivf
+from benchmarks.quality import Run, measure, read_frames
 from benchmarks.results import Record
 from benchmarks.yardstick import (
     BUFFER_INITIAL_MS,
@@ -108,7 +108,7 @@ def _timed(clips: list[Clip], count: int, encode: Callable[[Links], None]) -> Re
             output = link.with_suffix(".ivf")
             if len({p.with_suffix(".ivf").read_bytes() for c, p in links if c is clip}) > 1:
                 raise RuntimeError(f"the outputs of {clip.name} differ from each other")
-            sizes = [len(frame.data) for frame in read_ivf(output)]
+            sizes = [len(frame.data) for frame in read_frames(output)]
             if len(sizes) != clip.length:
                 raise RuntimeError(f"{clip.name} has {len(sizes)} of {clip.length} frames")
             figures[f"{clip.name}, kbit/s"] = rate_kbps(sizes, clip.fps)
@@ -197,7 +197,7 @@ def _curve(clip: Clip, mode: str, settings: dict[str, Any], seconds: float | Non
         done = vp9gpu.encode_many(jobs, chunk_seconds=seconds)
         if error := next((result.error for result in done if result.error), None):
             raise RuntimeError(error)
-        streams = [read_ivf(Path(result.destination)) for result in done]
+        streams = [read_frames(Path(result.destination)) for result in done]
         with ThreadPoolExecutor(CORES) as pool:
             return list(pool.map(measure, itertools.repeat(clip), clip.rates_kbps, streams))
 

@@ -34,6 +34,9 @@ KNOWN_CLIPS = {
     "ducks_720p": ClipSettings((400, 800, 1500, 3000)),
     "walk_480p": ClipSettings((500, 900, 1600, 2800)),
     "foreman_cif": ClipSettings((100, 200, 400, 800)),
+    "grass_720p": ClipSettings((350, 650, 1200, 2200), 3),
+    "surveillance_576p": ClipSettings((100, 200, 400, 800), 3),
+    "text_768p": ClipSettings(()),  # For files only: live, vpxenc cannot hold a rate on it.
 }
 
 
@@ -50,6 +53,11 @@ class Clip:
     length: int
     rates_kbps: tuple[int, ...]
     anchor_aq_mode: int
+
+    @property
+    def short_name(self) -> str:
+        """The first word of a known clip's name."""
+        return self.name.partition("_")[0] if self.name in KNOWN_CLIPS else self.name
 
     @property
     def frame_bytes(self) -> int:

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 import av
 
 from benchmarks.clips import Clip
-from benchmarks.quality import read_ivf
+from benchmarks.quality import read_frames
 from benchmarks.results import Record
 from benchmarks.yardstick import rate_faults, rate_kbps
 
@@ -36,6 +36,8 @@ class Command:
     argv: list[str]
     timeout_s: float
     environment: dict[str, str] = field(default_factory=dict)
+    has_rate: bool = True
+    """Whether its output must hit the clip's `timing_kbps`."""
 
     def time(self, source: Path, frames: int, output: Path, piped: bool = False) -> Timing:
         argv = [*self.argv, f"--limit={frames}", "-" if piped else str(source), "-o", str(output)]
@@ -84,7 +86,7 @@ def throughput(
         "frames": clip.length,
         "pairs": pairs,
     }
-    if faults := rate_faults(kbps, clip.timing_kbps):
+    if command.has_rate and (faults := rate_faults(kbps, clip.timing_kbps)):
         figures["fault"] = faults[0]
     return figures
 
@@ -118,7 +120,7 @@ def _decodable_rate_kbps(output: Path, clip: Clip) -> float:
         decoded = sum(1 for _ in container.decode(video=0))
     if decoded != clip.length:
         raise RuntimeError(f"{decoded} of {clip.length} frames decode")
-    return rate_kbps([len(frame.data) for frame in read_ivf(output)], clip.fps)
+    return rate_kbps([len(frame.data) for frame in read_frames(output)], clip.fps)
 
 
 @contextmanager

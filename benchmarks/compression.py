@@ -1,7 +1,6 @@
 """BD-rate against vpxenc's real-time mode. Exits with 1 if a run fails or does not count."""
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, as_completed
@@ -12,7 +11,6 @@ from typing import Any
 from benchmarks import options, results, tables
 from benchmarks.anchor import (
     ANCHOR_PRESET,
-    CORES,
     AnchorCache,
     run_vpxenc,
     vpxenc_flags,
@@ -154,8 +152,7 @@ def main() -> int:
     add("--error-resilient", action="store_true", help="on both encoders")
     add("--lengthened", action="store_true", help="also talk and screen, the last 300 of 450")
     add("--look-ahead-limit", type=int, default=10, metavar="FRAMES", help="0 skips that check")
-    add("--set", action="append", type=_setting, default=[], metavar="FIELD=JSON", help="of Config")
-    add("--jobs", type=options.positive, default=CORES, help="worker processes")
+    options.add_job_options(parser)
     args = parser.parse_args()
     jobs = plan(options.load_clips(parser, args), args)
 
@@ -182,11 +179,6 @@ def main() -> int:
 
 def _anchor_of(job: Job) -> Job:
     return replace(job, encoder="vpxenc", preset=ANCHOR_PRESET)
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    field, value = text.split("=", 1)
-    return field, json.loads(value)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Rate-distortion curves and their BD-rates, from the results of `benchmarks.compression`."""
+"""Rate-distortion curves and their BD-rates, from `benchmarks.compression` or `.files`."""
 
+from collections.abc import Callable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from benchmarks.results import Record
 
 class Preset(NamedTuple):
     encoder: str
-    cpu_used: int
+    cpu_used: int | str
 
     def __str__(self) -> str:
         return f"{self.encoder} {self.cpu_used}"
@@ -20,9 +21,9 @@ class Curves:
         self.anchor = Preset("vpxenc", record["anchor_preset"])
         self._points: dict[tuple[str, Preset], list[Record]] = {}
         lengthened = set()
-        for point in sorted(record["points"], key=lambda point: point["target_kbps"]):
+        for point in sorted(record["points"], key=lambda p: p.get("level") or p["target_kbps"]):
             clip = point["clip"]
-            if point["first_scored"]:
+            if point.get("first_scored"):
                 clip += f", last {point['frames'] - point['first_scored']} of {point['frames']}"
                 lengthened.add(clip)
             preset = Preset(point["encoder"], point["preset"])
@@ -52,6 +53,19 @@ class Curves:
             return None
 
     def mean_bd_rate(self, preset: Preset, metric: str = "psnr") -> float | None:
-        values = [self.bd_rate(clip, preset, metric) for clip in self.clips]
-        known = [value for value in values if value is not None]
-        return fmean(known) if known and known == values else None
+        return if_all(fmean, [self.bd_rate(clip, preset, metric) for clip in self.clips])
+
+    def mean(self, clip: str, preset: Preset, figure: str) -> float | None:
+        """Of a figure over the curve's points."""
+        return if_all(fmean, [point.get(figure) for point in self.points(clip, preset)])
+
+    def psnr_difference(self, clip: str, preset: Preset) -> float | None:
+        """From the anchor's, on average over points at equal settings."""
+        own, anchor = (self.mean(clip, each, "psnr") for each in (preset, self.anchor))
+        return None if own is None or anchor is None else own - anchor
+
+
+def if_all(summary: Callable[[list[float]], float], values: list[float | None]) -> float | None:
+    """None if any value is missing, since a summary of the others would mislead."""
+    known = [value for value in values if value is not None]
+    return summary(known) if known and known == values else None

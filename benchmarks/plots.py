@@ -24,7 +24,8 @@ def rate_distortion(curves: Curves, path: Path) -> None:
                 curve = curves.curve(clip, preset)
                 style = "k.--" if preset == curves.anchor else ".-"
                 axes.plot([r for r, _ in curve], [q for _, q in curve], style, label=str(preset))
-        rates = [point["target_kbps"] for point in curves.points(clip, curves.anchor)]
+        anchor = curves.points(clip, curves.anchor)
+        rates = [round(p.get("target_kbps") or p["kbps"]) for p in anchor if "kbps" in p]
         axes.set_xticks(rates, map(str, rates))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(alpha=0.3)
@@ -50,5 +51,5 @@ def speed_against_bd_rate(points: Mapping[Preset, tuple[float, float]], path: Pa
     axes.xaxis.set_minor_locator(NullLocator())
     axes.margins(0.08)
     axes.grid(alpha=0.3)
-    axes.legend(title="Labels are --cpu-used")
+    axes.legend(title="Labels are presets")
     figure.savefig(path, dpi=DPI)

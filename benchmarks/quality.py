@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks.clips import Clip, Plane, Planes, planes_of, video_frame
 
 DECODERS = ("vp9", "libvpx-vp9")
+WORST_SHARE = 20  # one frame in so many counts among the worst
 
 
 class CodedFrame(NamedTuple):
@@ -27,9 +28,9 @@ class CodedFrame(NamedTuple):
 
 @dataclass
 class Run:
-    """One clip coded at one rate, frame by frame."""
+    """One clip coded at one rate or level, frame by frame."""
 
-    target_kbps: int
+    target_kbps: int  # 0 at constant quality
     sizes: list[int] = field(default_factory=list)  # bytes
     squared_errors: list[int] = field(default_factory=list)  # over all three planes
     key_frames: list[int] = field(default_factory=list)
@@ -38,8 +39,15 @@ class Run:
     faults: list[str] = field(default_factory=list)  # those that sizes alone do not show
 
     def psnr(self, clip: Clip, first_frame: int = 0) -> float:
-        errors = self.squared_errors[first_frame:]
-        return 10 * math.log10(255**2 * clip.frame_bytes * len(errors) / max(sum(errors), 1))
+        return _psnr(clip, self.squared_errors[first_frame:])
+
+    def frame_psnr(self, clip: Clip) -> list[float]:
+        return [_psnr(clip, [error]) for error in self.squared_errors]
+
+    def shortfall_db(self, clip: Clip) -> float:
+        """How far the PSNR of the worst twentieth of the frames lies under the whole clip's."""
+        count = math.ceil(len(self.squared_errors) / WORST_SHARE)
+        return self.psnr(clip) - _psnr(clip, sorted(self.squared_errors)[-count:])
 
     def vmaf(self) -> float | None:
         return float(np.mean(self.vmaf_scores)) if self.vmaf_stride else None
@@ -48,17 +56,19 @@ class Run:
 def measure(clip: Clip, kbps: int, stream: Iterable[CodedFrame], vmaf_stride: int = 0) -> Run:
     """Frames that carry a reconstruction are also compared with both decoders' output."""
     run = Run(kbps, vmaf_stride=vmaf_stride)
-    pairs = _decode(clip, stream, run)
-    if vmaf_stride:
-        run.vmaf_scores = _vmaf_scores(clip, pairs, vmaf_stride)
-    else:
-        for _ in pairs:
-            pass
-    return run
+    return _score(clip, _decode(clip, stream, run), run)
 
 
-def read_ivf(path: Path) -> Iterator[CodedFrame]:
-    with av.open(str(path), format="ivf") as container:
+def measure_file(clip: Clip, path: Path, vmaf_stride: int = 0) -> Run:
+    """For any codec, whose decoder may reorder frames. Sizes are in coding order."""
+    sizes = [len(frame.data) for frame in read_frames(path)]
+    with av.open(str(path)) as container:
+        pairs = zip(map(planes_of, container.decode(video=0)), clip.frames(), strict=True)
+        return _score(clip, pairs, Run(0, sizes, vmaf_stride=vmaf_stride))
+
+
+def read_frames(path: Path) -> Iterator[CodedFrame]:
+    with av.open(str(path)) as container:
         yield from (CodedFrame(bytes(packet)) for packet in container.demux() if packet.size)
 
 
@@ -69,8 +79,28 @@ def squared_error(a: Plane, b: Plane) -> int:
     return int(difference.sum(axis=1, dtype=np.uint32).sum(dtype=np.uint64))
 
 
+def _psnr(clip: Clip, errors: list[int]) -> float:
+    return 10 * math.log10(255**2 * clip.frame_bytes * len(errors) / max(sum(errors), 1))
+
+
+def _score(clip: Clip, pairs: Iterable[tuple[Planes, Planes]], run: Run) -> Run:
+    """Fills in the errors of each decoded picture against its source."""
+
+    def noted() -> Iterator[tuple[Planes, Planes]]:
+        for decoded, source in pairs:
+            run.squared_errors.append(sum(map(squared_error, decoded, source)))
+            yield decoded, source
+
+    if run.vmaf_stride:
+        run.vmaf_scores = _vmaf_scores(clip, noted(), run.vmaf_stride)
+    else:
+        for _ in noted():
+            pass
+    return run
+
+
 def _decode(clip: Clip, stream: Iterable[CodedFrame], run: Run) -> Iterator[tuple[Planes, Planes]]:
-    """Yields each decoded picture with its source, and fills in `run` on the way."""
+    """Yields each decoded picture with its source, and notes sizes and faults in `run`."""
     decoders = [cast(av.VideoCodecContext, av.CodecContext.create(name, "r")) for name in DECODERS]
     for decoder in decoders:
         decoder.thread_count = 1  # frame threads would hold pictures back
@@ -83,12 +113,10 @@ def _decode(clip: Clip, stream: Iterable[CodedFrame], run: Run) -> Iterator[tupl
                 where = _first_difference(planes_of(picture), coded.reconstruction)
                 if where:
                     run.faults.append(f"{decoder.name} differs at frame {number}, {where}")
-        decoded = planes_of(pictures[0])
         run.sizes.append(len(coded.data))
-        run.squared_errors.append(sum(map(squared_error, decoded, source)))
         if pictures[0].key_frame:
             run.key_frames.append(number)
-        yield decoded, source
+        yield planes_of(pictures[0]), source
 
 
 def _first_difference(decoded: Planes, reconstruction: Planes) -> str | None:

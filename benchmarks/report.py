@@ -1,4 +1,4 @@
-"""Prints result files as Markdown, and plots the first compression result among them."""
+"""Prints result files as Markdown, and plots the first live and file result among them."""
 
 import argparse
 from pathlib import Path
@@ -8,16 +8,32 @@ from benchmarks import plots, results, tables
 from benchmarks.curves import Curves, Preset
 
 
-def frame_rates(records: list[results.Record]) -> dict[Preset, float]:
+def frame_rates(records: list[results.Record], part: str) -> dict[Preset, float]:
     """Each preset's geometric mean over the clips on which every preset was timed."""
     timed: dict[Preset, dict[str, float]] = {}
     for record in records:
         for row in record.get("rows", []):
-            if row["part"] == "throughput" and "frames/s" in row["figures"]:
+            if row["part"] == part and "frames/s" in row["figures"]:
                 preset = Preset(row["encoder"], row["preset"])
                 timed.setdefault(preset, {})[row["clip"]] = row["figures"]["frames/s"]
     clips = set.intersection(*map(set, timed.values())) if timed else set()
     return {p: geometric_mean(fps[clip] for clip in clips) for p, fps in timed.items() if clips}
+
+
+def plot(records: list[results.Record], folder: Path) -> None:
+    for benchmark, part, prefix in (("compression", "throughput", ""), ("files", "file", "file-")):
+        curves = next((Curves(r) for r in records if r.get("benchmark") == benchmark), None)
+        if not curves:
+            continue
+        folder.mkdir(parents=True, exist_ok=True)
+        plots.rate_distortion(curves, folder / f"{prefix}rate-distortion.png")
+        points = {
+            preset: (fps, bd_rate)
+            for preset, fps in frame_rates(records, part).items()
+            if (bd_rate := curves.mean_bd_rate(preset)) is not None
+        }
+        if points:
+            plots.speed_against_bd_rate(points, folder / f"{prefix}speed-bd-rate.png")
 
 
 def main() -> None:
@@ -30,20 +46,11 @@ def main() -> None:
     for path, record in zip(args.files, records, strict=True):
         if "points" not in record and "rows" not in record:
             parser.error(f"{path} holds no compression, speed or rate control results")
-        table = tables.compression if "points" in record else tables.figures
+        by_benchmark = {"compression": tables.compression, "files": tables.files}
+        table = by_benchmark.get(record.get("benchmark", ""), tables.figures)
         print(f"## {path.stem}\n\n{table(record)}\n")
-
-    curves = next((Curves(record) for record in records if "points" in record), None)
-    if args.plots and curves:
-        args.plots.mkdir(parents=True, exist_ok=True)
-        plots.rate_distortion(curves, args.plots / "rate-distortion.png")
-        points = {
-            preset: (fps, bd_rate)
-            for preset, fps in frame_rates(records).items()
-            if (bd_rate := curves.mean_bd_rate(preset)) is not None
-        }
-        if points:
-            plots.speed_against_bd_rate(points, args.plots / "speed-bd-rate.png")
+    if args.plots:
+        plot(records, args.plots)
 
 
 if __name__ == "__main__":

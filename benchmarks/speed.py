@@ -2,6 +2,7 @@
 
 Through the command:
   throughput  frames a second and host CPU time, for every preset and for vpxenc
+  file        the same with the file yardstick's flags, and for vpxenc, SVT-AV1 and x264
   2160p       the clip scaled to 3840x2160, over a quarter of the frames
   portable    with the portable twins of the vendor instructions forced
   pipe        from a pipe, beside merely reading that pipe
@@ -31,11 +32,13 @@ from benchmarks.anchor import ANCHOR_PRESET, CORES, vpxenc_command, vpxenc_flags
 from benchmarks.clips import Clip
 from benchmarks.command_timing import Command
 from benchmarks.encoding import describe, device_name, worker_pool
+from benchmarks.file_yardstick import TIMING_LEVEL, file_flags
+from benchmarks.peers import FILE_ANCHOR, PEERS, Peer
 from benchmarks.yardstick import yardstick_config, yardstick_flags
 
 T = TypeVar("T")
 
-COMMAND_PARTS = ("throughput", "2160p", "portable", "pipe", "start-up")
+COMMAND_PARTS = ("throughput", "file", "2160p", "portable", "pipe", "start-up")
 API_PARTS = {
     "stages": api_timing.stages,
     "numpy": api_timing.numpy_frames,
@@ -46,13 +49,14 @@ API_PARTS = {
 }
 PARTS = (*COMMAND_PARTS, *API_PARTS)
 VPXENC_FRAME_SHARE = 5  # vpxenc is slow and steady enough to be timed on a fifth of the frames
+FILE_ANCHOR_FRAME_SHARE = 15
 
 
 class Measurement(NamedTuple):
     part: str
     clip: str
     encoder: str
-    preset: int
+    preset: int | str
     run: Callable[[], results.Record]
 
 
@@ -82,12 +86,17 @@ def command_measurements(clips: list[Clip], args: argparse.Namespace) -> Iterato
     def ours(part: str, source: Future[Clip], preset: int) -> results.Record:
         clip = source.result()
         argv = [sys.executable, "-m", "vp9gpu", "--quiet"]
-        argv += yardstick_flags(clip.timing_kbps, preset)
+        is_live = part != "file"
+        argv += (
+            yardstick_flags(clip.timing_kbps, preset)
+            if is_live
+            else file_flags(TIMING_LEVEL, preset)
+        )
         argv += [f"--device={args.device}"] * bool(args.device) + ["--gpu"] * args.gpu
         environment = {"VP9GPU_PORTABLE": "1"} if part == "portable" else {}
         timers = {"pipe": command_timing.from_pipe, "start-up": command_timing.start_up}
         timer = timers.get(part, command_timing.throughput)
-        return timer(Command(argv, args.timeout, environment), clip, args.pairs)
+        return timer(Command(argv, args.timeout, environment, is_live), clip, args.pairs)
 
     def theirs(source: Future[Clip], preset: int) -> results.Record:
         clip = source.result()
@@ -97,11 +106,17 @@ def command_measurements(clips: list[Clip], args: argparse.Namespace) -> Iterato
         frames = args.frames // VPXENC_FRAME_SHARE
         return command_timing.throughput(command, clip, pairs=1, frames=frames)
 
+    def of_peer(source: Future[Clip], peer: Peer) -> results.Record:
+        command = Command(peer.command(TIMING_LEVEL), args.timeout, has_rate=False)
+        share = FILE_ANCHOR_FRAME_SHARE if peer is FILE_ANCHOR else 1
+        frames = max(args.frames // share, 2)
+        return command_timing.throughput(command, source.result(), pairs=1, frames=frames)
+
     # The inputs are written side by side, and all are complete before anything is timed.
     with ThreadPoolExecutor() as pool:
         inputs = cache(lambda *which: pool.submit(_write_input, *which))
         for part in (part for part in COMMAND_PARTS if part in args.parts):
-            count = None if part == "throughput" else 1
+            count = None if part in ("throughput", "file") else 1
             frames = {"2160p": args.frames // 4, "start-up": 1}.get(part, args.frames)
             for clip in clips:
                 source = inputs(clip, frames, part == "2160p")
@@ -111,6 +126,9 @@ def command_measurements(clips: list[Clip], args: argparse.Namespace) -> Iterato
                 for preset in args.vpxenc_presets if part == "throughput" else ():
                     run = partial(theirs, source, preset)
                     yield Measurement(part, clip.name, "vpxenc", preset, run)
+                for name in args.peers if part == "file" else ():
+                    run = partial(of_peer, source, PEERS[name])
+                    yield Measurement(part, clip.name, *PEERS[name].preset, run)
 
 
 def api_measurements(
@@ -138,17 +156,22 @@ def main() -> int:
     add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=["throughput"], metavar="PART")
     add("--vpxenc-presets", nargs="*", type=int, default=[ANCHOR_PRESET], metavar="N")
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="for the part 'file'")
     add("--frames", type=options.positive, default=1800, help="of the long run; default 1800")
     add("--pairs", type=options.positive, default=3, help="of a short and a long run; default 3")
     add("--latency-frames", type=options.positive, default=300, metavar="N")
     add("--memory-frames", type=options.positive, default=30000, metavar="N")
     add("--timeout", type=options.positive, default=300, metavar="S", help="for any one run")
     args = parser.parse_args()
-    clips = options.load_clips(parser, args)
+    clips = options.load_clips(parser, args, needs_rates=set(args.parts) != {"file"})
 
     record: results.Record = {"benchmark": "speed", "cores": CORES, "rows": []}
     if "throughput" in args.parts and args.vpxenc_presets:
         record["vpxenc"] = vpxenc_version()
+    if "file" in args.parts:
+        if FILE_ANCHOR.preset.encoder in args.peers:
+            options.require_vpxenc(parser)
+        record["peers"] = {name: PEERS[name].version() for name in args.peers}
     with closing(Worker(args.timeout)) as worker:
         if args.presets:
             record["device"] = worker.call(partial(device_name, options.device_settings(args)))

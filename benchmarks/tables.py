@@ -1,8 +1,10 @@
 """Each benchmark's results as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from statistics import fmean
 
-from benchmarks.curves import Curves, Preset
+from benchmarks.curves import Curves, Preset, if_all
 from benchmarks.results import Record
 
 MISSING = "n/a"
@@ -35,23 +37,82 @@ def compression(record: Record) -> str:
     )
     notes = [
         f"BD-rate against vpxenc {record['vpxenc']} at `--cpu-used={record['anchor_preset']}`.",
-        f"Device: {record['device']}." if "device" in record else "",
         "Both encoders are error-resilient." if record["error_resilient"] else "",
+    ]
+    return _with_notes(record, curves, notes, [table])
+
+
+def files(record: Record) -> str:
+    curves = Curves(record)
+    ours = [preset for preset in curves.presets if preset.encoder == "vp9gpu"]
+    others = [preset for preset in curves.presets if preset not in (*ours, curves.anchor)]
+
+    def table(
+        title: str,
+        presets: list[Preset],
+        value: Callable[[str, Preset], float | None],
+        form: str,
+        worst: Callable[[list[float]], float] = max,
+    ) -> list[str]:
+        columns = []
+        for preset in presets:
+            values = [value(clip, preset) for clip in curves.clips]
+            counts = [curves.counts(clip, preset) for clip in curves.clips]
+            values += [if_all(fmean, values), if_all(worst, values)]
+            counts += [all(counts)] * 2
+            columns.append(
+                [
+                    (MISSING if each is None else form.format(each)) + ("" if ok else " †")
+                    for each, ok in zip(values, counts, strict=True)
+                ]
+            )
+        rows = zip([*curves.clips, "**Mean**", "**Worst**"], *columns, strict=True)
+        return [f"### {title}", markdown(["Clip", *map(str, presets)], rows)] if presets else []
+
+    blocks = []
+    for metric in ("psnr", "vmaf") if record["vmaf_stride"] else ("psnr",):
+        bd_rate = partial(curves.bd_rate, metric=metric)
+        blocks += table(f"BD-rate by {metric.upper()}", ours + others, bd_rate, "{:+.1f}%")
+    blocks += table(
+        "PSNR above the anchor's at the same level, dB",
+        ours,
+        curves.psnr_difference,
+        "{:+.2f}",
+        worst=partial(max, key=abs),
+    )
+    blocks += table(
+        "PSNR of the worst twentieth of the frames under the clip's, dB",
+        [*ours, curves.anchor],
+        partial(curves.mean, figure="shortfall_db"),
+        "{:.2f}",
+    )
+    notes = [f"Against two-pass vpxenc at `--cpu-used={record['anchor_preset']}`."]
+    return _with_notes(record, curves, notes, blocks)
+
+
+def _with_notes(record: Record, curves: Curves, notes: list[str], tables: list[str]) -> str:
+    notes = [
+        *notes,
+        f"Device: {record['device']}." if "device" in record else "",
         f"Settings: {record['settings']}." if record["settings"] else "",
         f"VMAF is of one frame in {record['vmaf_stride']}." if record["vmaf_stride"] else "",
         "Both decoders were compared with the reconstruction." if record["verified"] else "",
     ]
     faults = [
-        f"- {clip}, {preset}, {point['target_kbps']} kbit/s: {'; '.join(point['faults'])}"
+        f"- {clip}, {preset}, {_setting(point)}: {'; '.join(point['faults'])}"
         for clip in curves.clips + curves.lengthened_clips
         for preset in curves.presets
         for point in curves.points(clip, preset)
         if point["faults"]
     ]
-    blocks = [" ".join(filter(None, notes)), table]
+    blocks = [" ".join(filter(None, notes)), *tables]
     if faults:
         blocks += ["† These runs do not count:", "\n".join(faults)]
     return "\n\n".join(blocks)
+
+
+def _setting(point: Record) -> str:
+    return f"level {point['level']}" if "level" in point else f"{point['target_kbps']} kbit/s"
 
 
 def figures(record: Record) -> str:
