@@ -93,7 +93,11 @@ class WrittenFrame:
 
     def luma_levels(self):
         """Each coded luma transform block's type, and its levels as a square."""
-        for record, levels in self._superblocks:
+        return ((kind, square) for _, _, kind, square in self.placed_luma_levels())
+
+    def placed_luma_levels(self):
+        """The same, after the index of its superblock and of its first cell there."""
+        for index, (record, levels) in enumerate(self._superblocks):
             start = int(record["first_level"])
             for cell in np.flatnonzero(record["eobs"][: const.SB_LUMA_CELLS]):
                 block = record["blocks"][UNIT_AT_Z[cell // 4]]
@@ -104,7 +108,7 @@ class WrittenFrame:
                 square = np.zeros((n, n), int)
                 square.flat[scan[:eob]] = levels[start : start + eob]
                 start += eob
-                yield kind, square
+                yield index, cell, kind, square
 
 
 @contextmanager
