@@ -10,7 +10,9 @@ GENERATED = Path("build/generated")
 KERNELS = Path("cl")
 RECORDS = KERNELS / "shared/bitstream_records.h"
 TABLES = Path("vp9gpu/_vp9/tables.json")
-INTERFACES = ("writer.h", "copy.h", "relay.h", "boolcoder.h", "lanes.h")  # the last two for tests
+API = ("api/writer.h", "api/copy.h", "api/relay.h")
+FOR_TESTS = ("base/cpu.h", "entropy/boolcoder.h", "entropy/lanes.h")
+INTERFACES = (*API, *FOR_TESTS)
 
 
 def table_definitions() -> str:
@@ -20,20 +22,20 @@ def table_definitions() -> str:
 
 def declarations(header: Path) -> str:
     """The header without its preprocessor lines, which cffi cannot read."""
-    lines = header.read_text().splitlines()
+    lines = header.read_text().replace("\\\n", "").splitlines()
     return "\n".join(line for line in lines if not line.startswith("#"))
 
 
 GENERATED.mkdir(parents=True, exist_ok=True)
-(GENERATED / "tables.h").write_text(table_definitions())
+(GENERATED / "vp9_tables.h").write_text(table_definitions())
 
 ffi = cffi.FFI()
 ffi.cdef(declarations(RECORDS) + "\n".join(declarations(NATIVE / name) for name in INTERFACES))
 ffi.set_source(
     "vp9gpu._native._bitstream",
     "\n".join(f'#include "{name}"' for name in INTERFACES),
-    sources=[str(path) for path in sorted(NATIVE.glob("*.c"))],
-    depends=[str(path) for path in [*sorted(NATIVE.glob("*.h")), RECORDS, TABLES]],
+    sources=[str(path) for path in sorted(NATIVE.rglob("*.c"))],
+    depends=[str(path) for path in [*sorted(NATIVE.rglob("*.h")), RECORDS, TABLES]],
     include_dirs=[str(NATIVE), str(KERNELS), str(GENERATED)],
     extra_compile_args=[
         "-std=c11",

@@ -6,14 +6,14 @@ from vp9gpu._native._bitstream import ffi, lib
 
 GUARD = 16
 # At twice the probability, plus the bit.
-CHANCES = np.array([lib.vp9w_chance_of(*divmod(i, 2)) for i in range(512)], np.uint16)
+CODED_BOOLS = np.array([lib.vp9w_coded_bool(*divmod(i, 2)) for i in range(512)], np.uint16)
 
 
 def code(probabilities, bits, cuts=None):
     """Codes the bits at once, or in pieces that are then joined."""
-    bins = CHANCES[(2 * np.asarray(probabilities) + bits).astype(int)]
-    first, *rest = [bins] if cuts is None else np.split(bins, cuts)
-    out = room_for(bins)
+    bools = CODED_BOOLS[(2 * np.asarray(probabilities) + bits).astype(int)]
+    first, *rest = [bools] if cuts is None else np.split(bools, cuts)
+    out = room_for(bools)
     whole = ffi.new("Piece *", code_piece(first, lib.FIRST_RANGE, out))
     for part in rest:
         own = room_for(part)
@@ -23,16 +23,16 @@ def code(probabilities, bits, cuts=None):
     return out[: lib.vp9w_piece_size(whole[0])].tobytes()
 
 
-def room_for(bins):
-    return np.full(len(bins) + lib.BOOL_CODER_SLACK + GUARD, 0xA5, np.uint8)
+def room_for(bools):
+    return np.full(len(bools) + lib.BOOL_CODER_SLACK + GUARD, 0xA5, np.uint8)
 
 
 def pointer(array):
     return ffi.from_buffer("uint8_t[]", array)
 
 
-def code_piece(bins, first_range, out):
-    arguments = ffi.from_buffer("Chance[]", bins), len(bins), first_range
+def code_piece(bools, first_range, out):
+    arguments = ffi.from_buffer("CodedBool[]", bools), len(bools), first_range
     piece = lib.vp9w_code_piece(*arguments, pointer(out))
     assert piece.last_range == lib.vp9w_range_after(*arguments)
     return piece
@@ -90,43 +90,43 @@ def test_size_is_close_to_the_entropy():
     assert 8 * len(code(probabilities, bits)) == pytest.approx(entropy, rel=0.003)
 
 
-LANES_SHAPE = lib.LANES, lib.PIECE_BINS
+LANES_SHAPE = lib.LANES, lib.PIECE_BOOLS
 
 
 @pytest.mark.parametrize("choices", [range(1, 256), [1], [255], [1, 255], [128]])
 @pytest.mark.parametrize("share_of_ones", [0, 0.5, 0.99, 1])
 def test_lanes_equal_pieces_coded_one_by_one(choices, share_of_ones):
     rng = np.random.default_rng(len(choices))
-    bins = 2 * rng.choice(choices, LANES_SHAPE) + (rng.random(LANES_SHAPE) < share_of_ones)
-    assert_lanes_equal_pieces(bins, rng)
+    bools = 2 * rng.choice(choices, LANES_SHAPE) + (rng.random(LANES_SHAPE) < share_of_ones)
+    assert_lanes_equal_pieces(bools, rng)
 
 
 @pytest.mark.parametrize("bit", [0, 1])
 @pytest.mark.parametrize("burst", [3, 4, 6, 7, 8, 12])
-def test_lanes_code_bursts_of_improbable_bins(burst, bit):
+def test_lanes_code_bursts_of_improbable_bools(burst, bit):
     """The lengths lie on both sides of what the lanes' partial sums hold."""
     rng = np.random.default_rng(burst)
     for gap in (1, 2) * 20:
         probabilities = rng.integers(1, 256, LANES_SHAPE)
-        bins = 2 * probabilities + (rng.integers(256, size=LANES_SHAPE) >= probabilities)
-        for row, start in zip(bins, rng.integers(500, size=lib.LANES), strict=True):
+        bools = 2 * probabilities + (rng.integers(256, size=LANES_SHAPE) >= probabilities)
+        for row, start in zip(bools, rng.integers(500, size=lib.LANES), strict=True):
             chances = rng.integers(1, 8, burst)
             row[start::gap][:burst] = 2 * (256 - chances if bit else chances) + bit
-        assert_lanes_equal_pieces(bins, rng)
+        assert_lanes_equal_pieces(bools, rng)
 
 
-def assert_lanes_equal_pieces(bins, rng):
+def assert_lanes_equal_pieces(bools, rng):
     if not lib.vp9w_has_avx2():
         pytest.skip("this CPU has no vector coder")
-    bins = CHANCES[bins]
-    outs = [room_for(row) for row in bins]
+    bools = CODED_BOOLS[bools]
+    outs = [room_for(row) for row in bools]
     lanes = ffi.new("Lane[]", lib.LANES)
-    for lane, row, out in zip(lanes, bins, outs, strict=True):
-        lane.bins, lane.out = ffi.from_buffer("Chance[]", row), pointer(out)
+    for lane, row, out in zip(lanes, bools, outs, strict=True):
+        lane.bools, lane.out = ffi.from_buffer("CodedBool[]", row), pointer(out)
         lane.piece.first_range = int(rng.integers(128, 256))
     lib.vp9w_code_lanes(lanes)
 
-    for lane, row, out in zip(lanes, bins, outs, strict=True):
+    for lane, row, out in zip(lanes, bools, outs, strict=True):
         expected = room_for(row)
         piece = code_piece(row, lane.piece.first_range, expected)
         size = lib.vp9w_piece_size(piece)

@@ -1,4 +1,4 @@
-"""The C bitstream writer, as Python sees it. `native/writer.h` states the rules in full."""
+"""The C bitstream writer, as Python sees it. `native/api/writer.h` states the rules in full."""
 
 import os
 import weakref

@@ -1,0 +1,19 @@
+#include "entropy/tables.h"
+
+#include <pthread.h>
+
+static EntropyTables tables;
+
+static void init_tables(void)
+{
+    vp9w_init_trees(&tables.trees);
+    vp9w_init_costs(&tables.costs, &tables.trees);
+    vp9w_init_binarisation(&tables.binarisation, &tables.trees);
+}
+
+const EntropyTables *vp9w_entropy_tables(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, init_tables);
+    return &tables;
+}

@@ -1,0 +1,51 @@
+#include "frame/frame.h"
+
+#include <stdalign.h>
+
+bool vp9w_init_frame(WriterFrame *frame, const Layout *layout)
+{
+    const size_t units = (size_t)(layout->units_wide * layout->units_high);
+    frame->layout = layout;
+    frame->tables = vp9w_entropy_tables();
+    frame->blocks = malloc((1 + units) * sizeof *frame->blocks);
+    frame->maps = calloc(superblock_count(layout), sizeof *frame->maps);
+    frame->symbol_bools = aligned_alloc(alignof(SymbolBools), SYMBOLS * sizeof(SymbolBools));
+    frame->slices = aligned_alloc(alignof(Slice), (size_t)layout->slice_count * sizeof(Slice));
+    if (!frame->blocks || !frame->maps || !frame->symbol_bools || !frame->slices) {
+        free(frame->slices);
+        frame->slices = NULL;
+        return false;
+    }
+
+    frame->blocks[NO_BLOCK] = no_block;
+    CodedBlock *blocks = frame->blocks + 1;
+    for (int i = 0; i < layout->slice_count; i++) {
+        const int tile = i / layout->slices_per_tile, index = i % layout->slices_per_tile;
+        Slice *slice = &frame->slices[i];
+        *slice = (Slice){
+            .mi_row_start = vp9w_slice_start(layout, index),
+            .mi_row_end = vp9w_slice_start(layout, index + 1),
+            .mi_col_start = vp9w_tile_start(layout, tile),
+            .mi_col_end = vp9w_tile_start(layout, tile + 1),
+            .blocks = blocks,
+        };
+        blocks +=
+            (slice->mi_row_end - slice->mi_row_start) * (slice->mi_col_end - slice->mi_col_start);
+    }
+    return true;
+}
+
+void vp9w_free_frame(WriterFrame *frame)
+{
+    for (int i = 0; frame->slices && i < frame->layout->slice_count; i++) {
+        free(frame->slices[i].symbols.data);
+        free(frame->slices[i].tallies.data);
+        free(frame->slices[i].pieces.data);
+        free(frame->slices[i].bytes.data);
+    }
+    free(frame->slices);
+    free(frame->packet.data);
+    free(frame->symbol_bools);
+    free(frame->maps);
+    free(frame->blocks);
+}

@@ -1,7 +1,0 @@
-/* Choosing the forward updates of the probabilities. */
-#pragma once
-
-#include "lookups.h"
-
-/* Changes those of the part's probabilities where that saves more than it costs. */
-void vp9w_update(FrameContext *context, const Lookups *lookups, const Counts *counts, int part);

@@ -1,0 +1,59 @@
+/* The threads that run the stages' tasks.
+ *
+ * A frame gets as many workers as its size calls for. A prompt scheduler gives it many, and since
+ * waking one can take longer than a stage, they spin for a moment between the frame's stages.
+ * Otherwise it gets few, and none spins. With no frame to work on, all sleep. */
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "writer/tasks.h"
+
+enum { MAX_THREADS = 64 };
+
+typedef struct {
+    WriterFrame *frame;
+    Stage stage;
+    int tasks_taken, tasks_done; /* of that stage */
+    int max_workers;             /* at once */
+} FrameProgress;
+
+typedef struct {
+    struct Scheduler *scheduler;
+    pthread_t thread;
+    sem_t wake_up; /* it sleeps on this */
+} Worker;
+
+typedef struct Scheduler {
+    Stream *stream;
+    bool is_prompt;
+    Worker workers[MAX_THREADS];
+    int thread_count;
+    pthread_cond_t oldest_finished;
+    atomic_uint stage_changes; /* changes whenever a frame enters a stage */
+
+    pthread_mutex_t lock;                  /* guards all below */
+    FrameProgress queue[MAX_WRITER_DEPTH]; /* oldest first */
+    int length;
+    /* The workers that nobody has woken yet. The last has the warmest cache, and goes first. */
+    Worker *sleepers[MAX_THREADS];
+    int sleeping;
+    int idle_awake; /* idle workers that will look for a task without being woken */
+    bool caller_waits, is_stopping;
+} Scheduler;
+
+/* If this fails, there is nothing to stop. */
+bool vp9w_start_scheduler(Scheduler *scheduler, Stream *stream, int threads, bool prompt);
+
+/* Waits only for the tasks that are running. */
+void vp9w_stop_scheduler(Scheduler *scheduler);
+
+void vp9w_push_frame(Scheduler *scheduler, WriterFrame *frame);
+
+/* Returns whether the oldest frame, of which there must be one, is finished. */
+bool vp9w_wait_for_oldest(Scheduler *scheduler, int64_t timeout_ns);
+
+/* Waits for the oldest frame, of which there must be one. */
+WriterFrame *vp9w_pop_frame(Scheduler *scheduler);
