@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from vp9gpu._batch.jobs import BatchJob, BatchResult
     from vp9gpu._batch.run import encode_many
     from vp9gpu._config import Config
+    from vp9gpu._device import Device
     from vp9gpu._encoder import Encoder
-    from vp9gpu._opencl.discovery import Device, device_report, devices
+    from vp9gpu._opencl.discovery import device_report, devices
     from vp9gpu._packet import Packet
     from vp9gpu._session.summary import Summary
     from vp9gpu._transcode import StreamInfo, encode
@@ -48,7 +49,7 @@ _MODULES = {
     "BatchJob": "_batch.jobs",
     "BatchResult": "_batch.jobs",
     "Config": "_config",
-    "Device": "_opencl.discovery",
+    "Device": "_device",
     "Encoder": "_encoder",
     "StreamInfo": "_transcode",
     "Packet": "_packet",

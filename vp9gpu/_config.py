@@ -8,9 +8,9 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._frames.layout import MAX_SIZE
-from vp9gpu._opencl.discovery import Device
 
 _log = logging.getLogger("vp9gpu")
 

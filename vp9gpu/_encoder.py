@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from fractions import Fraction
 from functools import wraps
@@ -12,18 +12,18 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-import pyopencl as cl
-
 from vp9gpu._config import Config, tick_of
-from vp9gpu._core.pipeline import Arrival, Pipeline
+from vp9gpu._core.pipeline import Arrival
+from vp9gpu._core.stream import Stream
+from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
-from vp9gpu._opencl import turns
-from vp9gpu._opencl.discovery import Device
+from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.copy import copy_arrays
+from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.process import refuse_forked_child
-from vp9gpu._opencl.runtime import as_device_error, device_errors, runtime_for
-from vp9gpu._opencl.turns import Manner
+from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
-from vp9gpu._stages.ingest import Ingest, Staged
+from vp9gpu._stages.staging import Staged
 
 _log = logging.getLogger("vp9gpu")
 
@@ -62,8 +62,7 @@ class Encoder:
         self._config = config
         self._lock = threading.RLock()
         self._runtime = runtime_for(config)
-        with device_errors():
-            self._open: Pipeline | None = Pipeline(self._runtime, config)
+        self._open: Stream | None = Stream(self._runtime, config)
         self._timebase = tick_of(config)
         self._set_frame_rate(config.fps)
         self._frame_number = 0
@@ -81,14 +80,10 @@ class Encoder:
         return self._runtime.device
 
     @property
-    def _pipeline(self) -> Pipeline:
+    def _stream(self) -> Stream:
         if self._open is None:
             raise Error("the encoder is closed")
         return self._open
-
-    @property
-    def _ingest(self) -> Ingest:
-        return self._pipeline.proposer.ingest
 
     @_exclusive
     def encode(
@@ -110,39 +105,39 @@ class Encoder:
             pts: In ticks of the config's timebase, and rising. By default one frame after the last.
             keyframe: Makes this frame a key frame.
         """
-        started, pipeline = time.perf_counter(), self._pipeline
+        started, stream = time.perf_counter(), self._stream
         stamp = self._checked_pts(pts)
-        staged = self._stage(frame, format)
+        staged = frame if isinstance(frame, Staged) else self._stage(stream, frame, format)
         seconds = self._frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * self._tick_seconds
-        arrival = Arrival(self._frame_number, stamp, seconds, bool(keyframe), started)
-        self._frame_number += 1
-        self._last_pts = stamp
-        self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
-        pipeline.add(staged, arrival)
-        if not self._config.max_delay:
-            return self._run(pipeline.advance)
-        if staged is frame:  # It is never put off, since its reader may be waiting for the slot.
-            return self._run(pipeline.advance, Manner.RUNNING)
-        if turns.is_taken() and not self._held and pipeline.may_put_off():
-            return []
-        return self._run(pipeline.advance, Manner.SHARING)
+        arrival = Arrival(
+            frame_number=self._frame_number,
+            pts=stamp,
+            seconds=seconds,
+            wants_key=bool(keyframe),
+            time=started,
+            config=self._config,
+        )
+        with self._closing_on_failure():
+            self._frame_number += 1
+            self._last_pts = stamp
+            self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
+            stream.add(staged, arrival)
+            return self._packets(stream, self._config.max_delay)
 
-    def _stage(self, frame: object, format: str | None) -> Staged:
-        if isinstance(frame, Staged):
-            return frame
-        is_hidden = not turns.is_alone()  # behind the other streams' work
-        has_work = self._config.max_delay and not is_hidden
-        return self._ingest.stage(frame, format, self._work_ahead if has_work else None)
-
-    def _work_ahead(self) -> None:
-        self._held = self._run(self._pipeline.work_ahead)
+    def _stage(self, stream: Stream, frame: object, format: str | None) -> Staged:
+        layout, arrays = recognise(frame, format, self._config)
+        staged = stream.acquire(layout)
+        copy_arrays(staged.data, arrays)
+        return staged
 
     @_exclusive
     def flush(self) -> list[Packet]:
         """Waits for all packets still to come. Encoding may go on afterwards, to the same bytes."""
-        return self._run(self._pipeline.drain)
+        stream = self._stream
+        with self._closing_on_failure():
+            return self._packets(stream, 0)
 
     @_exclusive
     def reconfigure(self, /, **changes: Any) -> None:
@@ -151,7 +146,7 @@ class Encoder:
         Rate, frame rate, quantiser bounds and the other settings of rate control need no key frame.
         A new size, preset or stream structure starts with one. Timestamps keep their timebase.
         """
-        pipeline = self._pipeline
+        stream = self._stream
         if unknown := sorted(changes.keys() - {field.name for field in fields(Config)}):
             raise ConfigError(f"{unknown[0]} is not a setting")
         config = replace(self._config, **changes)
@@ -160,14 +155,12 @@ class Encoder:
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")
         if not changed:
             return
-        if changed <= _LIVE_SETTINGS:
-            pipeline.config = config
-        else:
-            with device_errors():
-                successor = Pipeline(self._runtime, config)
-            self._held = self.flush()
-            self.close()
-            self._open = successor
+        if not changed <= _LIVE_SETTINGS:
+            successor = Stream(self._runtime, config)
+            with self._closing_on_failure():
+                self._held = self._packets(stream, 0)
+                self._open = successor
+                stream.close()
         self._config = config
         self._due_pts -= self._frame_ticks
         self._set_frame_rate(config.fps)
@@ -176,16 +169,14 @@ class Encoder:
     @_exclusive
     def stage_times(self) -> dict[str, float]:
         """Each stage's mean milliseconds a frame, if the config has `profile_stages`."""
-        with device_errors():
-            return self._pipeline.stage_times()
+        return self._stream.call(lambda pipeline: pipeline.stage_times())
 
     @_exclusive
     def close(self) -> None:
         """Frees the device's memory. Packets that `flush` has not returned are lost."""
-        pipeline, self._open = self._open, None
-        if pipeline is not None:
-            with device_errors():
-                pipeline.close()
+        stream, self._open = self._open, None
+        if stream is not None:
+            stream.close()
 
     def __enter__(self) -> Self:
         return self
@@ -221,18 +212,32 @@ class Encoder:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
 
-    def _run(
-        self, step: Callable[[], list[Packet]], manner: Manner = Manner.PROMPT
-    ) -> list[Packet]:
-        """A frame that stops half-way leaves references that no decoder has, so failure closes."""
+    def _packets(self, stream: Stream, most_pending: int) -> list[Packet]:
+        packets, self._held = self._held + stream.packets(most_pending), []
+        return packets
+
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        """A packet that is lost leaves references that no decoder has."""
         try:
-            packets = turns.in_turn(step, manner)
-        except BaseException as error:
+            yield
+        except BaseException:
             with suppress(Error):
                 self.close()
-            if isinstance(error, cl.Error):
-                raise as_device_error(error) from error
             raise
-        if self._held:
-            packets, self._held = self._held + packets, []
-        return packets
+
+
+class SessionEncoder(Encoder):
+    """What sessions need beyond the public interface. `encode` takes a `Staged` as its frame."""
+
+    def acquire(self, layout: FrameLayout) -> Staged:
+        """Memory to fill with a frame of any size. Any thread may wait here for some to be free."""
+        return self._stream.acquire(layout)
+
+    def stage(self, frame: object, format: str | None) -> Staged:
+        """Copies a frame of the stream's size. Any thread may call it."""
+        return self._stage(self._stream, frame, format)
+
+    def forgive_past_bits(self) -> None:
+        """For a caller that has flushed, and throws away the packets so far."""
+        self._stream.call(lambda pipeline: pipeline.forgive_past_bits())

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vp9gpu._config import Config
+from vp9gpu._device import Device
 from vp9gpu._media.files import File, InputFile, OutputFile
-from vp9gpu._opencl.discovery import Device
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
@@ -84,7 +84,7 @@ def encode(
         video, config, info, alpha = opened.video, opened.config, opened.info, opened.alpha
         sink = open_sink(output, container, config, info, alpha=alpha, live=file.is_live)
         session = stack.enter_context(Session(config, sink, alpha=alpha, on_packet=on_packet))
-        frames = stack.enter_context(closing(video.frames(session.encoder._ingest, config)))
+        frames = stack.enter_context(closing(video.frames(session.encoder, config)))
         if on_start:
             on_start(
                 StreamInfo(

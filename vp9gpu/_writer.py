@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, Self
@@ -26,6 +27,7 @@ from vp9gpu._packet import Packet
 from vp9gpu._session.session import Session
 from vp9gpu._session.settings import Settings
 from vp9gpu._session.summary import Summary
+from vp9gpu._threads import Thread
 
 _MAX_PTS = 2**62 - 1
 
@@ -147,19 +149,16 @@ class _Worker:
     def __init__(self, session: Session) -> None:
         self.config = session.encoder.config
         self.summary: Summary | None = None
-        self._ingest = session.encoder._ingest
+        self._encoder = session.encoder
         self._queue: SimpleQueue[Frame | None] = SimpleQueue()
         self._room = threading.Semaphore(DEPTH)
         self._failure: BaseException | None = None
         self._is_failure_raised = False
-        self._thread = threading.Thread(
-            target=self._run, args=(session,), name="vp9gpu-write", daemon=True
-        )
-        self._thread.start()
+        self._thread = Thread("vp9gpu-write", partial(self._run, session))
 
     @property
     def is_calling(self) -> bool:
-        return self._thread is threading.current_thread()
+        return self._thread.is_current
 
     def _run(self, session: Session) -> None:
         try:
@@ -180,10 +179,10 @@ class _Worker:
         self._raise_failure()
         self._room.acquire()
         try:
-            staged = self._ingest.stage(picture, format)
+            staged = self._encoder.stage(picture, format)
         except BaseException as error:
             self._room.release()
-            if isinstance(error, InputError):
+            if isinstance(error, Error):
                 recognise(picture, format, self.config)  # Raises again if the frame is at fault.
                 self._thread.join()  # Otherwise the encoder has closed, and the thread knows why.
                 self._raise_failure()

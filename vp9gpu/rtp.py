@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from vp9gpu._config import Config, checked_integer, tick_of
 from vp9gpu._errors import ConfigError, InputError
+from vp9gpu._vp9.layers import LAYER_PATTERNS
 
 if TYPE_CHECKING:
     from vp9gpu._packet import Packet
@@ -23,8 +24,6 @@ _LONG_PICTURE_ID = 0x8000
 _SWITCHING_UP_POINT = 0x10
 _HAS_SIZE, _HAS_PICTURE_GROUP = 0x10, 0x08
 _ONE_REFERENCE = 1 << 2
-# By the number of temporal layers: each picture's layer, and how far back its reference lies.
-_PICTURE_GROUPS = {2: ((0, 2), (1, 1)), 3: ((0, 4), (2, 1), (1, 2), (2, 1))}
 
 _random = random.SystemRandom()
 
@@ -120,7 +119,7 @@ class Packetizer:
         size = struct.pack("!HH", (sizes >> 16 & 0xFFFF) + 1, (sizes & 0xFFFF) + 1)
         if self.temporal_layers == 1:
             return bytes([_HAS_SIZE]) + size
-        group = _PICTURE_GROUPS[self.temporal_layers]
+        group = LAYER_PATTERNS[self.temporal_layers]
         pictures = b"".join(
             bytes([layer << 5 | _SWITCHING_UP_POINT | _ONE_REFERENCE, distance])
             for layer, distance in group

@@ -7,6 +7,7 @@
 #include "analyse/cost.h"
 #include "analyse/decide_node.h"
 #include "analyse/decide_parts.h"
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -263,16 +264,19 @@ INLINE Block decided_block(FramePointer frame, Motion motion, const __global Ana
 /* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
  * on. The searches, their trials and all earlier phases must be finished. */
 __kernel CROWDED_GROUP_SIZE(DECIDE_GROUP)
-void decide(FramePointer restrict frame, const __global pixel *source, const __global pixel *last,
-            const __global pixel *golden, const __global pixel *altref, __global Analysis *analyses,
-            const __global Block *previous, __global Block *blocks, const __global int *order,
-            int first)
+void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first)
 {
     __local DecideScratch scratch;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+    const __global Block *previous = IN_ARENA(Block, arena, frame->previous.blocks);
+    __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+
     const int item = get_local_id(0), index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
     const DecideArgs args = {
-        frame, source, {last, golden, altref}, sb_quantizer(frame, index), &scratch};
+        frame, source, arena, sb_quantizer(frame, index), &scratch};
     load_superblock(args, analyses, blocks, previous, sb);
     LOCAL_BARRIER();
 

@@ -140,7 +140,7 @@ INLINE void try_queued(DecideArgs args, Node node, int first, int end)
         const Motion motion = args.scratch->motions[candidate];
         const int2 at = (node.unit + offset) * UNIT_SIZE;
         const Pixels8x8 predicted =
-            predict_motion(frame, args.references, 0, at, motion.reference,
+            predict_motion(frame, args.arena, 0, at, motion.reference,
                            (uint2)(motion.mv[0], motion.mv[1]), motion.filter);
         const Pixels8x8 wanted =
             load_8x8(args.source + sample_offset(frame, 0, at), frame->geometry.stride);

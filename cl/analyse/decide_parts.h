@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyse/cost.h"
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -67,7 +68,7 @@ typedef struct {
 typedef struct {
     FramePointer frame;
     const __global pixel *source;
-    References references;
+    Arena arena;
     const __global Quantizer *quantizer;
     __local DecideScratch *scratch;
 } DecideArgs;

@@ -1,6 +1,7 @@
 /* Chooses intra modes for every node, predicting from the source so that all can go at once. */
 
 #include "analyse/cost.h"
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/intrinsics.h"
@@ -234,10 +235,13 @@ INLINE void find_plane_dcs(FramePointer frame, __local IntraScratch *scratch, in
 /* A work-group owns a superblock (dimension 0) and a layer (dimension 1); its work-items share the
  * pairs of 8x8 samples and mode. On inter frames the motion search must be finished. */
 __kernel GROUP_SIZE(INTRA_GROUP)
-void intra_search(FramePointer restrict frame, const __global pixel *source,
-                  __global Analysis *analyses)
+void intra_search(FramePointer restrict jobs, Arena arena)
 {
     __local IntraScratch scratch;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+
     const int item = get_local_id(0), sb = get_group_id(0);
     const int layer = frame->first_intra_layer + get_group_id(1);
     find_nodes_to_try(frame, &scratch, source, &analyses[sb], sb);

@@ -1,6 +1,7 @@
 /* The motion search: a quarter-pel vector for each node and reference, on the reconstructions. */
 
 #include "analyse/cost.h"
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -71,20 +72,23 @@ INLINE SearchPoints minimum_points(int2 centre, int arm, int centre_error,
  * and keeps its own copy of its node's best vector. The proposals and the references must be
  * finished. */
 __kernel GROUP_SIZE(SEARCH_GROUP)
-void search(FramePointer restrict frame, const __global pixel *source, const __global pixel *last,
-            const __global pixel *golden, const __global pixel *altref,
-            const __global Proposal *proposals, const __global Analysis *previous,
-            __global Analysis *analyses)
+void search(FramePointer restrict jobs, Arena arena)
 {
     __local uint sums[SUM_BUFFERS][SEARCH_GROUP];
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    const __global Analysis *previous = IN_ARENA(Analysis, arena, frame->previous.analyses);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+
     const int item = get_local_id(0), sb = get_group_id(0);
     const int reference = (REFERENCES - get_group_id(1)) % REFERENCES;
     const int point = item % POINTS, is_older = reference != 0;
     const int2 within = raster_position(item / POINTS, SB_UNITS);
     const int2 unit = sb_position(frame, sb) * SB_UNITS + within;
     const int z = z_index(within);
-    const References references = {last, golden, altref};
-    const __global pixel *picture = reference_picture(references, REF_LAST + reference);
+    const __global pixel *picture = reference_picture(frame, arena, REF_LAST + reference);
+    const __global SuperblockMotion *field =
+        IN_ARENA(SuperblockMotion, arena, frame->proposals[reference]);
     const uint inverse_lambda = sb_quantizer(frame, sb)->inverse_lambda;
     const Pixels8x8 wanted =
         load_8x8(source + sample_offset(frame, 0, unit * UNIT_SIZE), frame->geometry.stride);
@@ -99,7 +103,7 @@ void search(FramePointer restrict frame, const __global pixel *source, const __g
     do {
         const int node = node_at(depth, z), first_sum = (node - first_node(depth)) * POINTS;
         const int2 parent = best;
-        SearchPoints points = starting_points(&proposals[sb], &previous[sb], reference,
+        SearchPoints points = starting_points(&field[sb].proposal, &previous[sb], reference,
                                               frame->previous_reference[reference], node, parent);
         uint steps = frame->tools.search_steps[is_older], best_cost = UINT_MAX, step;
         int2 centre = 0;

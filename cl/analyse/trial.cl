@@ -4,6 +4,7 @@
  * crosses the area in strips as wide as that size. area.h says how work-items share a block. */
 
 #include "analyse/cost.h"
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -64,12 +65,15 @@ INLINE int area_z(FramePointer frame, Area area, int2 at)
 /* Adds the luma residual's cost to each IntraChoice that intra_search made. Dimension 1 is the
  * layer, and only luma areas are launched. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void trial_intra(FramePointer restrict frame, const __global Scans *scans,
-                 const __global pixel *source, __global Analysis *analyses)
+void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
 {
     __local ResidualScratch scratch;
     __local pixel edges[AREA_SIZE * EDGE_RUNS];
     __local uint has_work;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+
     const int item = get_local_id(0), layer = frame->first_intra_layer + get_group_id(1);
     const int tx_size = layer_tx_size(layer), n = 4 << tx_size;
     const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
@@ -122,14 +126,15 @@ void trial_intra(FramePointer restrict frame, const __global Scans *scans,
 /* Measures how far the cost model is from the truth for each node's best match, so that the
  * decision can correct it. Dimension 1 is the depth less one, and only luma areas are launched. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void trial_matches(FramePointer restrict frame, const __global Scans *scans,
-                   const __global pixel *source, const __global pixel *last,
-                   const __global pixel *golden, const __global pixel *altref,
-                   __global Analysis *analyses)
+void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
 {
     __local ResidualScratch scratch;
     __local pixel4 prediction[AREA_SIZE][AREA_SIZE / 4 + 1];
     __local uint modelled[AREA_UNITS];
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+
     const int item = get_local_id(0), depth = 1 + get_group_id(1), tx_size = DEPTHS - depth;
     const int n = 4 << tx_size;
     const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
@@ -141,11 +146,10 @@ void trial_matches(FramePointer restrict frame, const __global Scans *scans,
         const int2 at = z_position(item) * UNIT_SIZE;
         modelled[item] = 0;
         if (is_within(at, area.inside)) {
-            const References references = {last, golden, altref};
             const int node = node_at(depth, area_z(frame, area, at));
             const int reference = best_reference(frame, analysis, node);
             const Pixels8x8 predicted = predict_8x8(
-                frame, reference_picture(references, reference), 0, area.origin + at,
+                frame, reference_picture(frame, arena, reference), 0, area.origin + at,
                 unpack_mv(analysis->matches[reference - REF_LAST][node].mv), FILTER_REGULAR);
             const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
                                               frame->geometry.stride);
@@ -184,13 +188,17 @@ void trial_matches(FramePointer restrict frame, const __global Scans *scans,
 /* Sums into ResidualCosts what each decided inter block costs with each transform size that it may
  * take. `picture` must hold the inter prediction. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void trial_blocks(FramePointer restrict frame, const __global Scans *scans,
-                  const __global pixel *source, const __global pixel *picture,
-                  const __global Block *blocks, __global Analysis *analyses)
+void trial_blocks(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
 {
     __local ResidualScratch scratch;
     __local uchar sizes[AREA_CELLS][AREA_CELLS]; /* by row and strip; BLOCK_SIZES if not tried */
     __local uint strips_to_try;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+
     const int item = get_local_id(0), tx_size = get_group_id(1), n = 4 << tx_size;
     const Area area =
         area_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);

@@ -1,6 +1,7 @@
 /* What follows from a frame's parameters: its grid, its tiles, and where its data lie. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/pixel.h"
 #include "base/platform.h"
@@ -51,5 +52,5 @@ INLINE int tile_start(FramePointer frame, int sb_x)
 
 INLINE const __global Quantizer *sb_quantizer(FramePointer frame, int sb)
 {
-    return &frame->quantizers[((const __global uchar *)(frame + 1))[sb]];
+    return &frame->quantizers[frame->sb_quantizers[sb]];
 }

@@ -1,12 +1,12 @@
 /* Launches that write to sub-frames. One launch takes the sub-buffers of up to four, and has a
  * work-group for each of their superblocks. `starts` holds the first superblock of each sub-frame,
- * then the end of the last, then which frame's section of them to write. Sub-frames that do not
+ * then the end of the last, then the job that they take, if only one. Sub-frames that do not
  * exist are empty and have a null sub-buffer. */
 #pragma once
 
 #include "base/platform.h"
 
-enum { SECTION_AMONG_STARTS = 5 };
+enum { JOB_AMONG_STARTS = 5 };
 
 /* A work-group's superblock, the superblocks of its sub-frame, and which of the four that is. */
 typedef struct { int sb, first, end, index; } SubFramePlace;

@@ -1,6 +1,7 @@
 /* Inter prediction of 8x8 samples by one work-item (specification, section 8.5.2). */
 #pragma once
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/intrinsics.h"
@@ -12,12 +13,9 @@
 #define TAPS_BEFORE 3
 #define MAX_MV 4000 /* eighth-pels; keeps every difference of two vectors codable */
 
-typedef struct { const __global pixel *last, *golden, *altref; } References;
-
-INLINE const __global pixel *reference_picture(References references, int reference)
+INLINE const __global pixel *reference_picture(FramePointer frame, Arena arena, int reference)
 {
-    return reference == REF_LAST ? references.last
-        : reference == REF_GOLDEN ? references.golden : references.altref;
+    return IN_ARENA(pixel, arena, frame->references[reference - REF_LAST]);
 }
 
 INLINE uint2 packed_taps(int filter, int phase)
@@ -38,14 +36,14 @@ INLINE Pixels8x8 predict_8x8(FramePointer frame, const __global pixel *picture, 
 }
 
 /* The same for any kind of reference. A loop keeps one copy of the filter in the code. */
-INLINE Pixels8x8 predict_motion(FramePointer frame, References references, int plane, int2 at,
+INLINE Pixels8x8 predict_motion(FramePointer frame, Arena arena, int plane, int2 at,
                                 int reference, uint2 mvs, int filter)
 {
     Pixels8x8 out = {{(pixel8)0}};
     const int count = 1 + is_compound(reference);
     _Pragma("unroll 1") for (int i = 0; i < count; i++) {
         const __global pixel *picture =
-            reference_picture(references, i ? REF_ALTREF : first_reference(reference));
+            reference_picture(frame, arena, i ? REF_ALTREF : first_reference(reference));
         const Pixels8x8 next =
             predict_8x8(frame, picture, plane, at, unpack_mv(i ? mvs.y : mvs.x), filter);
         UNROLL for (int y = 0; y < 8; y++)

@@ -1,5 +1,6 @@
 /* Hands a frame's results over to the writer. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -11,14 +12,17 @@
  * work-group owns a superblock, and a work-item counts three of its cells. settle must be
  * finished. */
 __kernel GROUP_SIZE(PACK_GROUP)
-void pack(FramePointer restrict frame, const __global Analysis *analyses,
-          const __global Block *blocks, const __global coef *levels,
-          const __global int *sub_frame_starts, __global Superblock *sub_frame0,
-          __global Superblock *sub_frame1, __global Superblock *sub_frame2,
-          __global Superblock *sub_frame3)
+void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame_starts,
+          __global Superblock *sub_frame0, __global Superblock *sub_frame1,
+          __global Superblock *sub_frame2, __global Superblock *sub_frame3)
 {
     __local uint first_level, estimated_bits;
     __local ushort item_levels[PACK_GROUP], starts[SB_CELLS];
+    FramePointer frame = &jobs[sub_frame_starts[JOB_AMONG_STARTS]];
+    const __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+    const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    const __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+
     const SubFramePlace place = sub_frame_place(sub_frame_starts);
     const int item = get_local_id(0), sb = place.sb;
     __global Superblock *sub_frame =

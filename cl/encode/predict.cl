@@ -1,5 +1,6 @@
 /* Writes the prediction of every inter block into the frame's picture. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -10,9 +11,12 @@
 /* A work-group owns a superblock, and a work-item one unit of one plane. 8x8 chroma samples span
  * four units: if one block covers them all the first predicts them, else each keeps a cell. */
 __kernel GROUP_SIZE(PREDICT_GROUP)
-void predict(FramePointer restrict frame, const __global pixel *last, const __global pixel *golden,
-             const __global pixel *altref, const __global Block *blocks, __global pixel *picture)
+void predict(FramePointer restrict jobs, Arena arena)
 {
+    FramePointer frame = OWN_JOB(jobs);
+    const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+
     const int plane = get_local_id(0) / UNITS_PER_SB;
     const int2 unit = sb_position(frame, get_group_id(0)) * SB_UNITS
         + raster_position(get_local_id(0) % UNITS_PER_SB, SB_UNITS);
@@ -23,9 +27,8 @@ void predict(FramePointer restrict frame, const __global pixel *last, const __gl
     if (block->reference == REF_INTRA || (plane && keeps_all && (unit.x | unit.y) & 1))
         return;
 
-    const References references = {last, golden, altref};
     const int2 at = unit * plane_extent(plane, UNIT_SIZE);
-    const Pixels8x8 predicted = predict_motion(frame, references, plane, at, block->reference,
+    const Pixels8x8 predicted = predict_motion(frame, arena, plane, at, block->reference,
                                                (uint2)(block->mv[0], block->mv[1]), block->filter);
     __global pixel *out = picture + sample_offset(frame, plane, at);
     UNROLL for (int y = 0; y < 8; y++) {

@@ -2,6 +2,7 @@
  * intra blocks as a wavefront of areas. Levels go to the superblock's SB_SAMPLES of `levels`, each
  * transform block at 16 times the index of its first cell. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -177,12 +178,16 @@ INLINE void reconstruct_area(FramePointer frame, __local ReconstructScratch *scr
 /* A work-group owns an area. `picture` must hold the inter prediction, and trial_blocks must be
  * finished. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void reconstruct_inter(FramePointer restrict frame, const __global Scans *scans,
-                       const __global pixel *source, __global pixel *picture,
-                       const __global Block *blocks, __global Analysis *analyses,
-                       __global coef *levels)
+void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
 {
     __local ReconstructScratch scratch;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+    __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+
     const Area area =
         area_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
     list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, false);
@@ -213,14 +218,20 @@ INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pen
  * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
  * from `first` on. `progress` has a word for each area. All inter blocks must be reconstructed. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void reconstruct_intra(FramePointer restrict frame, const __global Scans *scans,
-                       const __global pixel *source, volatile __global pixel *picture,
-                       const __global Block *blocks, __global Analysis *analyses,
-                       __global coef *levels, const __global int *order,
-                       volatile __global uint *tickets, volatile __global uint *progress, int first)
+void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
+                       const __global int *order, int first)
 {
     __local ReconstructScratch scratch;
     __local int task;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+    __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+    volatile __global uint *tickets = IN_ARENA(uint, arena, frame->workspace.tickets);
+    volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.intra_progress);
+
     const int item = get_local_id(0);
     if (item == 0)
         task = order[first < 0 ? take_ticket(tickets) : first + get_group_id(0)];

@@ -1,5 +1,6 @@
 /* Completes the blocks once their residuals are coded. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -24,10 +25,14 @@ INLINE uint mode_bits(Block block)
 /* Sets each block's skip flag and transform size, and from them the loop filter's edges. A
  * work-group owns a superblock and a work-item a unit. Both reconstructions must be finished. */
 __kernel GROUP_SIZE(UNITS_PER_SB)
-void settle(FramePointer restrict frame, __global Analysis *analyses, __global Block *blocks,
-            __global Edges8x8 *edges)
+void settle(FramePointer restrict jobs, Arena arena)
 {
     __local uint block_levels[UNITS_PER_SB], level_count;
+    FramePointer frame = OWN_JOB(jobs);
+    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
+    __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
+    __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
+
     const int z = get_local_id(0), sb = get_group_id(0);
     const int2 within = z_position(z), unit = sb_position(frame, sb) * SB_UNITS + within;
     const bool in_grid = is_within(unit, grid_units(frame));
@@ -58,8 +63,10 @@ void settle(FramePointer restrict frame, __global Analysis *analyses, __global B
             atomic_add(&analysis->estimated_bits, mode_bits(block));
         own->skip = block.skip;
         own->tx_size = block.tx_size;
-        luma_edges = edges_8x8(frame, block, unit, false);
-        chroma_edges = edges_8x8(frame, block, unit, true);
+        if (frame->filter_level) {
+            luma_edges = edges_8x8(frame, block, unit, false);
+            chroma_edges = edges_8x8(frame, block, unit, true);
+        }
     }
     edges[sb * SB_EDGES_8X8 + within.y * SB_UNITS + within.x] = luma_edges;
     const int2 chroma = within >> subsampling(1);

@@ -1,5 +1,6 @@
 /* The borders of a finished picture. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
@@ -10,8 +11,11 @@
  * clamps. Dimension 1 is the plane. A work-item owns one row: a whole one above or below the
  * picture, or the two ends of one of the picture's own. Whole rows are cut into runs, which come
  * after the others. */
-__kernel void extend_borders(FramePointer restrict frame, __global pixel *picture)
+__kernel void extend_borders(FramePointer restrict jobs, Arena arena)
 {
+    FramePointer frame = OWN_JOB(jobs);
+    __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+
     const int plane = get_global_id(1), run = BORDER_RUN;
     const int2 size = picture_size(frame, plane);
     const int runs = (size.x + 2 * PICTURE_BORDER + run - 1) / run;

@@ -8,6 +8,7 @@
  * superblock hands on its last eight columns (the "strip") and its last eight rows before its own
  * heads are done, and the wavefront collapses to a fixed number of steps. */
 
+#include "base/arena.h"
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
@@ -124,12 +125,16 @@ INLINE void await_neighbours(FramePointer frame, const volatile __global uint *p
 
 /* One launch for the frame; groups take superblocks in raster order and wait for each other. */
 __kernel GROUP_SIZE(FILTER_GROUP)
-void loop_filter(FramePointer restrict frame, const __global Edges8x8 *edges,
-                 volatile __global pixel *picture, volatile __global uint *tickets,
-                 volatile __global uint *progress)
+void loop_filter(FramePointer restrict jobs, Arena arena)
 {
     __local Edges8x8 own_edges[UNITS_PER_SB];
     __local uint task, lacks_gap;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
+    volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    volatile __global uint *tickets = IN_ARENA(uint, arena, frame->workspace.tickets);
+    volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
+
     if (get_local_id(0) == 0) {
         task = take_ticket(tickets);
         lacks_gap = 0;
@@ -167,10 +172,13 @@ void loop_filter(FramePointer restrict frame, const __global Edges8x8 *edges,
  * `first_row` and dimension 1 is luma or chroma. A group filters the horizontal edges of its row's
  * superblock on anti-diagonal `step` - 1, then the vertical edges of the one on `step`. */
 __kernel GROUP_SIZE(FILTER_GROUP)
-void loop_filter_step(FramePointer restrict frame, const __global Edges8x8 *edges,
-                      volatile __global pixel *picture, int step, int first_row)
+void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int first_row)
 {
     __local Edges8x8 own_edges[UNITS_PER_SB];
+    FramePointer frame = OWN_JOB(jobs);
+    const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
+    volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+
     const int row = first_row + get_group_id(0);
     const bool is_chroma = get_group_id(1);
     int direction = HORIZONTAL;

@@ -1,5 +1,6 @@
 /* How far a finished picture is from its source, for PSNR. */
 
+#include "base/arena.h"
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
@@ -8,10 +9,14 @@
 /* The squared error of each superblock (dimension 0) and plane (dimension 1), over the true
  * picture. A work-item owns a column. */
 __kernel GROUP_SIZE(MEASURE_GROUP)
-void measure_error(FramePointer restrict frame, const __global pixel *source,
-                   const __global pixel *picture, __global uint *errors)
+void measure_error(FramePointer restrict jobs, Arena arena)
 {
     __local uint total;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    __global uint *errors = IN_ARENA(uint, arena, frame->workspace.errors);
+
     const int plane = get_group_id(1), x = get_local_id(0);
     const int2 extent = plane_extent(plane, SB_SIZE);
     const int2 origin = sb_position(frame, get_group_id(0)) * extent;

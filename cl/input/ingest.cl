@@ -1,5 +1,6 @@
 /* From a frame as it arrives to a device picture. Each kernel fills the picture's whole buffer. */
 
+#include "base/arena.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
@@ -13,9 +14,11 @@
  * `u_start` and `v_start` are the offsets of the first U and V in `frame`; `chroma_step` is 1 if
  * they have a plane each and 2 if they are interleaved. */
 __kernel GROUP_SIZE(INGEST_GROUP)
-void ingest_yuv(__global pixel *picture, const Geometry geometry, const __global uchar *frame,
+void ingest_yuv(Arena arena, const __global ulong *address, const Geometry geometry,
+                const __global uchar *frame,
                 int u_start, int v_start, int chroma_step)
 {
+    __global pixel *picture = IN_ARENA(pixel, arena, *address);
     const Geometry g = geometry;
     const int offset = get_global_id(0) * YUV_RUN;
     if (offset >= g.rows * g.stride)
@@ -53,9 +56,11 @@ INLINE int weigh(const __global uchar *row, int x, int pixel_bytes, int4 weights
  * `to_y`, `to_u` and `to_v` hold the weights of the channels in memory order and then the offset,
  * all scaled by 1 << MATRIX_SHIFT. */
 __kernel GROUP_SIZE(INGEST_GROUP)
-void ingest_rgb(__global pixel *picture, const Geometry geometry, const __global uchar *frame,
+void ingest_rgb(Arena arena, const __global ulong *address, const Geometry geometry,
+                const __global uchar *frame,
                 int pixel_bytes, int4 to_y, int4 to_u, int4 to_v)
 {
+    __global pixel *picture = IN_ARENA(pixel, arena, *address);
     const Geometry g = geometry;
     const int offset = get_global_id(0) * RGB_RUN;
     if (offset >= g.rows * g.stride)

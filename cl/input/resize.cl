@@ -1,5 +1,6 @@
 /* Resizing by a separable filter. */
 
+#include "base/arena.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "input/layout.h"
@@ -36,10 +37,12 @@ INLINE Taps taps_of(const __global short *table, int2 axis, int position, int le
  * Launch: (stride, rows of the buffer).
  * `axes` holds the horizontal and vertical axis of luma, then those of chroma. */
 __kernel GROUP_SHAPE(RESIZE_SIDE, RESIZE_SIDE)
-void resize(__global pixel *picture, const Geometry geometry, const __global pixel *source,
+void resize(Arena arena, const __global ulong *address, const Geometry geometry,
+            const __global pixel *source,
             const Geometry source_geometry, const __global short *table, int8 axes)
 {
     __local int rows[RESIZE_SIDE][RESIZE_SIDE];
+    __global pixel *picture = IN_ARENA(pixel, arena, *address);
 
     const Geometry g = geometry;
     const int column = get_local_id(0), lane = get_local_id(1);

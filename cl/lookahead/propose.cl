@@ -1,15 +1,16 @@
-/* The proposal search: whole-sample motion of the source against the previous source.
+/* The proposal search: whole-sample motion of one source picture against any other.
  *
  * It needs no reconstruction, so it runs on its own queue while earlier frames are coded. */
 
+#include "base/arena.h"
 #include "base/blocks.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/small_picture.h"
 #include "base/sub_frames.h"
 #include "shared/kernel_records.h"
 
-#define SHRINK (SB_SIZE / SMALL_SB)
 #define QUADRANT (SB_SIZE / 2)
 #define WINDOW 8 /* a fine search covers WINDOW x WINDOW vectors around a centre */
 
@@ -32,41 +33,28 @@ STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
  * and those of the quadrants that touch it in the next superblock of its row and of its column. */
 enum { CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN };
 
-/* A small picture is the superblocks' luma, shrunk, with one spare row before and after. */
-INLINE int small_offset(const __global Geometry *geometry, int2 at)
-{
-    return (at.y + 1) * geometry->sbs_wide * SMALL_SB + at.x;
-}
-
-INLINE pixel shrunk_sample(const __global Geometry *geometry, const __global pixel *source, int2 at)
-{
-    const __global pixel *samples =
-        source + geometry->origin[0] + SHRINK * (at.y * geometry->stride + at.x);
-    uint pairs = 0;
-    for (int y = 0; y < SHRINK; y++)
-        pairs += pair_sums(*(const __global pixel4 *)(samples + y * geometry->stride));
-    return (sum_halves(pairs) + SHRINK * SHRINK / 2) / (SHRINK * SHRINK);
-}
-
-/* Shrinks the source into `small`, and tries every vector within `reach` small samples on every
- * other row. A work-group owns a superblock; a work-item owns one small sample, then a share of the
- * vectors. Writes COARSE_NODES vectors a superblock, in full-size samples. `reach` must not pass
- * MAX_REACH. */
+/* Tries every vector within the job's reach on the small pictures, on every other row. A work-group
+ * owns a superblock; a work-item owns one small sample, then a share of the vectors. The reach must
+ * not pass MAX_REACH. */
 __kernel GROUP_SIZE(PROPOSE_GROUP)
-void propose_coarse(const __global Geometry *geometry, const __global pixel *source,
-                    __global pixel *small, const __global pixel *earlier_small,
-                    __global int2 *coarse, int reach)
+void propose_coarse(const __global MotionJob *restrict jobs, Arena arena)
 {
     __local uint best[COARSE_NODES];
     __local pixel16 rows[SMALL_SB];
+    const __global MotionJob *job = OWN_JOB(jobs);
+    const __global Geometry *geometry = &job->geometry;
+    const __global pixel *picture = IN_ARENA(pixel, arena, job->picture);
+    const __global pixel *reference = IN_ARENA(pixel, arena, job->reference);
+    __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
+    const int reach = job->reach;
+
     const int item = get_local_id(0), sb = get_group_id(0), stride = geometry->sbs_wide * SMALL_SB;
     const int2 origin = raster_position(sb, geometry->sbs_wide) * SMALL_SB;
     const int2 limit = ((int2)(geometry->sbs_wide, geometry->sbs_high) - 1) * SMALL_SB;
     const int2 least = max(-origin, (int2)(-reach));
     const int2 span = min(limit - origin, (int2)reach) - least + 1;
     const int2 own = origin + raster_position(item, SMALL_SB);
-    small[small_offset(geometry, own)] = ((__local pixel *)rows)[item] =
-        shrunk_sample(geometry, source, own);
+    ((__local pixel *)rows)[item] = picture[SMALL_OFFSET(geometry, own)];
     if (item < COARSE_NODES)
         best[item] = UINT_MAX;
     LOCAL_BARRIER();
@@ -75,7 +63,7 @@ void propose_coarse(const __global Geometry *geometry, const __global pixel *sou
     uint4 quadrants = UINT_MAX;
     for (int position = item; position < span.x * span.y; position += PROPOSE_GROUP) {
         const int2 mv = raster_position(position, span.x) + least;
-        const __global pixel *moved = earlier_small + small_offset(geometry, origin + mv);
+        const __global pixel *moved = reference + SMALL_OFFSET(geometry, origin + mv);
         uint2 sums[2] = {(uint2)0, (uint2)0};
         UNROLL for (int y = 0; y < SMALL_SB; y += 2)
             sums[y / 8] = add_sad16(sums[y / 8], rows[y], load16(moved + y * stride));
@@ -94,13 +82,13 @@ void propose_coarse(const __global Geometry *geometry, const __global pixel *sou
 
     if (item < COARSE_NODES) {
         const int position = best[item] & ((1 << POSITION_BITS) - 1);
-        coarse[sb * COARSE_NODES + item] = (raster_position(position, span.x) + least) * SHRINK;
+        vstore2((raster_position(position, span.x) + least) * SHRINK, 0, field[sb].coarse[item]);
     }
 }
 
 /* One of a quadrant's centres, moved if need be to keep the whole window in the border. */
-INLINE int2 fine_centre(const __global Geometry *geometry, const __global int2 *coarse, int2 sb,
-                        int quadrant, int index)
+INLINE int2 fine_centre(const __global Geometry *geometry, const __global SuperblockMotion *field,
+                        int2 sb, int quadrant, int index)
 {
     const int2 sbs = (int2)(geometry->sbs_wide, geometry->sbs_high), side = z_position(quadrant);
     const int2 across = index == CENTRE_IN_ROW ? (int2)(1, 0)
@@ -108,7 +96,7 @@ INLINE int2 fine_centre(const __global Geometry *geometry, const __global int2 *
     const int2 from = clamp(sb + across * (2 * side - 1), (int2)0, sbs - 1);
     const int node = index == CENTRE_SB ? 0 : 1 + z_index(side ^ across);
     const int2 centre =
-        index == CENTRE_ZERO ? (int2)0 : coarse[(from.y * sbs.x + from.x) * COARSE_NODES + node];
+        index == CENTRE_ZERO ? (int2)0 : vload2(0, field[from.y * sbs.x + from.x].coarse[node]);
     const int slack = PICTURE_BORDER - 2 * WINDOW;
     const int2 origin = sb * SB_SIZE + (index == CENTRE_SB ? (int2)0 : side * QUADRANT);
     return clamp(centre, -slack - origin,
@@ -163,20 +151,20 @@ INLINE bool is_new_centre(const __local int2 *centres, int index)
 
 /* Searches the full-size pictures around up to MAX_CENTRES centres for each 32x32 quadrant, and
  * sums 8x8 SADs into every larger block. A work-group owns a superblock; a work-item owns one
- * quadrant and one vector of each window. The result goes to the sub-frame, for the host,
- * and to `proposals`, the whole frame's copy, for the motion search. */
+ * quadrant and one vector of each window. propose_coarse must be finished. */
 __kernel GROUP_SIZE(PROPOSE_GROUP)
-void propose_fine(const __global Geometry *geometry, const __global pixel *source,
-                  const __global pixel *earlier, const __global int2 *coarse,
-                  __global Proposal *proposals, const __global int *sub_frame_starts,
-                  __global ProposalSums *sub_frame0, __global ProposalSums *sub_frame1,
-                  __global ProposalSums *sub_frame2, __global ProposalSums *sub_frame3,
-                  int centre_count)
+void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
 {
     __local uint best[NODES], whole_sads[WINDOW * WINDOW], totals[3];
     __local int2 centres[4][MAX_CENTRES];
-    const SubFramePlace place = sub_frame_place(sub_frame_starts);
-    const int item = get_local_id(0), sb = place.sb, stride = geometry->stride;
+    const __global MotionJob *job = OWN_JOB(jobs);
+    const __global Geometry *geometry = &job->geometry;
+    const __global pixel *source = IN_ARENA(pixel, arena, job->picture);
+    const __global pixel *reference = IN_ARENA(pixel, arena, job->reference);
+    __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
+    const int centre_count = job->centres;
+
+    const int item = get_local_id(0), sb = get_group_id(0), stride = geometry->stride;
     const int quadrant = item / (WINDOW * WINDOW), spot = item % (WINDOW * WINDOW);
     const int2 at = raster_position(sb, geometry->sbs_wide);
     const int sb_offset = geometry->origin[0] + SB_SIZE * (at.y * stride + at.x);
@@ -187,7 +175,7 @@ void propose_fine(const __global Geometry *geometry, const __global pixel *sourc
     if (item < 3)
         totals[item] = 0;
     if (spot < MAX_CENTRES)
-        centres[quadrant][spot] = fine_centre(geometry, coarse, at, quadrant, spot);
+        centres[quadrant][spot] = fine_centre(geometry, field, at, quadrant, spot);
     LOCAL_BARRIER();
 
     const int2 shift = raster_position(spot, WINDOW) - WINDOW / 2;
@@ -202,7 +190,7 @@ void propose_fine(const __global Geometry *geometry, const __global pixel *sourc
                 continue;
             const int2 mv = centres[quadrant][index] + shift;
             const uint4 sads =
-                unit_sads(source + offset, earlier + offset + mv.y * stride + mv.x, stride);
+                unit_sads(source + offset, reference + offset + mv.y * stride + mv.x, stride);
             const uint sad = sads.x + sads.y + sads.z + sads.w;
             const uint base = ranked_vector(centres[quadrant], index, spot);
             best_units = min(best_units, (sads << FINE_BITS) + base);
@@ -241,25 +229,37 @@ void propose_fine(const __global Geometry *geometry, const __global pixel *sourc
     }
     LOCAL_BARRIER();
 
-    const size_t section_bytes =
-        (place.end - place.first) * (sizeof(ProposalSums) + sizeof(Proposal));
-    __global uchar *sub_frame =
-        (__global uchar *)SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3);
-    const int section_index = sub_frame_starts[SECTION_AMONG_STARTS];
-    __global ProposalSums *section =
-        (__global ProposalSums *)(sub_frame + section_index * section_bytes);
-    __global Proposal *own =
-        (__global Proposal *)(section + place.end - place.first) + sb - place.first;
     if (item < NODES) {
         const int owner = item < first_node(2) ? max(item - 1, 0)
             : item < first_node(3) ? (item - first_node(2)) / 4 : (item - first_node(3)) / 16;
         const int position = best[item] & ((1 << FINE_BITS) - 1);
         const int2 mv = centres[owner][position / (WINDOW * WINDOW)]
             + raster_position(position % (WINDOW * WINDOW), WINDOW) - WINDOW / 2;
-        own->mv[item] = proposals[sb].mv[item] = pack_mv(mv * 8);
+        field[sb].proposal.mv[item] = pack_mv(mv * 8);
     }
     if (item == 0) {
         const ProposalSums sums = {totals[0], totals[1], totals[2]};
-        section[sb - place.first] = sums;
+        field[sb].sums = sums;
     }
+}
+
+/* Copies each job's motion field into its section of the sub-frames. A work-group owns a
+ * superblock, and a work-item a vector. propose_fine must be finished. */
+__kernel GROUP_SIZE(PACK_GROUP)
+void pack_proposals(const __global MotionJob *restrict jobs, Arena arena,
+                    const __global int *sub_frame_starts, __global uchar *sub_frame0,
+                    __global uchar *sub_frame1, __global uchar *sub_frame2,
+                    __global uchar *sub_frame3)
+{
+    const SubFramePlace place = sub_frame_place(sub_frame_starts);
+    const __global SuperblockMotion *motion =
+        IN_ARENA(SuperblockMotion, arena, OWN_JOB(jobs)->field) + place.sb;
+    const int item = get_local_id(0), count = place.end - place.first, own = place.sb - place.first;
+    __global uchar *section = SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3)
+        + get_group_id(2) * count * (sizeof(ProposalSums) + sizeof(Proposal));
+    __global ProposalSums *sums = (__global ProposalSums *)section;
+    if (item < NODES)
+        ((__global Proposal *)(sums + count))[own].mv[item] = motion->proposal.mv[item];
+    if (item == 0)
+        sums[own] = motion->sums;
 }

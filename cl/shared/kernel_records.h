@@ -47,8 +47,8 @@ enum { FILTER_TASKS = 2, SB_EDGES_8X8 = 80, BORDER_RUN = 16 };
  * fifth layer, 8x8 blocks with 4x4 transforms, numbered on from NODES. */
 enum { DEPTHS = 4, NODES = 85, INTRA_LAYERS = 5, INTRA_NODES = 149 };
 
-/* What the search of source against earlier source finds for one superblock. A sub-frame of
- * proposals has a section for each of a few frames: a ProposalSums for each of its superblocks,
+/* What the search of one source picture against another finds for one superblock. A sub-frame of
+ * proposals has a section for each job of a launch: a ProposalSums for each of its superblocks,
  * then a Proposal for each. */
 typedef struct {
     uint32_t moved; /* luma SAD with the best vector of each 16x16 block, and that vector's bias */
@@ -56,6 +56,20 @@ typedef struct {
     uint32_t best;  /* the smaller of the two for each 16x16 block */
 } ProposalSums;
 typedef struct { uint32_t mv[NODES]; } Proposal; /* whole-sample vectors, packed as in Block */
+
+/* One superblock of a motion field. */
+typedef struct {
+    int32_t coarse[COARSE_NODES][2]; /* x and y, in whole samples */
+    Proposal proposal;
+    ProposalSums sums;
+} SuperblockMotion;
+
+/* The job of searching a picture against a reference. Places are offsets into the arena. */
+typedef struct {
+    uint64_t picture, reference, field;
+    Geometry geometry;
+    int32_t reach, centres; /* vp9gpu/_control/presets.py explains both */
+} MotionJob;
 
 /* Costs are distortion over lambda plus rate, in 1/64 bit. */
 typedef struct { uint32_t mv, cost; } Match;
@@ -128,9 +142,20 @@ typedef struct {
 
 enum { NOT_SEARCHED = 255 };
 
-/* One frame's plan as kernels see it. In its buffer one byte for each superblock follows it,
- * the index of that superblock's quantiser. */
+/* Offsets into the arena of what the kernels hand to each other. All but the tickets have an entry
+ * for each superblock, or for each of its units, samples, planes or tasks. */
 typedef struct {
+    uint64_t analyses, blocks, levels, edges, errors;
+    uint64_t tickets, intra_progress, filter_progress;
+} Workspace;
+
+enum { MAX_SUPERBLOCKS = 128 * 128 };
+
+/* The job of coding one frame: its plan as kernels see it, and the offsets of its data. */
+typedef struct {
+    uint64_t source, target, references[REFERENCES];
+    uint64_t proposals[REFERENCES]; /* the motion field that each reference's search starts from */
+    Workspace workspace, previous;  /* this frame's, and that of the frame it builds on */
     Geometry geometry;
     Tools tools;
     Quantizer quantizers[SEGMENTS];
@@ -145,6 +170,7 @@ typedef struct {
     uint32_t static_threshold; /* the cost for each unit under which a residual is dropped */
     uint32_t filter_level, sharpness;
     Rates rates;
+    uint8_t sb_quantizers[MAX_SUPERBLOCKS]; /* indices into `quantizers` */
 } FrameParams;
 
 /* Scan orders, [*_SCAN][4x4, 8x8, 16x16 and 32x32 one after another]. */

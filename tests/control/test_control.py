@@ -5,12 +5,12 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from vp9gpu._control.buffer import Buffer
+from vp9gpu._control.structure import SLOTS, Structure
 
 from vp9gpu import Config
 from vp9gpu._control import exact
-from vp9gpu._control.buffer import Buffer
 from vp9gpu._control.presets import preset_for
-from vp9gpu._control.structure import SLOTS, Structure
 from vp9gpu._vp9 import quantizer as steps
 from vp9gpu._vp9.records import const
 

@@ -206,7 +206,7 @@ def facts(packet):
 
 def fingerprint(packet):
     """A hash of the data, a colon, and a hash of the facts."""
-    numbers = np.array(list(facts(packet).values()), "<f8").tobytes()
+    numbers = np.array(list(facts(packet).values()), "<f8").round(5).tobytes()
     return (
         f"{hashlib.sha256(packet.data).hexdigest()[:8]}:{hashlib.sha256(numbers).hexdigest()[:4]}"
     )

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import scenes
 from round_trip import SPEEDS
+from vp9gpu._stages.proposer import Proposer
 from writer_frames import z_order
 
 from vp9gpu import Config
 from vp9gpu._control.plan import BEST, INTRA, MOVED
 from vp9gpu._control.presets import preset_for
 from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._stages.proposer import Proposer
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
 

@@ -8,9 +8,9 @@ from typing import Any
 from vp9gpu._batch.jobs import BatchJob
 from vp9gpu._batch.outputs import Scratch
 from vp9gpu._batch.placement import DeviceName, least_busy, usable
+from vp9gpu._device import Device
 from vp9gpu._media.files import InputFile, OutputFile
 from vp9gpu._media.video import Span
-from vp9gpu._opencl.discovery import Device
 from vp9gpu._session.options import Opened, Options
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from vp9gpu._opencl.discovery import Device, choose, devices
+from vp9gpu._device import Device
+from vp9gpu._opencl.discovery import choose, devices
 
 DeviceName: TypeAlias = int | str | Device
 

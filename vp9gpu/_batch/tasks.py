@@ -19,12 +19,12 @@ from vp9gpu._batch.outputs import shown
 from vp9gpu._batch.pieces import PieceSink, read_piece
 from vp9gpu._batch.seeking import SeekingSource
 from vp9gpu._config import tick_of
-from vp9gpu._encoder import Encoder
+from vp9gpu._device import Device
+from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import Frame, frame_ticks, nearest
-from vp9gpu._opencl.discovery import Device
 from vp9gpu._output.sinks import Sink, open_sink
 from vp9gpu._packet import Packet, decibels
 from vp9gpu._session.options import Opened
@@ -124,7 +124,7 @@ def encode_chunk(order: Order, chunk: Chunk, stop: threading.Event | None) -> Pi
         config, sink = replace(opened.config, device=device), PieceSink(file)
         with (
             Session(config, sink, alpha=opened.alpha, on_packet=on_packet) as session,
-            closing(opened.video.frames(session.encoder._ingest, config)) as frames,
+            closing(opened.video.frames(session.encoder, config)) as frames,
         ):
             summary = session.run(_placed(frames, chunk, session.encoder), stop)
     if summary.stopped:
@@ -145,7 +145,7 @@ def encode_chunk(order: Order, chunk: Chunk, stop: threading.Event | None) -> Pi
 
 
 def _placed(
-    frames: Iterable[Frame | None], chunk: Chunk, encoder: Encoder
+    frames: Iterable[Frame | None], chunk: Chunk, encoder: SessionEncoder
 ) -> Iterator[Frame | None]:
     """The frames with the times that they have in the whole stream."""
     ticks = frame_ticks(encoder.config)
@@ -153,7 +153,7 @@ def _placed(
         number = chunk.start + index
         if number == chunk.key and index:
             yield None  # The session flushes the warm-up.
-            encoder._pipeline.planner.forgive_past_bits()  # Or the chunk would open with a dip.
+            encoder.forgive_past_bits()  # Or the chunk would open with a dip.
         pts, duration = chunk.stamps[index][1:] if chunk.stamps else (nearest(number, ticks), None)
         yield Frame(frame.picture, pts, number == chunk.key, duration, frame.alpha)
 

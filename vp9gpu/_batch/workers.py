@@ -7,14 +7,14 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from queue import PriorityQueue
 from typing import Any, Protocol, TypeAlias
 
+from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._media.files import reason
-from vp9gpu._opencl.runtime import device_errors
-from vp9gpu._stages.stages import Shelf
 
 Task: TypeAlias = Callable[[threading.Event | None], object]
 Outcome: TypeAlias = Callable[[], object]
@@ -41,8 +41,9 @@ def _attempt(task: Task, stop: threading.Event | None) -> object:
 
 class Threads:
     def __init__(self, count: int) -> None:
-        self._shelf = Shelf(count + 1)
-        self._pool = ThreadPoolExecutor(count, "vp9gpu-stream", self._shelf.serve_this_thread)
+        self._reuse = ExitStack()
+        self._reuse.enter_context(reusing_stages(count + 1))
+        self._pool = ThreadPoolExecutor(count, "vp9gpu-stream")
         self._waiting: PriorityQueue[tuple[int, int, Task, Future[object]]] = PriorityQueue()
         self._serial = itertools.count()
         self._stop = threading.Event()
@@ -63,8 +64,7 @@ class Threads:
     def close(self) -> None:
         self._stop.set()
         self._pool.shutdown(cancel_futures=True)
-        with device_errors():
-            self._shelf.close()
+        self._reuse.close()
 
 
 class Cluster:

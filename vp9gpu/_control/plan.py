@@ -1,53 +1,78 @@
-"""What passes between the planner and the stages: plain data in both directions."""
+"""What passes between the planners and the stages: plain data in both directions."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.frame_header import FrameHeader
 
-MOVED, INTRA, BEST = range(3)
+Rates = NDArray[np.uint8]
+"""The bytes of a `Rates` record. NumPy is slow to lend those of a structured array."""
 
 
 @dataclass(slots=True)
 class Difficulty:
-    """The proposal search's sums of absolute luma differences, as `ProposalSums` names them."""
+    """A motion search's sums of absolute luma differences, as `ProposalSums` names them."""
 
-    by_superblock: NDArray[np.uint32]
-    """[superblock][MOVED, INTRA, BEST]"""
+    by_superblock: NDArray[np.void]
+    """A `ProposalSums` record for each."""
     moved: int
     intra: int
     best: int
 
 
+class Reference(NamedTuple):
+    """A coded frame, as a later one sees it."""
+
+    slot: int
+    coding_index: int
+    distance: int
+    """Its display index less the later frame's: negative in the past."""
+
+
 @dataclass(slots=True)
-class Role:
+class FrameSpec:
     """A frame's place in the stream."""
 
+    display_index: int
+    """Counts the frames given to the stream, dropped ones too."""
+    coding_index: int
+    """Counts the frames coded, hidden ones too."""
     is_key: bool
-    is_anchor: bool
-    """Anchors get a finer quantiser, and later frames lean on them."""
+    is_shown: bool
+    level: int
+    """0 for key frames and anchors, and higher the less that other frames lean on it."""
     temporal_layer: int
-    reference_slots: tuple[int, ...]
+    references: tuple[Reference, ...]
+    """LAST, GOLDEN and ALTREF; none for a key frame."""
     reference_mask: int
     """Bit REF_* is set for each kind of prediction that blocks may use."""
-    carried: tuple[int, ...]
-    refreshed_slot: int
+    refresh_mask: int
+    """A bit for each slot that takes this frame."""
+
+    @property
+    def is_anchor(self) -> bool:
+        return self.level == 0
 
 
 @dataclass(slots=True)
 class FramePlan:
     """Everything that the stages need to code one frame."""
 
-    role: Role
+    spec: FrameSpec
     header: FrameHeader
+    preset: Preset
     steps: tuple[float, ...]
     """For each segment, the quantiser step that its lambda follows."""
-    classes: NDArray[np.uint8] | None
+    segment_map: NDArray[np.uint8] | None
     """Each superblock's segment; None is all 0."""
-    rates: NDArray[np.uint8]
-    """The bytes of a `Rates` record. NumPy is slow to lend those of a structured array."""
+    rates: Rates | None
+    """None stands for those of the format's default probabilities."""
     has_intra: bool
-    previous_mvs: bool
+    use_prev_frame_mvs: bool
+    previous_references: tuple[int, ...]
+    """For each reference, which of the previous frame's held the same picture, or NOT_SEARCHED."""
     static_threshold: int

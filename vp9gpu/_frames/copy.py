@@ -1,6 +1,6 @@
-"""Copying a caller's arrays into a slot, on the caller's thread and beside it."""
+"""Copying a caller's arrays into staging memory, on the caller's thread and beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,16 @@ _LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the 
 _COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
 
 
-def copy_arrays(
-    target: Plane, arrays: Sequence[Plane], meanwhile: Callable[[], None] | None = None
-) -> None:
-    """Lays the arrays end to end. Calls `meanwhile` if helper threads have taken the copy on."""
+def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
+    """Lays the arrays end to end."""
     parts = [_rows(array) for array in arrays]
     if None in parts:
         _gather(target, arrays)
         return
     copy = ffi.new(_COPY, {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts})
     try:
-        if target.size >= _LEAST_HELPED_BYTES and lib.vp9c_share(copy) and meanwhile:
-            meanwhile()
+        if target.size >= _LEAST_HELPED_BYTES:
+            lib.vp9c_share(copy)
     finally:
         lib.vp9c_finish(copy)
 

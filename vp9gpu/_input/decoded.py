@@ -22,7 +22,7 @@ from vp9gpu._input.readahead import read_ahead
 from vp9gpu._media.files import InputFile, reason
 from vp9gpu._media.soundtrack import Soundtrack
 from vp9gpu._media.video import Frame, Span, VideoInfo, check_size
-from vp9gpu._stages.ingest import Ingest
+from vp9gpu._stages.staging import Staging
 
 # FFmpeg would draw text files as pictures of a terminal.
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
@@ -206,8 +206,8 @@ class DecodedSource:
             self._frames_decoded += 1
             yield frame
 
-    def frames(self, ingest: Ingest, config: Config) -> Generator[Frame | None, None, None]:
-        staged = self._staged(ingest, config)
+    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
+        staged = self._staged(staging, config)
 
         def read(index: int) -> Frame | None:
             self._is_reading = True
@@ -218,7 +218,7 @@ class DecodedSource:
 
         return read_ahead(read, None, live=self._file.is_live)
 
-    def _staged(self, ingest: Ingest, config: Config) -> Iterator[Frame]:
+    def _staged(self, staging: Staging, config: Config) -> Iterator[Frame]:
         clock = self._clock(config)
         sound = self._soundtrack(clock)
         converter = pixels.Converter()
@@ -229,7 +229,7 @@ class DecodedSource:
                 clock.restart(self._seconds(frame.pts))
             pts, duration = clock.place(frame.pts, frame.duration)
             yield Frame(
-                pixels.stage(ingest, self._orientation.picture(picture)),
+                pixels.stage(staging, self._orientation.picture(picture)),
                 pts,
                 duration=duration,
                 alpha=None if alpha is None else self._orientation.plane(alpha),

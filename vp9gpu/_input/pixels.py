@@ -11,7 +11,7 @@ from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._input.y4m import Planar
 from vp9gpu._media.colour import RGB_COLOR_SPACE, color_space_name
 from vp9gpu._media.video import UNSPECIFIED, VideoInfo
-from vp9gpu._stages.ingest import Ingest, Staged
+from vp9gpu._stages.staging import Staged, Staging
 
 Plane = NDArray[np.uint8]
 Picture = Plane | tuple[Plane, ...]
@@ -27,14 +27,14 @@ def _rows(plane: Any, row_bytes: int) -> Plane:
     return np.ndarray((plane.height, row_bytes), np.uint8, samples, first_row, (plane.line_size, 1))
 
 
-def stage(ingest: Ingest, picture: Picture) -> Staged:
+def stage(staging: Staging, picture: Picture) -> Staged:
     """Copies a picture of any size into pinned memory. The device scales it if need be."""
     if isinstance(picture, tuple):
         format, planes = "i420", picture
     else:
         format, planes = "rgb" if picture.shape[2] == 3 else "rgba", (picture,)
     height, width = planes[0].shape[:2]
-    staged = ingest.acquire(FrameLayout(format, width, height))
+    staged = staging.acquire(FrameLayout(format, width, height))
     for target, plane in zip(staged.layout.planes(staged.data), planes, strict=True):
         np.copyto(target, plane)
     return staged

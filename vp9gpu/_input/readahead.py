@@ -2,18 +2,17 @@
 
 import itertools
 import math
-import threading
 import time
 from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
-from vp9gpu._opencl.turns import out_of_turn
+from vp9gpu._threads import Thread
 
 T = TypeVar("T")
 
-#: Reads under way or waiting. They hold fewer frames than there are pinned slots, so that a reader
-#: waits for a slot only while the device copies one, and never for the thread that encodes.
+#: Reads under way or waiting. They hold fewer frames than there are staging buffers, so that a
+#: reader waits only while the device copies one, and never for the thread that encodes.
 DEPTH = 5
 IDLE_SECONDS = 0.1
 FAST_GAP_SECONDS = 0.005
@@ -30,10 +29,7 @@ class Lane(Generic[T]):
         self.requests: SimpleQueue[int | None] = SimpleQueue()
         self.results: SimpleQueue[T | Exception | None] = SimpleQueue()
         self._cancelled = False
-        self._thread = threading.Thread(
-            target=self._serve, args=(read,), name="vp9gpu-read", daemon=True
-        )
-        self._thread.start()
+        self._thread = Thread("vp9gpu-read", lambda: self._serve(read))
 
     def _serve(self, read: Callable[[int], T | None]) -> None:
         while (index := self.requests.get()) is not None and not self._cancelled:
@@ -77,7 +73,7 @@ def read_ahead(
             if live:
                 result = yield from pace.wait_for(lane.results)
             else:
-                result = _next_item(lane.results, None)
+                result = lane.results.get()
             if isinstance(result, Exception):
                 raise result
             if result is None:
@@ -107,7 +103,7 @@ class Pace:
         was_ready, timeout = not queue.empty(), FAST_GAP_SECONDS if self._is_fast else 0
         while True:
             try:
-                item = _next_item(queue, timeout)
+                item = queue.get(timeout=timeout)
             except Empty:
                 timeout = IDLE_SECONDS
                 yield None
@@ -115,7 +111,3 @@ class Pace:
                 before, self._last_time = self._last_time, time.monotonic()
                 self._is_fast = was_ready or self._last_time - before < FAST_GAP_SECONDS
                 return item
-
-
-def _next_item(queue: SimpleQueue[T], timeout: float | None) -> T:
-    return out_of_turn(queue.get, True, timeout) if queue.empty() else queue.get()

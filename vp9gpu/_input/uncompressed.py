@@ -18,7 +18,7 @@ from vp9gpu._input import y4m
 from vp9gpu._input.readahead import DEPTH, read_ahead
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import Frame, Span, VideoInfo, frame_ticks, nearest
-from vp9gpu._stages.ingest import Ingest, Staged
+from vp9gpu._stages.staging import Staged, Staging
 
 #: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
 FILE_THREADS = 4
@@ -121,13 +121,13 @@ class UncompressedSource:
         if count < self._nbytes:
             raise self._cut_short(number, count)
 
-    def frames(self, ingest: Ingest, config: Config) -> Generator[Frame | None, None, None]:
+    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
         pictures: Generator[Any, None, None]
         item: Any
         if self._file.descriptor is not None and not self._foreign:
-            pictures = self._read_in_parallel(ingest, self._file.descriptor)
+            pictures = self._read_in_parallel(staging, self._file.descriptor)
         else:
-            read = partial(self._read_foreign if self._foreign else self._read_next, ingest)
+            read = partial(self._read_foreign if self._foreign else self._read_next, staging)
             depth = min(DEPTH * self._batch, PIPE_DEPTH)  # never more memory than a file takes
             pictures = read_ahead(read, self._span.length, depth=depth, live=self._file.is_live)
         ticks = frame_ticks(config)
@@ -143,16 +143,16 @@ class UncompressedSource:
         if not index:
             raise self._span.nothing_left(self._file.name, self._span.skip)
 
-    def _read_next(self, ingest: Ingest, index: int) -> Staged | None:
+    def _read_next(self, staging: Staging, index: int) -> Staged | None:
         number = self._span.skip + index
         if not self._take_marker(number):
             return None
-        slot = ingest.acquire(self._layout)
-        self._fill(number, slot.data)
-        return slot
+        staged = staging.acquire(self._layout)
+        self._fill(number, staged.data)
+        return staged
 
     def _read_foreign(
-        self, ingest: Ingest, index: int
+        self, staging: Staging, index: int
     ) -> tuple[Staged, NDArray[np.uint8] | None] | None:
         from vp9gpu._input import pixels
 
@@ -164,9 +164,9 @@ class UncompressedSource:
         self._fill(number, data)
         frame = pixels.from_planar(data, self._foreign, self.info)
         picture, alpha = pixels.Converter().convert(frame, self.info.has_alpha)
-        return pixels.stage(ingest, picture), alpha
+        return pixels.stage(staging, picture), alpha
 
-    def _read_in_parallel(self, ingest: Ingest, descriptor: int) -> Generator[Staged, None, None]:
+    def _read_in_parallel(self, staging: Staging, descriptor: int) -> Generator[Staged, None, None]:
         """Threads read each frame from where it lies if all markers are plain ones.
 
         Where that guess fails, or the file ends, the frame is read again the careful way.
@@ -179,31 +179,31 @@ class UncompressedSource:
             first = number * batch
             offset = start + first * stride
             count = batch if length is None else min(batch, length - first)
-            parts = [(bytearray(len(plain)), ingest.acquire(self._layout)) for _ in range(count)]
-            buffers = [each for marker, slot in parts for each in (marker, slot.data.data)]
+            parts = [(bytearray(len(plain)), staging.acquire(self._layout)) for _ in range(count)]
+            buffers = [each for marker, staged in parts for each in (marker, staged.data.data)]
             try:
                 whole = os.preadv(descriptor, buffers, offset) // stride
             except OSError as error:
                 raise file.error(error) from error
             return [
-                (slot, offset + place * stride if place < whole and marker == plain else None)
-                for place, (marker, slot) in enumerate(parts)
+                (staged, offset + place * stride if place < whole and marker == plain else None)
+                for place, (marker, staged) in enumerate(parts)
             ]
 
         batches = None if length is None else -(-length // batch)
         with closing(read_ahead(guess, batches, threads=FILE_THREADS)) as guesses:
             frames = (frame for guessed in guesses for frame in guessed or ())
-            for index, (slot, offset) in enumerate(frames):
+            for index, (staged, offset) in enumerate(frames):
                 if offset == position:
                     position += stride
                 else:
                     file.seek(position - file.offset, os.SEEK_CUR)
                     if not self._take_marker(self._span.skip + index):
                         return
-                    self._fill(self._span.skip + index, slot.data)
+                    self._fill(self._span.skip + index, staged.data)
                     position = file.offset
                     start = position - (index + 1) * stride
-                yield slot
+                yield staged
 
     def close(self) -> None:
         """There is nothing but the file, which its owner closes."""

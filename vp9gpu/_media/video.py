@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import MAX_SIZE
-from vp9gpu._stages.ingest import Ingest
+from vp9gpu._stages.staging import Staging
 
 if TYPE_CHECKING:
     import av
@@ -60,7 +60,7 @@ class Source(Protocol):
 
     info: VideoInfo
 
-    def frames(self, ingest: Ingest, config: Config) -> Generator[Frame | None, None, None]:
+    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
         """The frames in order, and `None` again and again while a live input has none ready."""
 
     def close(self) -> None: ...

@@ -47,6 +47,7 @@ class BitstreamWriter:
         """What its threads have spent on the frames collected."""
         self._in_flight: deque[list[Any]] = deque()  # keeps the memory that C is reading alive
         self._close = weakref.finalize(self, _close, self._opened, self._in_flight, os.getpid())
+        self._close.atexit = False  # Another thread may be using it then.
 
     def submit(
         self, header: FrameHeader, sub_frames: SubFrames, *, measure_only: bool = False

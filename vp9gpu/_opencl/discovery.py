@@ -2,10 +2,10 @@
 
 import functools
 import threading
-from dataclasses import dataclass
 
 import pyopencl as cl
 
+from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.advice import INSTALL_POCL, driver_advice
 from vp9gpu._opencl.bundled_pocl import is_bundled
@@ -15,23 +15,6 @@ POCL = "Portable Computing Language"
 _LEAST_MODEL_NUMBER = 100
 
 _lock = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Device:
-    """An OpenCL device. `index` is its place in `devices()`."""
-
-    index: int
-    name: str
-    vendor: str
-    platform: str
-    driver: str
-    is_gpu: bool
-    compute_units: int
-    memory_bytes: int
-
-    def __str__(self) -> str:
-        return f"{self.name} ({'GPU' if self.is_gpu else 'CPU, not a GPU'})"
 
 
 def devices() -> list[Device]:

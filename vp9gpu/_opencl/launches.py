@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-Launch = Callable[..., cl.Event]
-"""Enqueues its work. It may be given a list of events to wait for."""
-
 
 class StageClock:
     """Sums the device time of each stage's launches."""
@@ -19,9 +16,8 @@ class StageClock:
         self._events: list[tuple[str, cl.Event]] = []
         self.totals_ms: dict[str, float] = defaultdict(float)
 
-    def note(self, stage: str, event: cl.Event) -> cl.Event:
+    def note(self, stage: str, event: cl.Event) -> None:
         self._events.append((stage, event))
-        return event
 
     def gather(self) -> None:
         """Adds up the launches that have finished."""
@@ -48,8 +44,41 @@ class Variable:
                 set_argument(index, buffer)
 
 
+class Launch:
+    """It has a kernel of its own, as setting an integer takes a launch's time."""
+
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        kernel: cl.Kernel,
+        group: tuple[int, int],
+        groups: tuple[int, int],
+        arguments: tuple[Any, ...],
+        note: Callable[[cl.Event], None] | None,
+    ) -> None:
+        self._queue, self._kernel, self._note = queue, kernel, note
+        self._group = (*group, 1)
+        self._across, self._down = group[0] * groups[0], group[1] * groups[1]
+        self._arguments = arguments  # which a kernel does not keep alive
+        for index, argument in enumerate(arguments):
+            if isinstance(argument, Variable):
+                argument.uses.append((kernel.set_arg, index))
+            else:
+                kernel.set_arg(index, np.int32(argument) if type(argument) is int else argument)
+
+    def __call__(self, jobs: int = 1, after: list[cl.Event] | None = None) -> cl.Event:
+        """Enqueues its work for so many jobs, which dimension 2 counts."""
+        size = (self._across, self._down, jobs)
+        event = cl.enqueue_nd_range_kernel(
+            self._queue, self._kernel, size, self._group, None, after
+        )
+        if self._note:
+            self._note(event)
+        return event
+
+
 class Launcher:
-    """Prepares launches on one queue, and keeps their arguments alive, which kernels do not."""
+    """Prepares the launches of one program on one queue."""
 
     def __init__(
         self, program: cl.Program, queue: cl.CommandQueue, clock: StageClock | None
@@ -57,7 +86,6 @@ class Launcher:
         self._program = program
         self._queue = queue
         self._clock = clock
-        self._arguments: list[tuple[Any, ...]] = []
 
     def prepare(
         self,
@@ -67,15 +95,5 @@ class Launcher:
         *arguments: Any,
         stage: str = "",
     ) -> Launch:
-        """Each launch has a kernel of its own, as setting an integer takes a launch's time."""
-        kernel = cl.Kernel(self._program, name)
-        self._arguments.append(arguments)
-        for index, argument in enumerate(arguments):
-            if isinstance(argument, Variable):
-                argument.uses.append((kernel.set_arg, index))
-            else:
-                kernel.set_arg(index, np.int32(argument) if type(argument) is int else argument)
-        size = (group[0] * groups[0], group[1] * groups[1])
-        launch = partial(cl.enqueue_nd_range_kernel, self._queue, kernel, size, group, None)
-        clock = self._clock
-        return launch if clock is None else lambda *after: clock.note(stage or name, launch(*after))
+        note = partial(self._clock.note, stage or name) if self._clock else None
+        return Launch(self._queue, cl.Kernel(self._program, name), group, groups, arguments, note)

@@ -5,7 +5,6 @@ import logging
 import os
 import platform
 import threading
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,11 +15,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config
+from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import bundled_pocl
-from vp9gpu._opencl.discovery import Device, choose, handle_of, is_pocl_cpu
+from vp9gpu._opencl.discovery import choose, handle_of, is_pocl_cpu
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
-from vp9gpu._opencl.turns import out_of_turn
 
 _log = logging.getLogger("vp9gpu")
 
@@ -31,8 +30,6 @@ _OUT_OF_MEMORY = (
 )
 _STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
 _COMPLETE = int(cl.command_execution_status.COMPLETE)
-_SHORTEST_POLL_S = 50e-6
-_LONGEST_POLL_S = 2e-3
 
 
 class Runtime:
@@ -129,12 +126,8 @@ def device_errors() -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        raise as_device_error(error) from error
-
-
-def as_device_error(error: cl.Error) -> DeviceError:
-    """For paths too hot for `device_errors`."""
-    return _failure(getattr(error, "code", None), str(error).partition("\n")[0])
+        detail = str(error).partition("\n")[0]
+        raise _failure(getattr(error, "code", None), detail) from error
 
 
 def _failure(code: int | None, detail: str) -> DeviceError:
@@ -153,24 +146,9 @@ def is_done(event: cl.Event) -> bool:
     return status == _COMPLETE
 
 
-def wait(event: cl.Event) -> None:
-    """Sleeps until the event's command has finished; NVIDIA's own wait spins a core."""
-    refuse_forked_child()
-    try:
-        if not is_done(event):
-            out_of_turn(_poll, event)
-    except cl.Error as error:
-        raise as_device_error(error) from error
-
-
-def _poll(event: cl.Event) -> None:
-    if (queue := event.command_queue) is not None:
-        queue.flush()
-    start = time.monotonic()
-    while not is_done(event):
-        # Oversleeping adds at most about 6% to a long wait.
-        waited = time.monotonic() - start
-        time.sleep(min(max(waited / 16, _SHORTEST_POLL_S), _LONGEST_POLL_S))
+def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return cl.Buffer(runtime.context, flags, hostbuf=contents)
 
 
 def start_upload(queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8]) -> cl.Event:

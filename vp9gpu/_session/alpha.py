@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config
-from vp9gpu._encoder import Encoder
+from vp9gpu._encoder import SessionEncoder
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._packet import Packet
 
@@ -25,7 +25,7 @@ class AlphaTrack:
     def __init__(self, colour: Config) -> None:
         self._planes: deque[tuple[int, NDArray[np.uint8]]] = deque()
         self._unpaired: deque[Packet] = deque()
-        self._encoder = Encoder(
+        self._encoder = SessionEncoder(
             replace(
                 colour,
                 bitrate_kbps=max(colour.target_kbps * BITRATE_SHARE, 1),
@@ -50,7 +50,7 @@ class AlphaTrack:
             while pts != packet.pts:
                 pts, plane = self._planes.popleft()
             self._unpaired.append(packet)
-            staged = self._encoder._ingest.acquire(FrameLayout("alpha", *plane.shape[::-1]))
+            staged = self._encoder.acquire(FrameLayout("alpha", *plane.shape[::-1]))
             np.copyto(staged.data.reshape(plane.shape), plane)
             coded += self._encoder.encode(staged, pts=pts, keyframe=packet.is_keyframe)
         if flush:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from vp9gpu._config import Config
-from vp9gpu._encoder import Encoder
+from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import Error, InputError
 from vp9gpu._media.video import Frame
 from vp9gpu._output.sinks import Sink
@@ -26,7 +26,7 @@ class Session:
         self._on_packet = on_packet
         self._tally = Tally(config)
         with ExitStack() as stack:
-            self.encoder = stack.enter_context(Encoder(config))
+            self.encoder = stack.enter_context(SessionEncoder(config))
             self._alpha = AlphaTrack(config) if alpha else None
             if self._alpha:
                 stack.callback(self._alpha.close)

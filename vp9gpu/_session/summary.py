@@ -5,10 +5,10 @@ from math import prod
 from typing import NamedTuple
 
 from vp9gpu._config import Config, tick_of
+from vp9gpu._device import Device
 from vp9gpu._encoder import Encoder
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._media.video import Frame, frame_ticks
-from vp9gpu._opencl.discovery import Device
 from vp9gpu._packet import Packet, decibels
 
 

@@ -1,111 +1,154 @@
-"""Executes frame plans on the device, from the motion search to the loop filter."""
+"""Codes frames on the device. One launch takes all that are ready, of one stream or of many."""
 
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import pyopencl as cl
 
-from vp9gpu._config import Config
-from vp9gpu._control.plan import FramePlan
 from vp9gpu._control.presets import Preset
-from vp9gpu._control.structure import SLOTS
-from vp9gpu._opencl.launches import StageClock
-from vp9gpu._opencl.runtime import Runtime, start_upload
-from vp9gpu._stages.program import clear, zeroed_buffer
-from vp9gpu._stages.proposer import Source
-from vp9gpu._stages.results import Results
-from vp9gpu._stages.sub_frames import BandLayout
-from vp9gpu._stages.workspace import Buffers, Shared, Workspace
+from vp9gpu._opencl.launches import Launcher, StageClock, Variable
+from vp9gpu._opencl.runtime import Runtime, is_done
+from vp9gpu._stages.coding_launches import CodingLaunches
+from vp9gpu._stages.frame_params import FrameKind, Job, fill_params, kind_of
+from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const, new_record
 
-_PICTURES = frozenset(range(SLOTS + 1))
-_KEPT_UPLOADS = 4  # pyopencl waits for a copy when its event is dropped
+MAX_JOBS = 16
+LAUNCHES_IN_FLIGHT = 2
+"""A launch starts only once the one so many before it has been packed. Frames gather meanwhile."""
+_SERIALS = (1 << 28) - 1
+
+
+class CoderSettings(NamedTuple):
+    """What streams must have in common to share launches."""
+
+    arena: cl.Buffer
+    geometry: Geometry
+    presets: tuple[Preset, ...]
+    sub_frames: int
+    groups_may_wait: bool
+    program: cl.Program
+    clock: StageClock | None
+
+
+class _Ready(NamedTuple):
+    kind: FrameKind
+    jobs: Sequence[Job]
+
+
+@dataclass(slots=True)
+class _Table:
+    jobs: JobTable
+    packed: cl.Event | None = None
 
 
 class Coder:
-    """Before a frame starts, the results of all but the previous frame must have been fetched."""
+    def __init__(self, runtime: Runtime, settings: CoderSettings) -> None:
+        arena, geometry, clock = settings.arena, settings.geometry, settings.clock
+        self._arena = arena
+        self._queue, self.pack_queue = (runtime.queue(clock is not None) for _ in range(2))
+        launcher = Launcher(settings.program, self._queue, clock)
+        self._launches = CodingLaunches(runtime, launcher, arena, geometry, settings.presets)
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        geometry: Geometry,
-        config: Config,
-        preset: Preset,
-        clock: StageClock | None,
-    ) -> None:
-        layout = BandLayout(runtime, geometry, config.sub_frames)
-        shared = Shared(runtime, geometry, preset, layout, clock)
-        self._queue, self._pack_queue, self._errors = shared.queue, shared.pack_queue, shared.errors
-        even, odd = Buffers(shared), Buffers(shared)
-        self._current, self._previous = Workspace(shared, even, odd), Workspace(shared, odd, even)
-        self._pictures = [
-            zeroed_buffer(runtime, self._queue, geometry.picture_bytes) for _ in _PICTURES
+        self.layout = layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
+        pack_launcher = Launcher(settings.program, self.pack_queue, clock)
+        self._sub_frames = layout.variables()
+        self._starts_by_job = [layout.starts_for(job) for job in range(MAX_JOBS)]
+        self._starts = [Variable() for _ in self._starts_by_job[0]]
+        shared = (self._launches.jobs, arena)
+        self._packs = [
+            pack_launcher.prepare(
+                "pack", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
+            )
+            for (groups, sub_frames), starts in zip(
+                layout.launches(self._sub_frames), self._starts, strict=True
+            )
         ]
-        self._slots = [0] * SLOTS  # indices into the pictures
-        self._target = 1
-        self._results = deque(
-            Results(runtime, self._pack_queue, geometry, layout, config)
-            for _ in range(preset.size_delay)
-        )
-        self._starts = 0
-        self._uploads: deque[cl.Event] = deque(maxlen=_KEPT_UPLOADS)
 
-    def start(self, plan: FramePlan, source: Source) -> Results:
-        """Enqueues a frame up to its results. Until `finish`, it may be started anew."""
-        work, pictures = self._current, self._pictures
-        self._starts += 1
-        kind = work.record.fill(plan, self._starts)
-        self._uploads.append(start_upload(self._queue, work.buffers.frame, work.record.memory))
-        work.source.bind(source.picture)
-        work.proposals.bind(source.proposals)
-        work.target.bind(pictures[self._target])
-        for reference, slot in zip(work.references, plan.role.reference_slots, strict=True):
-            reference.bind(pictures[self._slots[slot]])
-        for launch in work.codings[kind]:
-            launch()
-        settled = [work.settle()]
+        self._tables = deque(
+            _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS))
+            for _ in range(LAUNCHES_IN_FLIGHT)
+        )
+        for table in self._tables:
+            for params in table.jobs.jobs:
+                params.geometry = new_record("Geometry", geometry.fields())
+        self._unused_bytes = const.MAX_SUPERBLOCKS - geometry.sbs
+        self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
+        self._serial = 0
+
+    def add(self, stream: object, jobs: Sequence[Job]) -> None:
+        """Takes jobs that need nothing of each other. They run after the stream's earlier ones."""
+        waiting = self._waiting.setdefault(stream, deque())
+        for kind, run in groupby(jobs, lambda job: kind_of(job.plan)):
+            alike = list(run)
+            waiting += (
+                _Ready(kind, alike[i : i + MAX_JOBS]) for i in range(0, len(alike), MAX_JOBS)
+            )
+
+    def launch(self) -> bool:
+        """Starts the next launch if it can, and returns whether it did."""
+        table = self._tables[0]
+        if not self._waiting or (table.packed and not is_done(table.packed)):
+            return False
+        kind, jobs = self._gather()
+        self._serial = self._serial % _SERIALS + 1
+        for params, job in zip(table.jobs.jobs, jobs, strict=False):
+            fill_params(params, job, kind, self._serial)
+        table.jobs.upload(len(jobs), self._unused_bytes)
+        self._launches.jobs.bind(table.jobs.buffer)
+        for launch in self._launches.codings[kind]:
+            launch(len(jobs))
+        settled = self._launches.settle(len(jobs))
+        self._queue.flush()
+        table.packed = self._pack(jobs, settled)
+        self._finish_pictures(jobs)
+        self._tables.rotate()
+        return True
+
+    def _gather(self) -> _Ready:
+        """The oldest jobs, and those of the same kind that other streams have next."""
+        kind = next(iter(self._waiting.values()))[0].kind
+        jobs: list[Job] = []
+        for stream, waiting in list(self._waiting.items()):
+            if waiting[0].kind == kind and len(jobs) + len(waiting[0].jobs) <= MAX_JOBS:
+                jobs += waiting.popleft().jobs
+                del self._waiting[stream]
+                if waiting:
+                    self._waiting[stream] = waiting
+        return _Ready(kind, jobs)
+
+    def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> cl.Event:
+        for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
+            job.results.sub_frames.lend(self._sub_frames)
+            for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
+                variable.bind(starts)
+                pack(1, [settled])
+            mapped = job.results.map()
+        self.pack_queue.flush()
+        return mapped
+
+    def _finish_pictures(self, jobs: Sequence[Job]) -> None:
+        """Makes references of them. A recode overwrites its picture, so nothing waits for that."""
+        launches, count = self._launches, len(jobs)
+        if any(job.plan.header.filter_level for job in jobs):
+            for launch in launches.loop_filter:
+                launch(count)
+        launches.extend_borders(count)
+        if any(job.results.wants_errors for job in jobs):
+            launches.measure_error(count)
+        for job in jobs:
+            job.results.copy_extras(
+                self._queue, self._arena, job.workspace.record.errors, job.target.offset
+            )
         self._queue.flush()
 
-        results = self._results[0]
-        results.bands.lend(work.bands)
-        for pack in work.packs:
-            pack(settled)
-        results.map()
-        self._pack_queue.flush()
-        return results
-
-    def finish(self, plan: FramePlan, results: Results) -> None:
-        """Filters the frame last started and makes it a reference."""
-        work, queue = self._current, self._queue
-        if plan.header.filter_level:
-            for launch in work.filters:
-                launch()
-        work.extend_borders()
-        if results.errors is not None:
-            work.measure_error()
-            results.events.append(
-                cl.enqueue_copy(queue, results.errors, self._errors, is_blocking=False)
-            )
-        if results.picture is not None:
-            target = self._pictures[self._target]
-            results.events.append(
-                cl.enqueue_copy(queue, results.picture, target, is_blocking=False)
-            )
-        queue.flush()
-
-        if plan.role.is_key:
-            self._slots = [self._target] * SLOTS
-        self._slots[plan.role.refreshed_slot] = self._target
-        self._target = min(_PICTURES.difference(self._slots))
-        self._current, self._previous = self._previous, work
-        self._results.rotate(-1)
-
-    def reset(self) -> None:
-        """Forgets the motion of the stream so far; a key frame replaces all else."""
-        for work in (self._current, self._previous):
-            clear(self._queue, work.buffers.analyses)
-
-    def close(self) -> None:
-        for results in self._results:
-            results.bands.unmap_all()
-        self._pack_queue.finish()
+    def forget(self, stream: object) -> None:
+        """Drops a stream's waiting jobs, and waits for those that have been launched."""
+        self._waiting.pop(stream, None)
+        self.pack_queue.finish()
         self._queue.finish()

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from vp9gpu._config import Config
 from vp9gpu._frames.layout import PIXEL_BYTES, YUV_FORMATS, FrameLayout
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
-from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
-from vp9gpu._stages.program import device_buffer, program_source
+from vp9gpu._stages.program import program_source
+from vp9gpu._stages.settings import StageSettings
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const
 
-FILES = ("input/ingest.cl", "input/resize.cl")
+FILES = ("input/ingest.cl", "input/resize.cl", "input/shrink.cl")
 
 
 def ingest_program(runtime: Runtime, pixel_format: PixelFormat) -> cl.Program:
@@ -29,34 +29,44 @@ class Conversion:
         self,
         runtime: Runtime,
         launcher: Launcher,
+        arena: cl.Buffer,
         layout: FrameLayout,
-        geometry: Geometry,
-        config: Config,
+        settings: StageSettings,
     ) -> None:
+        geometry = settings.geometry
         self.frame = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, layout.nbytes)
-        self.picture = Variable()
+        self.address = Variable()
         self._launcher = launcher
+        self._picture = (arena, self.address)
         own = Geometry(layout.width, layout.height, pixel_format=geometry.pixel_format)
         if (own.width, own.height) == (geometry.width, geometry.height):
-            self.launches = [self._convert(self.picture, layout, own, config)]
-            """Together they fill `picture` from `frame`."""
+            self.launches = [self._convert(self._picture, layout, own, settings)]
+            """Together they fill the picture at `address` from `frame`."""
         else:
             unscaled = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, own.picture_bytes)
+            start = device_buffer(runtime, np.zeros(1, np.uint64))
             self.launches = [
-                self._convert(unscaled, layout, own, config),
+                self._convert((unscaled, start), layout, own, settings),
                 self._resize(runtime, unscaled, own, geometry),
             ]
+        group, groups = (const.SMALL_SB * const.SMALL_SB, 1), (geometry.sbs, 1)
+        arguments = (*self._picture, geometry.record())
+        self.launches.append(launcher.prepare("shrink", group, groups, *arguments, stage="ingest"))
 
     def _convert(
-        self, picture: Variable | cl.Buffer, layout: FrameLayout, geometry: Geometry, config: Config
+        self,
+        picture: tuple[Any, Any],
+        layout: FrameLayout,
+        geometry: Geometry,
+        settings: StageSettings,
     ) -> Launch:
         if layout.format in YUV_FORMATS:
             name, run, rest = "ingest_yuv", const.YUV_RUN, _yuv_arguments(layout)
         else:
-            name, run, rest = "ingest_rgb", const.RGB_RUN, _rgb_arguments(layout, config)
+            name, run, rest = "ingest_rgb", const.RGB_RUN, _rgb_arguments(layout, settings)
         group = const.INGEST_GROUP
         groups = -(-geometry.rows * geometry.stride // (run * group))
-        arguments = (picture, geometry.record(), self.frame, *rest)
+        arguments = (*picture, geometry.record(), self.frame, *rest)
         return self._launcher.prepare(name, (group, 1), (groups, 1), *arguments, stage="ingest")
 
     def _resize(
@@ -72,7 +82,7 @@ class Conversion:
         table = device_buffer(runtime, np.concatenate(tables, axis=None))
         side = const.RESIZE_SIDE
         groups = (target.stride // side, target.rows // side)
-        arguments = (self.picture, target.record(), unscaled, source.record(), table, axes)
+        arguments = (*self._picture, target.record(), unscaled, source.record(), table, axes)
         return self._launcher.prepare("resize", (side, side), groups, *arguments)
 
 
@@ -87,10 +97,10 @@ def _yuv_arguments(layout: FrameLayout) -> list[Any]:
     return [np.int32(value) for value in chroma[layout.format]]
 
 
-def _rgb_arguments(layout: FrameLayout, config: Config) -> list[Any]:
+def _rgb_arguments(layout: FrameLayout, settings: StageSettings) -> list[Any]:
     # At full range the matrix maps a grey level to the same luma.
-    color_range = "full" if layout.format == "alpha" else config.color_range
-    matrix = color_matrix(config.color_space, color_range)
+    color_range = "full" if layout.format == "alpha" else settings.color_range
+    matrix = color_matrix(settings.color_space, color_range)
     if layout.format.startswith("bgr"):
         matrix = np.ascontiguousarray(matrix[:, [2, 1, 0, 3]])
     return [np.int32(PIXEL_BYTES[layout.format]), *matrix]

@@ -1,83 +1,71 @@
-"""The first stage: from a caller's or a reader's frame to a picture on the device."""
+"""The first stage: from a staged frame to a picture on the device."""
 
-from collections.abc import Callable
+from collections import deque
 
+import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
-from vp9gpu._config import Config
-from vp9gpu._frames.arrays import recognise
-from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.runtime import Runtime, as_device_error
+from vp9gpu._opencl.runtime import Runtime, is_done, pinned, start_upload
 from vp9gpu._stages.conversion import Conversion, ingest_program
-from vp9gpu._stages.staging import SlotPool, Staged
-from vp9gpu._vp9.geometry import Geometry
-
-__all__ = ["Ingest", "Staged"]
+from vp9gpu._stages.pictures import Picture
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.staging import Staged, StagingPool
 
 _KEPT_CONVERSIONS = 4
 
 
 class Ingest:
-    """One stream's input. Any thread may `stage` or `acquire`; one at a time may `upload`."""
-
     def __init__(
         self,
         runtime: Runtime,
-        geometry: Geometry,
-        config: Config,
         queue: cl.CommandQueue,
-        clock: StageClock | None = None,
+        spare_queue: cl.CommandQueue,
+        arena: cl.Buffer,
+        settings: StageSettings,
+        clock: StageClock | None,
     ) -> None:
-        self._runtime = runtime
-        self._geometry = geometry
-        self._config = config
-        self._queue = queue
-        self._clock = clock
-        self._pool = SlotPool(runtime)
+        self._runtime, self._arena, self._settings, self._clock = runtime, arena, settings, clock
+        self._queue, self._spare_queue = queue, spare_queue
+        self._program = ingest_program(runtime, settings.geometry.pixel_format)
         self._conversions: dict[FrameLayout, Conversion] = {}
-        self._program = ingest_program(runtime, geometry.pixel_format)
+        self._copies: deque[tuple[cl.Event, Staged]] = deque()
+        self.staging = StagingPool()
 
-    def stage(
-        self, frame: object, format: str | None = None, meanwhile: Callable[[], None] | None = None
-    ) -> Staged:
-        """Copies a frame of the stream's size, after which the caller may reuse its memory."""
-        layout, arrays = recognise(frame, format, self._config)
-        staged = self.acquire(layout)
-        copy_arrays(staged.data, arrays, meanwhile)
-        return staged
+    def allocate(self, nbytes: int) -> NDArray[np.uint8]:
+        """Memory for a staging buffer. Mapping blocks, so it must not wait behind kernels."""
+        return pinned(self._runtime, self._spare_queue, nbytes)
 
-    def acquire(self, layout: FrameLayout) -> Staged:
-        """A slot for the caller to fill with a frame of any size. Blocks while none is free."""
-        try:
-            return self._pool.lend(layout)
-        except cl.Error as error:
-            raise as_device_error(error) from error
+    def upload(self, staged: Staged, picture: Picture) -> None:
+        """Enqueues the work that fills every byte of the picture, and its small copy."""
+        conversion = self._conversions.get(staged.layout) or self._prepare(staged.layout)
+        copy = start_upload(self._queue, conversion.frame, staged.data)
+        self._copies.append((copy, staged))
+        if self._clock:
+            self._clock.note("upload", copy)
+        conversion.address.bind(picture.address)
+        for launch in conversion.launches:
+            launch()
+        self._queue.flush()
 
-    def upload(self, staged: Staged, picture: cl.Buffer) -> None:
-        """Enqueues the work that fills every byte of `picture`, and gives the slot back."""
-        try:
-            conversion = self._conversions.get(staged.layout) or self._prepare(staged.layout)
-            copy = staged.copy_to(self._queue, conversion.frame)
-            if self._clock:
-                self._clock.note("upload", copy)
-            conversion.picture.bind(picture)
-            for launch in conversion.launches:
-                launch()
-        except cl.Error as error:
-            raise as_device_error(error) from error
+    def poll(self) -> None:
+        """Gives back the staging buffers that the device has copied."""
+        while self._copies and is_done(self._copies[0][0]):
+            self.staging.give_back(self._copies.popleft()[1])
 
     def _prepare(self, layout: FrameLayout) -> Conversion:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
             del self._conversions[next(iter(self._conversions))]
         launcher = Launcher(self._program, self._queue, self._clock)
-        conversion = Conversion(self._runtime, launcher, layout, self._geometry, self._config)
+        conversion = Conversion(self._runtime, launcher, self._arena, layout, self._settings)
         self._conversions[layout] = conversion
         return conversion
 
     def close(self) -> None:
-        """Waits for the copies under way. `acquire` raises from now on, in waiting threads too."""
-        self._pool.close()
+        self.staging.close()
+        self._queue.finish()
+        self._copies.clear()
         self._conversions.clear()

@@ -1,8 +1,7 @@
-"""The encoder's OpenCL program, and the buffers that its kernels take."""
+"""The encoder's OpenCL program, and the tables that its kernels take."""
 
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -75,19 +74,3 @@ def scans() -> NDArray[np.void]:
             record["index"][index, span] = np.argsort(order)
             start += n * n
     return record
-
-
-def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    return cl.Buffer(runtime.context, flags, hostbuf=contents)
-
-
-def zeroed_buffer(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> cl.Buffer:
-    """Filling it also makes the driver allocate it now rather than in mid-stream."""
-    buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, nbytes)
-    clear(queue, buffer)
-    return buffer
-
-
-def clear(queue: cl.CommandQueue, buffer: cl.Buffer) -> None:
-    cl.enqueue_fill_buffer(queue, buffer, np.zeros(1, np.uint8), 0, buffer.size)

@@ -1,86 +1,99 @@
-"""Brings a coded frame's blocks and levels, and on request its pictures, back to the host."""
-
-import struct
+"""Brings a coded frame's blocks and levels, and on request its picture, back to the host."""
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
-from vp9gpu._opencl.runtime import Runtime, pinned, wait
-from vp9gpu._opencl.turns import out_of_turn
+from vp9gpu._opencl.runtime import Runtime, is_done, pinned
 from vp9gpu._packet import Planes
-from vp9gpu._stages.sub_frames import BandLayout, Bands
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, record_dtype
 
 _SUPERBLOCK = record_dtype("Superblock")
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
-_TOTALS = struct.Struct("II")  # the last two fields of a band's last Superblock
 
 
 class Results:
-    """One frame's bands. They are filled again only after the writer has finished with them."""
+    """One frame's sub-frames. They are filled again only after the writer has finished with them.
+
+    `spare_queue` holds no kernels, so a map that blocks does not wait long there.
+    """
 
     def __init__(
         self,
         runtime: Runtime,
-        queue: cl.CommandQueue,
-        geometry: Geometry,
-        layout: BandLayout,
-        config: Config,
+        pack_queue: cl.CommandQueue,
+        spare_queue: cl.CommandQueue,
+        layout: SubFrameLayout,
+        settings: StageSettings,
     ) -> None:
-        self._geometry = geometry
+        self._geometry = geometry = settings.geometry
         self._layout = layout
-        self.bands = Bands(
-            runtime, queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
+        self._spare_queue = spare_queue
+        self.sub_frames = SubFrames(
+            runtime, pack_queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
         )
         self._record_bytes = [count * _SUPERBLOCK.itemsize for count in layout.superblocks]
         self._lengths = [
             count * (_SUPERBLOCK.itemsize + _FIRST_LEVELS * _LEVEL_BYTES)
             for count in layout.superblocks
         ]
-        self.errors = (
-            pinned(runtime, queue, 4 * const.PLANES * geometry.sbs) if config.psnr else None
-        )
-        self.picture = (
-            pinned(runtime, queue, geometry.picture_bytes) if config.reconstruction else None
-        )
-        self.events: list[cl.Event] = []
-        """The last command, on each queue, that the frame's results wait for."""
+        self.wants_errors = settings.psnr
+        self._errors = self._picture = None
+        if settings.psnr:
+            self._errors = pinned(runtime, spare_queue, 4 * const.PLANES * geometry.sbs)
+        if settings.reconstruction:
+            self._picture = pinned(runtime, spare_queue, geometry.picture_bytes)
+        self._events: list[cl.Event] = []  # none until the frame is launched
         self.estimated_bits = 0
 
-    def map(self) -> None:
-        """Maps as much of each band as frames have needed, which spares a round trip to ask."""
-        self.events = [self.bands.map_all(self._lengths)]
+    def map(self) -> cl.Event:
+        """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
+        self._events = [self.sub_frames.map_all(self._lengths)]
+        return self._events[0]
 
-    def fetch(self) -> list[tuple[int, NDArray[np.uint8]]]:
-        """Waits for the device. Returns each band's rows and bytes, as the writer takes them."""
-        for event in self.events:
-            wait(event)
+    def copy_extras(
+        self, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
+    ) -> None:
+        """Enqueues the copies of the squared errors and of the picture, where they are wanted."""
+        for copy, offset in ((self._errors, errors_at), (self._picture, picture_at)):
+            if copy is not None:
+                self._events.append(
+                    cl.enqueue_copy(queue, copy, arena, src_offset=offset, is_blocking=False)
+                )
+
+    def poll(self) -> list[tuple[int, NDArray[np.uint8]]] | None:
+        """Once, when the device is done: each sub-frame's rows and bytes, for the writer."""
+        if not self._events or not all(map(is_done, self._events)):
+            return None
+        self._events = []
         estimate, is_cut_short = 0, False
         for index, records in enumerate(self._record_bytes):
-            levels, bits = _TOTALS.unpack_from(self.bands.views[index], records - _TOTALS.size)
-            estimate += bits
-            used = records + levels * _LEVEL_BYTES
+            view = self.sub_frames.views[index]
+            last = np.frombuffer(view, _SUPERBLOCK, 1, records - _SUPERBLOCK.itemsize)[0]
+            estimate += int(last["estimated_bits_so_far"])
+            used = records + int(last["levels_so_far"]) * _LEVEL_BYTES
             if used > self._lengths[index]:
-                self._lengths[index] = min(2 * used - records, self.bands.sizes[index])
+                self._lengths[index] = min(2 * used - records, self.sub_frames.sizes[index])
                 is_cut_short = True
         if is_cut_short:
-            self.bands.unmap_all()
-            wait(out_of_turn(self.bands.map_all, self._lengths))
+            self.sub_frames.unmap_all(self._spare_queue)
+            self._events = [self.sub_frames.map_all(self._lengths, self._spare_queue)]
+            self._spare_queue.flush()
+            return None
         self.estimated_bits = estimate
-        return list(zip(self._layout.rows, self.bands.views, strict=True))
+        return list(zip(self._layout.rows, self.sub_frames.views, strict=True))
 
     def squared_error(self) -> tuple[int, ...] | None:
-        if self.errors is None:
+        if self._errors is None:
             return None
-        by_plane = self.errors.view(np.uint32).reshape(const.PLANES, -1)
+        by_plane = self._errors.view(np.uint32).reshape(const.PLANES, -1)
         return tuple(by_plane.sum(axis=1, dtype=np.int64).tolist())
 
     def reconstruction(self) -> Planes | None:
-        if self.picture is None:
+        if self._picture is None:
             return None
-        y, u, v = self._geometry.planes(self.picture)
+        y, u, v = self._geometry.planes(self._picture)
         return y.copy(), u.copy(), v.copy()

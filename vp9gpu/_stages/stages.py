@@ -1,106 +1,131 @@
-"""One stream's queues, kernels and buffers, and a shelf that keeps them between a batch's jobs."""
+"""One stream's share of the device: its memory, and its way through the stages."""
 
-import threading
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from vp9gpu._config import Config
-from vp9gpu._control.planner import ESTIMATE_DELAY
-from vp9gpu._control.presets import PRESETS, Preset
+from vp9gpu._control.plan import FramePlan
+from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import Coder
-from vp9gpu._stages.proposer import Proposer
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder, CoderSettings
+from vp9gpu._stages.frame_params import Job
+from vp9gpu._stages.ingest import Ingest
+from vp9gpu._stages.motion import MotionSearch
+from vp9gpu._stages.pictures import Picture, PicturePool
+from vp9gpu._stages.program import main_program
+from vp9gpu._stages.results import Results
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.workspace import Workspace
 
-# All of a config that the stages read, besides the size and the preset.
-_READ_SETTINGS = ("sub_frames", "psnr", "reconstruction", "color_space", "color_range")
-PROPOSED_AHEAD = 2
-"""How many frames a full sheet of proposals waits, where the delay allows, before it is read."""
-_LEAST_FULL_DELAY = PROPOSED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
-_MOST_SHEET_FRAMES = 4
 
-
-def sheet_frames(max_delay: int) -> int:
-    """How many frames' proposals are mapped together. It takes only delay that is to spare."""
-    return min(1 + max(max_delay - _LEAST_FULL_DELAY, 0), _MOST_SHEET_FRAMES)
+class Planned(NamedTuple):
+    plan: FramePlan
+    source: Picture
+    proposals: list[int]
+    """For each reference, the motion field that its search starts from."""
 
 
 class Stages:
+    @staticmethod
+    def nbytes(settings: StageSettings) -> int:
+        """Of the block that they need."""
+        pictures = settings.source_pictures + settings.coded_pictures
+        workspaces = LAUNCHES_IN_FLIGHT * settings.frames_at_once
+        return PicturePool.nbytes(
+            settings.geometry, pictures, settings.motion_fields
+        ) + workspaces * Workspace.nbytes(settings.geometry)
+
     def __init__(
-        self, runtime: Runtime, geometry: Geometry, config: Config, preset: Preset
+        self,
+        runtime: Runtime,
+        settings: StageSettings,
+        block: Block,
+        coder_for: Callable[[CoderSettings], Coder],
     ) -> None:
-        self.key = _key(runtime, geometry, config, preset)
-        self.clock = StageClock() if config.profile_stages else None
-        self.sheet_frames = frames = sheet_frames(config.max_delay)
-        sources = PROPOSED_AHEAD + frames + ESTIMATE_DELAY + 1
-        self.proposer = Proposer(runtime, geometry, config, preset, sources, frames, self.clock)
-        self.coder = Coder(runtime, geometry, config, preset, self.clock)
+        geometry, arena, memory = settings.geometry, block.arena, Divider(block)
+        self.settings, self.block = settings, block
+        self.clock = clock = StageClock() if settings.profile_stages else None
+        self._queue, self._spare_queue = runtime.queue(clock is not None), runtime.queue()
+        block.clear(self._queue)
+        self.sources = PicturePool(
+            runtime, memory, geometry, settings.source_pictures, settings.motion_fields
+        )
+        self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
+        self._coded: dict[int, Picture] = {}  # by coding index
+        # A set of workspaces is used again only when its last launch has been packed.
+        self._workspaces = deque(
+            [Workspace(memory, geometry) for _ in range(settings.frames_at_once)]
+            for _ in range(LAUNCHES_IN_FLIGHT)
+        )
+        self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
+        self.motion = MotionSearch(runtime, self._queue, arena, settings, clock)
+        self.coder = coder_for(
+            CoderSettings(
+                arena=arena,
+                geometry=geometry,
+                presets=(settings.preset,),
+                sub_frames=settings.sub_frames,
+                groups_may_wait=runtime.groups_may_wait,
+                program=main_program(runtime, geometry.pixel_format),
+                clock=clock,
+            )
+        )
+        self._results = [
+            Results(runtime, self.coder.pack_queue, self._spare_queue, self.coder.layout, settings)
+            for _ in range(settings.results)
+        ]
+        self._free_results = list(self._results)
+
+    def code(self, frames: Sequence[Planned]) -> list[Job]:
+        """Hands the coder frames that need nothing of each other. Their sources must be searched,
+        and their references handed over before."""
+        self._workspaces.rotate()
+        jobs = []
+        for (plan, source, proposals), workspace in zip(frames, self._workspaces[0], strict=False):
+            self._coded[plan.spec.coding_index] = target = self._targets.take()
+            jobs.append(
+                Job(
+                    plan=plan,
+                    source=source,
+                    target=target,
+                    references=[self._coded[each.coding_index] for each in plan.spec.references],
+                    proposals=proposals,
+                    workspace=workspace,
+                    previous=self._workspaces[1][0],
+                    results=self._free_results.pop(),
+                )
+            )
+        self.coder.add(self, jobs)
+        return jobs
+
+    def recode(self, job: Job, plan: FramePlan) -> None:
+        """Codes the last frame again, once the writer has finished with its results."""
+        job.plan = plan
+        self.coder.add(self, [job])
+
+    def keep_references(self, coding_indices: Collection[int]) -> None:
+        """Frees all other coded pictures, for the frames handed over from now on."""
+        for index in [index for index in self._coded if index not in coding_indices]:
+            self._targets.release(self._coded.pop(index))
+
+    def release_results(self, job: Job) -> None:
+        self._free_results.append(job.results)
+
+    def reset(self) -> None:
+        """Makes stages that have finished all their frames ready for another stream."""
+        self.keep_references(())
+        self.sources.release_all()
+        for workspaces in self._workspaces:
+            for workspace in workspaces:
+                workspace.analyses.clear(self._queue)
 
     def close(self) -> None:
-        self.proposer.close()
-        self.coder.close()
-
-
-def _key(runtime: Runtime, geometry: Geometry, config: Config, preset: Preset) -> object:
-    settings = [getattr(config, name) for name in _READ_SETTINGS]
-    return (
-        runtime,
-        geometry,
-        preset,
-        config.profile_stages,
-        sheet_frames(config.max_delay),
-        settings,
-    )
-
-
-class Shelf:
-    """Allocating and freeing a stream's memory takes a quarter of the time of a short clip."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._idle: list[Stages] = []
-        self._lock = threading.Lock()
-
-    def serve_this_thread(self) -> None:
-        _this_thread.shelf = self
-
-    def take(self, key: object) -> Stages | None:
-        with self._lock:
-            found = next((stages for stages in self._idle if stages.key == key), None)
-            if found:
-                self._idle.remove(found)
-        return found
-
-    def put(self, stages: Stages) -> None:
-        stages.proposer.reset()
-        stages.coder.reset()
-        with self._lock:
-            self._idle.append(stages)
-            oldest = self._idle.pop(0) if len(self._idle) > self._capacity else None
-        if oldest:
-            oldest.close()
-
-    def close(self) -> None:
-        """Once the threads that it serves have ended."""
-        while self._idle:
-            self._idle.pop().close()
-
-
-class _Served(threading.local):
-    shelf: Shelf | None = None
-
-
-_this_thread = _Served()
-
-
-def open_stages(runtime: Runtime, geometry: Geometry, config: Config, preset: Preset) -> Stages:
-    shelf = _this_thread.shelf
-    found = shelf.take(_key(runtime, geometry, config, preset)) if shelf else None
-    return found or Stages(runtime, geometry, config, preset)
-
-
-def release_stages(stages: Stages, is_idle: bool) -> None:
-    """Only stages that have finished all their frames can serve another stream."""
-    if _this_thread.shelf and is_idle and not stages.clock:
-        _this_thread.shelf.put(stages)
-    else:
-        stages.close()
+        """Afterwards no command uses the block."""
+        self.ingest.close()
+        self.coder.forget(self)
+        self.motion.close()
+        for results in self._results:
+            results.sub_frames.unmap_all(self._spare_queue)
+        self._spare_queue.finish()
+        self._queue.finish()

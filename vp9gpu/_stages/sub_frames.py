@@ -1,4 +1,4 @@
-"""Sub-frames: one sub-buffer for each band of superblock rows, each mapped on its own."""
+"""Sub-frames: runs of superblock rows, each in a sub-buffer that is mapped on its own."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,7 @@ import numpy as np
 import pyopencl as cl
 
 from vp9gpu._opencl.launches import Variable
-from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.program import device_buffer
+from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._vp9.geometry import Geometry
 
 _BYTE = np.dtype(np.uint8)
@@ -16,8 +15,8 @@ _READ: Any = cl.map_flags.READ
 _PER_LAUNCH = 4
 
 
-def place_bands(sizes: Sequence[int], alignment: int) -> tuple[list[int], int]:
-    """Each band's offset in the parent buffer, and the parent's size."""
+def place_sub_frames(sizes: Sequence[int], alignment: int) -> tuple[list[int], int]:
+    """Each sub-frame's offset in the parent buffer, and the parent's size."""
     offsets, end = [], 0
     for size in sizes:
         offsets.append(end)
@@ -25,11 +24,11 @@ def place_bands(sizes: Sequence[int], alignment: int) -> tuple[list[int], int]:
     return offsets, end
 
 
-class BandLayout:
-    """How a frame is cut into bands, and those into launches as cl/base/sub_frames.h says."""
+class SubFrameLayout:
+    """How a frame is cut into sub-frames, and those into launches (cl/base/sub_frames.h)."""
 
     def __init__(self, runtime: Runtime, geometry: Geometry, count: int) -> None:
-        self.rows = [len(rows) for rows in geometry.bands(count)]
+        self.rows = [len(rows) for rows in geometry.sub_frames(count)]
         self.superblocks = [rows * geometry.sbs_wide for rows in self.rows]
         starts = np.cumsum([0, *self.superblocks, *[0] * _PER_LAUNCH], dtype=np.int32)
         self._runtime = runtime
@@ -39,32 +38,34 @@ class BandLayout:
         ]
 
     def variables(self) -> list[Variable]:
-        """One for each band, which `Bands.lend` binds."""
+        """One for each sub-frame, which `SubFrames.lend` binds."""
         return [Variable() for _ in self.rows]
 
-    def launches(self, bands: Sequence[Variable]) -> list[tuple[int, list[Variable | None]]]:
-        """For each launch, its work-groups and its bands."""
-        padded = [*bands, *[None] * _PER_LAUNCH]
+    def launches(self, sub_frames: Sequence[Variable]) -> list[tuple[int, list[Variable | None]]]:
+        """For each launch, its work-groups and its sub-frames."""
+        padded = [*sub_frames, *[None] * _PER_LAUNCH]
         return [
             (int(run[-1] - run[0]), padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
             for index, run in enumerate(self._runs)
         ]
 
-    def starts_for(self, section: int) -> list[cl.Buffer]:
-        """Each launch's `starts`."""
-        return [
-            device_buffer(self._runtime, np.append(run, np.int32(section))) for run in self._runs
-        ]
+    def starts_for(self, job: int) -> list[cl.Buffer]:
+        """Each launch's `starts`, for the jobs of a table from this one on."""
+        return [device_buffer(self._runtime, np.append(run, np.int32(job))) for run in self._runs]
 
 
-class Bands:
+class SubFrames:
     """Kernels get the sub-buffers, never the parent, and only while they are unmapped."""
 
     def __init__(
-        self, runtime: Runtime, queue: cl.CommandQueue, layout: BandLayout, superblock_bytes: int
+        self,
+        runtime: Runtime,
+        queue: cl.CommandQueue,
+        layout: SubFrameLayout,
+        superblock_bytes: int,
     ) -> None:
         self.sizes = [count * superblock_bytes for count in layout.superblocks]
-        offsets, total = place_bands(self.sizes, runtime.alignment)
+        offsets, total = place_sub_frames(self.sizes, runtime.alignment)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
         self._parent = cl.Buffer(runtime.context, flags, total)
         self._queue = queue
@@ -73,20 +74,20 @@ class Bands:
             for offset, size in zip(offsets, self.sizes, strict=True)
         ]
         self.views: list[Any] = []
-        """The bands as arrays of bytes, while they are mapped."""
+        """The sub-frames as arrays of bytes, while they are mapped."""
 
     def lend(self, variables: Sequence[Variable]) -> None:
-        """Unmaps the bands, and makes them the ones that launches write."""
+        """Unmaps the sub-frames, and makes them the ones that launches write."""
         self.unmap_all()
         for variable, buffer in zip(variables, self.buffers, strict=True):
             variable.bind(buffer)
 
-    def map_all(self, lengths: Sequence[Any]) -> cl.Event:
-        """Maps the start of each band. The views are valid after the event, the last band's.
+    def map_all(self, lengths: Sequence[Any], queue: cl.CommandQueue | None = None) -> cl.Event:
+        """Maps the start of each sub-frame. The views are valid after the event.
 
-        NVIDIA's driver blocks unless a band was last mapped at this same length.
+        NVIDIA's driver blocks unless a sub-frame was last mapped at this same length.
         """
-        queue, views = self._queue, self.views
+        queue, views = queue or self._queue, self.views
         event: cl.Event
         # Given a tuple for a length, pyopencl would throw and catch, which is slow.
         for buffer, length in zip(self.buffers, lengths, strict=True):
@@ -96,7 +97,7 @@ class Bands:
             views.append(view)
         return event
 
-    def unmap_all(self) -> None:
-        queue, views = self._queue, self.views
+    def unmap_all(self, queue: cl.CommandQueue | None = None) -> None:
+        queue, views = queue or self._queue, self.views
         while views:
             views.pop().base.release(queue)

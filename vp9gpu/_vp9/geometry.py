@@ -84,6 +84,11 @@ class Geometry:
     def picture_bytes(self) -> int:
         return self.rows * self.stride
 
+    @cached_property
+    def small_picture_bytes(self) -> int:
+        """Of the shrunk copy that follows a picture, as cl/base/small_picture.h lays it out."""
+        return int(self.sbs_wide * const.SMALL_SB * (self.sbs_high * const.SMALL_SB + 2))
+
     def plane_shape(self, plane: int) -> tuple[int, int]:
         """Rows and columns of the true picture in a plane."""
         return self.pixel_format.plane_shape(plane, self.width, self.height)
@@ -111,15 +116,16 @@ class Geometry:
         )
         return np.outer(heights, widths).ravel().astype(np.int64)
 
-    def bands(self, count: int) -> list[range]:
+    def sub_frames(self, count: int) -> list[range]:
         """The superblock rows of each of `count` sub-frames, or of fewer if rows run out."""
         count = min(count, self.sbs_high)
         cuts = [index * self.sbs_high // count for index in range(count + 1)]
         return [range(top, bottom) for top, bottom in pairwise(cuts)]
 
+    def fields(self) -> dict[str, object]:
+        """Of the `Geometry` record that kernels read."""
+        names = record_dtype("Geometry").names or ()
+        return {name: getattr(self, "origins" if name == "origin" else name) for name in names}
+
     def record(self) -> NDArray[np.void]:
-        """The `Geometry` record that kernels read."""
-        record = np.zeros((), record_dtype("Geometry"))
-        for name in record.dtype.names or ():
-            record[name] = self.origins if name == "origin" else getattr(self, name)
-        return record
+        return np.array(tuple(self.fields().values()), record_dtype("Geometry"))

@@ -2,11 +2,13 @@
 
 import functools
 import re
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
 import cffi
 import numpy as np
+from numpy.typing import NDArray
 
 HEADERS = ("shared/bitstream_records.h", "shared/kernel_records.h")
 
@@ -39,6 +41,23 @@ const = _Constants()
 def record_dtype(name: str) -> np.dtype[np.void]:
     """The dtype with the fields, offsets and size of the struct `name`."""
     return _dtype(_ffi.typeof(name))
+
+
+def new_record(name: str, fields: Mapping[str, object]) -> Any:
+    """A cffi struct. Every field must be given, so that none is left 0 by mistake."""
+    if missing := set(record_dtype(name).names or ()) - fields.keys():
+        raise TypeError(f"{name} lacks {', '.join(sorted(missing))}")
+    return _ffi.new(f"{name} *", dict(fields))[0]
+
+
+def records_in(name: str, memory: NDArray[np.uint8]) -> Any:
+    """The memory as a cffi array of structs, whose fields are much quicker to set than NumPy's."""
+    return _ffi.from_buffer(f"{name}[]", memory.data)
+
+
+def fill_array(record: Any, field: str, data: Any) -> None:
+    """Copies bytes to the start of a field, which must hold them."""
+    _ffi.memmove(_ffi.addressof(record, field), data, len(data))
 
 
 def _dtype(ctype: Any) -> np.dtype[Any]:

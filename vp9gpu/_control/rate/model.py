@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from math import sqrt
 
 from vp9gpu._control.exact import clamp, power
-from vp9gpu._control.plan import Role
+from vp9gpu._control.plan import FrameSpec
 
 _FIRST_SCALES = (14.0, 34.0)  # of ordinary frames and of anchors
 _FIRST_DETAIL_SCALE = 4.4
 _SCALE_RANGE = 64.0  # how far learning may move a scale either way
+_ERROR_RANGE = (0.1, 10)  # of one frame's size to its forecast: no more than this is learnt
 
 
 @dataclass(slots=True)
-class Load:
+class Complexity:
     """What there is to code in a frame, in summed absolute luma differences."""
 
     new: float
@@ -32,12 +33,12 @@ class Forecast:
     detail_scale: float
 
 
-def _new_yield(step: float) -> float:
+def _new_factor(step: float) -> float:
     """The step to the power of -5/4."""
     return 1 / (step * sqrt(sqrt(step)))
 
 
-def _detail_yield(step: float) -> float:
+def _detail_factor(step: float) -> float:
     """The step to the power of -7/8."""
     return sqrt(sqrt(sqrt(step))) / step
 
@@ -48,32 +49,34 @@ class SizeModel:
     def __init__(self) -> None:
         self._scales = list(_FIRST_SCALES)
         self._detail_scale = self._key_scale = _FIRST_DETAIL_SCALE
-        self._lessons = [0, 0]
+        self._frames_learnt = [0, 0]
         self._detail_step = 1.0
 
-    def forecast(self, role: Role, load: Load, step: float) -> Forecast:
-        scale = self._scales[role.is_anchor]
-        if role.is_key:
-            bits = self._key_scale * (load.new + load.inherited) * _detail_yield(step)
+    def forecast(self, spec: FrameSpec, complexity: Complexity, step: float) -> Forecast:
+        scale = self._scales[spec.is_anchor]
+        if spec.is_key:
+            bits = self._key_scale * (complexity.new + complexity.inherited) * _detail_factor(step)
             return Forecast(True, bits, 0, scale, self._key_scale)
-        new_bits, detail = scale * load.new * _new_yield(step), 0.0
+        new_bits, detail = scale * complexity.new * _new_factor(step), 0.0
         if step < self._detail_step:
-            detail = load.inherited * (_detail_yield(step) - _detail_yield(self._detail_step))
+            detail = complexity.inherited * (
+                _detail_factor(step) - _detail_factor(self._detail_step)
+            )
         bits = new_bits + self._detail_scale * detail
-        return Forecast(role.is_anchor, bits, new_bits / bits, scale, self._detail_scale)
+        return Forecast(spec.is_anchor, bits, new_bits / bits, scale, self._detail_scale)
 
     def steady_step(self, period: int, anchor_ratio: float, new: float, bits: float) -> float:
         """The base step at which a period of frames averages `bits` a frame."""
         ordinary, anchor = self._scales
-        total = (period - 1) * ordinary + anchor * _new_yield(anchor_ratio)
+        total = (period - 1) * ordinary + anchor * _new_factor(anchor_ratio)
         return power(total * new / (period * bits), 4 / 5)
 
-    def note_coded(self, role: Role, load: Load, step: float) -> None:
+    def note_coded(self, spec: FrameSpec, complexity: Complexity, step: float) -> None:
         """Follows how finely the references hold the picture's detail."""
-        if role.is_key or step < self._detail_step:
+        if spec.is_key or step < self._detail_step:
             self._detail_step = step
-        elif role.is_anchor:
-            renewed = load.new / (load.new + load.inherited)
+        elif spec.is_anchor:
+            renewed = complexity.new / (complexity.new + complexity.inherited)
             self._detail_step += (step - self._detail_step) * renewed
 
     def open_scene(self) -> None:
@@ -85,7 +88,7 @@ class SizeModel:
 
     def forget(self) -> None:
         """Makes the next sizes count for more than the earlier ones."""
-        self._lessons = [0, 0]
+        self._frames_learnt = [0, 0]
 
     def learn(self, forecast: Forecast, bits: float, least_weight: float) -> None:
         """Each term takes the blame for the error by its share of the forecast."""
@@ -97,11 +100,13 @@ class SizeModel:
             weight = (1 - share) * (1 if share < 0.5 else 0.5)
             change = power(error * forecast.detail_scale / self._detail_scale, weight)
             self._detail_scale = _bounded(self._detail_scale * change, _FIRST_DETAIL_SCALE)
-        weight = share * share * max(least_weight, 1 / (1 + self._lessons[kind]))
-        change = 1 + weight * (clamp(error * forecast.scale / self._scales[kind], 0.1, 10) - 1)
-        self._lessons[kind] += share >= 0.5
+        weight = share * share * max(least_weight, 1 / (1 + self._frames_learnt[kind]))
+        change = 1 + weight * (
+            clamp(error * forecast.scale / self._scales[kind], *_ERROR_RANGE) - 1
+        )
+        self._frames_learnt[kind] += share >= 0.5
         for each in (0, 1):
-            if each == kind or self._lessons[each] == 0:
+            if each == kind or self._frames_learnt[each] == 0:
                 self._scales[each] = _bounded(self._scales[each] * change, _FIRST_SCALES[each])
 
 

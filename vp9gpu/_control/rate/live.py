@@ -1,4 +1,4 @@
-"""Rate control: the quantiser step of each frame.
+"""Live rate control: the quantiser step of each frame.
 
 A slowly moving base step spends the rate over a horizon and steers the buffer to its goal. Each
 frame takes the base times its own ratio, and more only if its forecast comes too near its cap.
@@ -9,10 +9,10 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
-from vp9gpu._control.buffer import Buffer, Entry
 from vp9gpu._control.exact import clamp
-from vp9gpu._control.model import Forecast, Load, SizeModel
-from vp9gpu._control.plan import Role
+from vp9gpu._control.plan import FrameSpec
+from vp9gpu._control.rate.buffer import Buffer, Entry
+from vp9gpu._control.rate.model import Complexity, Forecast, SizeModel
 from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX, lossy_qindex
 
 _LAMBDA_HEADROOM = 2.5  # past the coarsest quantiser, steps this much larger still raise lambda
@@ -29,22 +29,33 @@ _FIRST_FRAME_NEW_SHARE = 0.3  # of its detail: a guess at the motion to come
 _ROUTINE_SHARE = 0.4
 _OPENING_SHARE = 0.7
 _CAP_SHARE = 0.9
-_AIM_SHARE = 0.92  # of the cap, so that most frames pass their first trial
+_AIM_SHARE = 0.92  # of the cap, so that most frames need no recode
 _FIRST_FRAME_SIZE = 3  # in mean frames: the least, whatever the guess
-_YOUNG_SCENE = 4  # frames in which forecasts are doubted twice as much
-_LEAST_DOUBT = 2.5  # how many times too small a forecast may always be
-_ESTIMATE_DOUBT = 0.25  # by how much the device's estimate may be too small
-_DOUBT_DECAY = 0.97  # a frame
+_YOUNG_SCENE = 4  # frames in which the margin is doubled
+_LEAST_MARGIN = 2.5  # how many times too small a forecast is taken to be, at worst
+_ESTIMATE_MARGIN = 0.25  # by how much the device's estimate may be too small
+_MARGIN_DECAY = 0.97  # a frame
+_MOST_MARGIN = 4 * _LEAST_MARGIN  # that one measured frame may cause
+_MARGIN_OVER_ERROR = 1.5  # of the last forecast's
+_SMALL_RATE_CHANGE = (0.7, 1.4)  # within which what the model has learnt holds
+# A frame is much harder if this many times more than usual is new, and this share of its detail.
+_HARDER = 3
+_HARDER_SHARE = 0.15
+_HORIZON_BUFFERS = 2.5  # the longest horizon
+_MOST_UNDERSHOOT_PCT = 90
+_STEADY_SLACK = 1.2  # a base step further above the steady one was not set by the budget
+_EARLY_WEIGHT = 1.3  # of a scene's early frames in its difficulty, against a plain mean's
+_BISECTIONS = 9
 _PACE_FRAMES = 12  # over which the time between frames is averaged
 _PAUSE_S = 0.5  # a shorter gap counts in full: it may lie between two bursts of frames
 
 
 @dataclass(slots=True)
-class Situation:
+class RateFrame:
     """The frame to be planned."""
 
-    role: Role
-    load: Load
+    spec: FrameSpec
+    complexity: Complexity
     seconds: float
     """Since the previous frame."""
     ratio: float
@@ -62,13 +73,13 @@ class Choice:
     step: float
     forecast: Forecast
     cap_bits: float
-    is_risky: bool
+    may_pass_cap: bool
     """Whether a plausible error of the forecasts would pass the cap."""
 
 
 @dataclass(slots=True)
 class _Pending:
-    number: int
+    display_index: int
     entry: Entry
     forecast: Forecast | None  # until it has been learnt from
     budget: float = 0
@@ -86,7 +97,7 @@ class RateControl:
         self._usual_new = 0.0
         self._scenes = self._frames_in_scene = 0
         self._usual_seconds = float(1 / config.fps)
-        self._doubt = _LEAST_DOUBT
+        self._margin = _LEAST_MARGIN
         self._config = config
         self.is_fixed = False
         self.configure(config)
@@ -100,11 +111,12 @@ class RateControl:
         if config.fps != before.fps:
             self._usual_seconds = float(1 / config.fps)
         horizon = min(
-            _CBR_HORIZON_S if is_cbr else _VBR_HORIZON_S, 2.5 * buffer.size / buffer.bit_rate
+            _CBR_HORIZON_S if is_cbr else _VBR_HORIZON_S,
+            _HORIZON_BUFFERS * buffer.size / buffer.bit_rate,
         )
         self._horizon_bits = buffer.bit_rate * max(horizon, 2 * self._usual_seconds)
         self._share_range = (
-            1 - min(config.undershoot_pct, 90) / 100,
+            1 - min(config.undershoot_pct, _MOST_UNDERSHOOT_PCT) / 100,
             1 + config.overshoot_pct / 100,
         )
         self._least_step = AC_STEPS[lossy_qindex(config.min_q)]
@@ -117,23 +129,24 @@ class RateControl:
         self._is_free = not self.is_fixed and not has_quality
         self._drop_level = buffer.optimum * config.drop_frame_pct / 100 if is_cbr else 0.0
         self._base = 0.0
-        self.is_upset = not 0.7 < config.target_kbps / before.target_kbps < 1.4
+        least, most = _SMALL_RATE_CHANGE
+        self.has_jumped = not least < config.target_kbps / before.target_kbps < most
         """Whether the last change was too large for what the model has learnt."""
-        if self.is_upset:
-            self._doubt = max(self._doubt, 2 * _LEAST_DOUBT)
+        if self.has_jumped:
+            self._margin = max(self._margin, 2 * _LEAST_MARGIN)
             self._model.forget()
 
     def wants_drop(self) -> bool:
         return self._drop_level > 0 and self.buffer.level < self._drop_level
 
-    def is_surprising(self, load: Load) -> bool:
+    def is_much_harder(self, complexity: Complexity) -> bool:
         """Whether a frame is so much harder than the recent ones that the model may not hold."""
-        return load.new > 3 * self._usual_new and load.new > 0.15 * load.inherited
+        return complexity.new > max(_HARDER * self._usual_new, _HARDER_SHARE * complexity.inherited)
 
-    def choose(self, frame: Situation) -> Choice:
+    def choose(self, frame: RateFrame) -> Choice:
         """Changes nothing, so a frame can be chosen again after `learn`."""
         level, mean_bits = self.buffer.level, self.buffer.bit_rate * self._usual_seconds
-        usual_new = self._expected_new(frame.load)
+        usual_new = self._expected_new(frame.complexity)
         share = self._rate_share(level)
         budget = mean_bits * share
         steady = self._model.steady_step(
@@ -143,34 +156,45 @@ class RateControl:
         # Steering repays a cut. Only where it can do no more are cuts taken to be the rule.
         is_one_off = frame.opens_scene and self._frames_in_scene < 2
         is_one_off &= share > self._share_range[0] or self._scenes < 2
-        if is_one_off or not steady <= base <= 1.2 * steady:
+        if is_one_off or not steady <= base <= _STEADY_SLACK * steady:
             budget = 0
         step = clamp(base * frame.ratio, self._least_step, self._most_step)
         cap, aim = self._limits(frame, level, mean_bits)
-        forecast = self._model.forecast(frame.role, frame.load, step)
+        forecast = self._model.forecast(frame.spec, frame.complexity, step)
         if forecast.bits > aim:
             step = self._step_for(frame, step, aim)
-            forecast = self._model.forecast(frame.role, frame.load, step)
+            forecast = self._model.forecast(frame.spec, frame.complexity, step)
         elif (
             not self._usual_new
             and self._is_free
             and forecast.bits < (least := min(aim, _FIRST_FRAME_SIZE * mean_bits))
         ):
             step = self._step_for(frame, self._least_step, least)
-            forecast = self._model.forecast(frame.role, frame.load, step)
-        doubt = self._doubt * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
-        worst = doubt * max(forecast.bits, mean_bits / 2)
+            forecast = self._model.forecast(frame.spec, frame.complexity, step)
+        margin = self._margin * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
+        worst = margin * max(forecast.bits, mean_bits / 2)
         for pending in self._pending:
-            worst += pending.entry.bits * (doubt - 1 if pending.forecast else _ESTIMATE_DOUBT)
+            worst += pending.entry.bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
         return Choice(
-            usual_new, budget, base, step, forecast, cap, worst > cap and not self.is_fixed
+            usual_new=usual_new,
+            budget=budget,
+            base=base,
+            step=step,
+            forecast=forecast,
+            cap_bits=cap,
+            may_pass_cap=worst > cap and not self.is_fixed,
         )
 
-    def _expected_new(self, load: Load) -> float:
+    def _expected_new(self, complexity: Complexity) -> float:
         if self._frames_in_scene == 0:
-            return max(_FIRST_FRAME_NEW_SHARE * (load.new + load.inherited), self._usual_new / 2)
-        weight = clamp(self._usual_seconds / _SMOOTHING_S, 1.3 / (1 + self._frames_in_scene), 1)
-        return self._usual_new + weight * (load.new - self._usual_new)
+            return max(
+                _FIRST_FRAME_NEW_SHARE * (complexity.new + complexity.inherited),
+                self._usual_new / 2,
+            )
+        weight = clamp(
+            self._usual_seconds / _SMOOTHING_S, _EARLY_WEIGHT / (1 + self._frames_in_scene), 1
+        )
+        return self._usual_new + weight * (complexity.new - self._usual_new)
 
     def _rate_share(self, level: float) -> float:
         """Gentle near the goal, and firmer as the buffer nears either end."""
@@ -182,7 +206,7 @@ class RateControl:
             1 + surplus * (1 + nearness * nearness) / self._horizon_bits, *self._share_range
         )
 
-    def _bounded_base(self, frame: Situation, base: float) -> float:
+    def _bounded_base(self, frame: RateFrame, base: float) -> float:
         if self._config.rate_control == "q":
             return self._quality_step
         if not frame.opens_scene:
@@ -190,7 +214,7 @@ class RateControl:
         base = clamp(base, self._least_step, self._most_step / frame.anchor_ratio)
         return max(base, self._quality_step)
 
-    def _limits(self, frame: Situation, level: float, mean_bits: float) -> tuple[float, float]:
+    def _limits(self, frame: RateFrame, level: float, mean_bits: float) -> tuple[float, float]:
         """The size that the frame must not pass, and the most that it may be expected to take."""
         config = self._config
         cap = aim = math.inf
@@ -201,36 +225,36 @@ class RateControl:
             aim = clamp(mean_bits, share * room, _OPENING_SHARE * room)
             if config.rate_control == "cbr":
                 cap = _CAP_SHARE * room
-        limit_pct = config.max_intra_rate_pct if frame.role.is_key else config.max_inter_rate_pct
+        limit_pct = config.max_intra_rate_pct if frame.spec.is_key else config.max_inter_rate_pct
         if limit_pct:
             cap = min(cap, mean_bits * limit_pct / 100)
         return cap, min(aim, _AIM_SHARE * cap)
 
-    def _step_for(self, frame: Situation, too_fine: float, bits: float) -> float:
+    def _step_for(self, frame: RateFrame, too_fine: float, bits: float) -> float:
         low, high = too_fine, self._most_step
-        for _ in range(9):
+        for _ in range(_BISECTIONS):
             middle = math.sqrt(low * high)
-            if self._model.forecast(frame.role, frame.load, middle).bits > bits:
+            if self._model.forecast(frame.spec, frame.complexity, middle).bits > bits:
                 low = middle
             else:
                 high = middle
         return high
 
-    def coarsened(self, frame: Situation, choice: Choice, factor: float) -> Choice | None:
+    def coarsened(self, frame: RateFrame, choice: Choice, factor: float) -> Choice | None:
         """None if the choice is the coarsest there is."""
         if choice.step >= self._most_step:
             return None
         step = min(choice.step * factor, self._most_step)
         return replace(
-            choice, step=step, forecast=self._model.forecast(frame.role, frame.load, step)
+            choice, step=step, forecast=self._model.forecast(frame.spec, frame.complexity, step)
         )
 
-    def learn(self, frame: Situation, choice: Choice, bits: int) -> None:
-        """From a trial of the frame being planned."""
+    def learn(self, frame: RateFrame, choice: Choice, bits: int) -> None:
+        """From the measured size of the frame being planned."""
         is_over = bits > choice.cap_bits
         if is_over:
-            self._doubt = max(self._doubt, min(bits / choice.forecast.bits, 4 * _LEAST_DOUBT))
-        weight = 1 if is_over or frame.opens_scene else _LEARNING[frame.role.is_anchor]
+            self._margin = max(self._margin, min(bits / choice.forecast.bits, _MOST_MARGIN))
+        weight = 1 if is_over or frame.opens_scene else _LEARNING[frame.spec.is_anchor]
         self._model.learn(choice.forecast, bits, weight)
 
     def open_scene(self) -> None:
@@ -241,26 +265,25 @@ class RateControl:
         self._scenes += 1
         self._frames_in_scene = 0
 
-    def commit(self, number: int, frame: Situation, choice: Choice, bits: int | None) -> None:
-        """Enters a frame, with its size if a trial has given it."""
+    def commit(self, frame: RateFrame, choice: Choice, bits: int | None) -> None:
+        """Enters a frame, with its size if it has been measured."""
         self._usual_new = choice.usual_new
         self._frames_in_scene += 1
-        self._doubt = max(self._doubt * _DOUBT_DECAY, _LEAST_DOUBT)
+        self._margin = max(self._margin * _MARGIN_DECAY, _LEAST_MARGIN)
         gap = min(frame.seconds, max(4 * self._usual_seconds, _PAUSE_S))
         self._usual_seconds += (gap - self._usual_seconds) / _PACE_FRAMES
         self._base = 0 if frame.opens_scene else choice.base
-        self._model.note_coded(frame.role, frame.load, choice.step)
+        self._model.note_coded(frame.spec, frame.complexity, choice.step)
         entry = self.buffer.add(frame.seconds, choice.forecast.bits if bits is None else bits)
-        self._pending.append(
-            _Pending(number, entry, choice.forecast if bits is None else None, choice.budget)
-        )
+        forecast = choice.forecast if bits is None else None
+        self._pending.append(_Pending(frame.spec.display_index, entry, forecast, choice.budget))
 
-    def commit_drop(self, number: int, seconds: float) -> None:
-        self._pending.append(_Pending(number, self.buffer.add(seconds, 0), None))
+    def commit_drop(self, display_index: int, seconds: float) -> None:
+        self._pending.append(_Pending(display_index, self.buffer.add(seconds, 0), None))
 
-    def note_estimate(self, number: int, estimate: int) -> None:
+    def note_estimate(self, display_index: int, estimate: int) -> None:
         """The device's estimate of a frame's bits, which comes before its true size."""
-        pending = self._pending[number - self._pending[0].number]
+        pending = self._pending[display_index - self._pending[0].display_index]
         pending.estimate = estimate
         if pending.forecast:
             pending.entry.bits = estimate * self._estimate_scale
@@ -283,5 +306,7 @@ class RateControl:
 
     def _learn_late(self, forecast: Forecast, bits: float) -> None:
         mean_bits = self.buffer.bit_rate * self._usual_seconds
-        self._doubt = max(self._doubt, 1.5 * bits / max(forecast.bits, mean_bits / 2))
+        self._margin = max(
+            self._margin, _MARGIN_OVER_ERROR * bits / max(forecast.bits, mean_bits / 2)
+        )
         self._model.learn(forecast, bits, _LEARNING[forecast.is_anchor])

@@ -57,6 +57,10 @@ class Buffer:
                 level = size
         return level
 
+    @property
+    def level_ms(self) -> float:
+        return 1000 * self.level / self.bit_rate
+
     def reset_to_goal(self) -> None:
         self._settled += self.goal - self.level
 

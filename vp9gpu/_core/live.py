@@ -1,0 +1,177 @@
+"""The live pipeline: each frame is searched, planned, coded and written as it comes."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from vp9gpu._config import Config
+from vp9gpu._control.live_gop import USED_SLOTS
+from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
+from vp9gpu._control.presets import PRESETS, preset_for
+from vp9gpu._core.pipeline import PLAN, PREVIOUS, Deliver, Pipeline, SourceFrame
+from vp9gpu._native.writer import SubFrames
+from vp9gpu._stages.frame_params import Job
+from vp9gpu._stages.settings import StageSettings, stage_settings
+from vp9gpu._stages.stages import Planned, Stages
+
+_SEARCHED_AHEAD = 2
+"""With more frames than this ahead of the planner, later ones wait to share their search."""
+_LEAST_FULL_DELAY = _SEARCHED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
+_MOST_SEARCHES_AT_ONCE = 4
+
+
+def live_settings(config: Config) -> StageSettings:
+    """Searches share a launch only as far as `max_delay` has frames to spare."""
+    preset = preset_for(config)
+    searches = min(1 + max(config.max_delay - _LEAST_FULL_DELAY, 0), _MOST_SEARCHES_AT_ONCE)
+    sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
+    return stage_settings(
+        config,
+        preset=preset,
+        source_pictures=sources,
+        motion_fields=sources,
+        coded_pictures=USED_SLOTS + 1,
+        results=preset.size_delay,
+        searches_at_once=searches,
+        frames_at_once=1,
+    )
+
+
+@dataclass(slots=True)
+class _Coded:
+    source: SourceFrame
+    job: Job | None
+    """None if the frame is dropped."""
+    sub_frames: SubFrames | None = None
+
+
+class LivePipeline(Pipeline):
+    def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
+        super().__init__(stages, config, deliver)
+        settings = stages.settings
+        self._size_delay = settings.preset.size_delay
+        self._planner = LivePlanner(settings.preset, config, settings.geometry.superblock_samples())
+        self._planned_config = config
+        self._on_device: deque[_Coded] = deque()
+        self._written: deque[_Coded] = deque()  # or being written
+        self._used: deque[SourceFrame] = deque()  # coded, but perhaps the reference of a search
+        self._fetched = self._searches_done = 0
+        self._planning = self._plan_frames()
+
+    def advance(self) -> bool:
+        moved = self._poll_searches() | self._fetch() | self._collect()
+        moved |= next(self._planning)
+        self._release_sources()
+        return self._upload() | self._search() | moved
+
+    def forgive_past_bits(self) -> None:
+        self._planner.forgive_past_bits()
+
+    def _search(self) -> bool:
+        motion = self.stages.motion
+        is_urgent = len(self._in_search) + len(self._searched) < _SEARCHED_AHEAD
+        if len(self._uploaded) < (1 if is_urgent else motion.capacity) or not motion.has_room:
+            return False
+        self._search_uploaded()
+        return True
+
+    def _plan_frames(self) -> Iterator[bool]:
+        """Yields False while it waits, and True after each step."""
+        while True:
+            while not self._is_next_frame_due():
+                yield False
+            source = self._searched.popleft()
+            self._searches_done = source.display_index + 1
+            draft = self._begin(source)
+            while draft and draft.needs_all_sizes and self._delivered < source.display_index:
+                yield False
+            coded = _Coded(source, self._code(source, draft) if draft else None)
+            if draft:
+                yield from self._recode_until_accepted(coded, draft)
+                self._planner.commit(draft)
+                self.stages.keep_references(self._planner.slots.held)
+            self._on_device.append(coded)
+            yield True
+
+    def _is_next_frame_due(self) -> bool:
+        if not self._searched:
+            return False
+        index = self._searched[0].display_index
+        return self._fetched > index - ESTIMATE_DELAY and self._delivered > index - self._size_delay
+
+    def _begin(self, source: SourceFrame) -> Draft | None:
+        started, arrival = time.perf_counter(), source.arrival
+        if arrival.config is not self._planned_config:
+            if replace(self._planned_config, max_delay=arrival.config.max_delay) != arrival.config:
+                self._planner.configure(arrival.config)
+            self._planned_config = arrival.config
+        assert source.difficulty
+        draft = self._planner.begin(
+            source.display_index, arrival.seconds, arrival.wants_key, source.difficulty
+        )
+        self.host_seconds[PLAN] += time.perf_counter() - started
+        return draft
+
+    def _code(self, source: SourceFrame, draft: Draft) -> Job:
+        """A proposal reaches only the previous frame, and serves every reference."""
+        started = time.perf_counter()
+        plan = self._planner.plan(draft)
+        proposals = [source.picture.motion[PREVIOUS]] * len(plan.spec.references)
+        (job,) = self.stages.code([Planned(plan, source.picture, proposals)])
+        self.host_seconds[PLAN] += time.perf_counter() - started
+        return job
+
+    def _recode_until_accepted(self, coded: _Coded, draft: Draft) -> Iterator[bool]:
+        """A frame is measured only when all before it are delivered, so the writer is free."""
+        while coded.job and draft.needs_measuring:
+            yield True
+            while (sub_frames := coded.job.results.poll()) is None:
+                yield False
+            self._write(coded.job.plan, sub_frames, measure_only=True)
+            while (measured := self._poll_writer()) is None:
+                yield False
+            if self._planner.accepts(draft, 8 * len(measured[0])):
+                coded.sub_frames = sub_frames
+                return
+            self.stages.recode(coded.job, self._planner.plan(draft))
+
+    def _fetch(self) -> bool:
+        """Hands the oldest frame on the device to the writer, if it is finished."""
+        if not self._on_device:
+            return False
+        coded = self._on_device[0]
+        if job := coded.job:
+            if (sub_frames := coded.sub_frames or job.results.poll()) is None:
+                return False
+            self._write(job.plan, sub_frames)
+            self._planner.feedback.note_estimate(self._fetched, job.results.estimated_bits)
+        self._written.append(self._on_device.popleft())
+        self._used.append(coded.source)
+        self._fetched += 1
+        return True
+
+    def _release_sources(self) -> None:
+        while self._used and self._used[0].display_index + 1 < self._searches_done:
+            self.stages.sources.release(self._used.popleft().picture)
+
+    def _collect(self) -> bool:
+        if not self._written:
+            return False
+        source, job = self._written[0].source, self._written[0].job
+        if job is None:
+            self._planner.feedback.note_size(source.display_index, 0, None, None)
+            self._deliver_drop(source.arrival)
+        elif written := self._poll_writer():
+            (data, rates), plan, results = written, job.plan, job.results
+            self._planner.feedback.note_size(
+                source.display_index, 8 * len(data), plan.header, rates
+            )
+            self._deliver_packet(
+                source.arrival, plan, data, results.squared_error(), results.reconstruction()
+            )
+            self.stages.release_results(job)
+        else:
+            return False
+        self._written.popleft()
+        return True

@@ -1,0 +1,81 @@
+"""Device memory in a few large buffers, so that a launch can reach the frames of many streams.
+
+OpenCL 1.2 has no arrays of buffers. Kernels get one arena, and find all else by its offset.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from vp9gpu._opencl.runtime import Runtime
+
+ALIGNMENT = 512
+_MOST_SHARED_BYTES = 1 << 30  # an arena is larger only for a single block
+_FILL_BYTES = 1 << 28  # NVIDIA's driver never ends a fill of 2 GiB
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A range of an arena."""
+
+    arena: cl.Buffer
+    start: int
+    end: int
+
+    def clear(self, queue: cl.CommandQueue) -> None:
+        for start in range(self.start, self.end, _FILL_BYTES):
+            size = min(self.end - start, _FILL_BYTES)
+            cl.enqueue_fill_buffer(queue, self.arena, np.zeros(1, np.uint32), start, size)
+
+
+class Divider:
+    """Hands out a block's bytes from its start on."""
+
+    def __init__(self, block: Block) -> None:
+        self.arena = block.arena
+        self._next, self._end = block.start, block.end
+
+    def take(self, nbytes: int) -> int:
+        """The offset, in the arena, of the next `nbytes`."""
+        start, self._next = self._next, self._next + aligned(nbytes)
+        assert self._next <= self._end
+        return start
+
+
+class Arenas:
+    """A device's arenas. Each new one is as large as all before it, and an empty one is freed."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._blocks: dict[cl.Buffer, list[Block]] = {}
+
+    def allocate(self, nbytes: int) -> Block:
+        nbytes = aligned(nbytes)
+        for arena, blocks in self._blocks.items():
+            ends = [0, *(block.end for block in blocks)]
+            limits = [*(block.start for block in blocks), arena.size]
+            for index, (start, limit) in enumerate(zip(ends, limits, strict=True)):
+                if limit - start >= nbytes:
+                    blocks.insert(index, Block(arena, start, start + nbytes))
+                    return blocks[index]
+        spare = min(sum(arena.size for arena in self._blocks), self._most_shared_bytes())
+        size = max(spare // nbytes, 1) * nbytes
+        arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)
+        self._blocks[arena] = [Block(arena, 0, nbytes)]
+        return self._blocks[arena][0]
+
+    def _most_shared_bytes(self) -> int:
+        """What no stream has asked for must not exhaust a small card."""
+        return min(_MOST_SHARED_BYTES, self._runtime.device.memory_bytes // 16)
+
+    def free(self, block: Block) -> None:
+        """No command may still be using the block."""
+        blocks = self._blocks[block.arena]
+        blocks.remove(block)
+        if not blocks:
+            del self._blocks[block.arena]

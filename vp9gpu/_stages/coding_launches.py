@@ -1,0 +1,132 @@
+"""The launches that code a frame, in order, from the motion search to the loop filter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+
+from vp9gpu._control.presets import Preset
+from vp9gpu._opencl.launches import Launch, Launcher, Variable
+from vp9gpu._opencl.runtime import Runtime, device_buffer
+from vp9gpu._stages import schedules
+from vp9gpu._stages.frame_params import FrameKind, frame_kinds
+from vp9gpu._stages.program import scans
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const
+
+_GROUP_SIZES = {
+    "search": const.SEARCH_GROUP,
+    "trial_matches": const.AREA_SIZE,
+    "intra_search": const.INTRA_GROUP,
+    "trial_intra": const.AREA_SIZE,
+    "decide": const.DECIDE_GROUP,
+    "predict": const.PREDICT_GROUP,
+    "trial_blocks": const.AREA_SIZE,
+    "reconstruct_inter": const.AREA_SIZE,
+    "reconstruct_intra": const.AREA_SIZE,
+    "settle": const.UNITS_PER_SB,
+    "loop_filter": const.FILTER_GROUP,
+    "loop_filter_step": const.FILTER_GROUP,
+    "extend_borders": const.BORDER_GROUP,
+    "measure_error": const.MEASURE_GROUP,
+}
+_WAIT_FOR_NEIGHBOURS = -1
+
+
+class CodingLaunches:
+    """Every kernel takes the table of jobs, which `jobs` must be bound to, and then the arena."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        launcher: Launcher,
+        arena: cl.Buffer,
+        geometry: Geometry,
+        presets: Sequence[Preset],
+    ) -> None:
+        self._runtime, self._launcher, self._arena = runtime, launcher, arena
+        self._geometry = geometry
+        self._scans = device_buffer(runtime, scans())
+        self._prepared: dict[tuple[object, ...], Launch] = {}
+        self.jobs = Variable()
+        self._intra = self._intra_reconstruction()
+        self._decisions = {preset.phases: self._decision(preset.phases) for preset in presets}
+        self.codings = {kind: self._coding(kind) for each in presets for kind in frame_kinds(each)}
+        """For each kind of frame, the launches from its search to its reconstruction."""
+        self.settle = self._launch("settle", geometry.sbs, 1)
+        self.loop_filter = self._loop_filter()
+        self.extend_borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
+        self.measure_error = self._launch("measure_error", geometry.sbs, const.PLANES)
+
+    def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:
+        key = (name, groups, layers, *arguments)
+        if key not in self._prepared:
+            self._prepared[key] = self._launcher.prepare(
+                name, (_GROUP_SIZES[name], 1), (groups, layers), self.jobs, self._arena, *arguments
+            )
+        return self._prepared[key]
+
+    def _coding(self, kind: FrameKind) -> list[Launch]:
+        choices = [
+            *self._intra_search(len(kind.intra_layers)),
+            *self._decisions[kind.preset.phases],
+        ]
+        if kind.is_key:
+            return [*choices, *self._intra]
+        inter = self._inter_reconstruction(kind.is_lossless)
+        intra = self._intra if kind.has_intra else []
+        return [*self._motion_search(kind.preset), *choices, *inter, *intra]
+
+    def _motion_search(self, preset: Preset) -> list[Launch]:
+        sbs = self._geometry.sbs
+        launches = [self._launch("search", sbs, preset.references)]
+        if preset.calibrate:
+            areas = sbs * const.LUMA_AREAS
+            launches.append(self._launch("trial_matches", areas, preset.calibrate, self._scans))
+        return launches
+
+    def _intra_search(self, layers: int) -> list[Launch]:
+        if not layers:
+            return []
+        sbs = self._geometry.sbs
+        return [
+            self._launch("intra_search", sbs, layers),
+            self._launch("trial_intra", sbs * const.LUMA_AREAS, layers, self._scans),
+        ]
+
+    def _decision(self, phases: int) -> list[Launch]:
+        schedule = schedules.decision_schedule(self._geometry, phases)
+        order = device_buffer(self._runtime, schedule.order)
+        return [self._launch("decide", count, 1, order, first) for first, count in schedule.steps]
+
+    def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:
+        areas = self._geometry.sbs * const.AREAS_PER_SB
+        trial = self._launch("trial_blocks", areas, const.TX_SIZES, self._scans)
+        return [
+            self._launch("predict", self._geometry.sbs, 1),
+            *([] if is_lossless else [trial]),
+            self._launch("reconstruct_inter", areas, 1, self._scans),
+        ]
+
+    def _intra_reconstruction(self) -> list[Launch]:
+        schedule = schedules.intra_schedule(self._geometry)
+        order, steps = device_buffer(self._runtime, schedule.order), schedule.steps
+        if self._runtime.groups_may_wait:
+            steps = [(_WAIT_FOR_NEIGHBOURS, len(schedule.order))]
+        return [
+            self._launch("reconstruct_intra", count, 1, self._scans, order, first)
+            for first, count in steps
+        ]
+
+    def _loop_filter(self) -> list[Launch]:
+        if self._runtime.groups_may_wait:
+            return [self._launch("loop_filter", self._geometry.sbs * const.FILTER_TASKS, 1)]
+        return [
+            self._launch("loop_filter_step", rows, const.FILTER_TASKS, step, first_row)
+            for step, first_row, rows in schedules.filter_steps(self._geometry)
+        ]
+
+    def _border_groups(self) -> int:
+        geometry = self._geometry
+        items = geometry.height + 2 * const.PICTURE_BORDER * (geometry.stride // const.BORDER_RUN)
+        return int(-(-items // const.BORDER_GROUP))

@@ -1,0 +1,130 @@
+"""The motion search between source pictures, which proposes vectors and tells how hard a frame is.
+
+It needs no reconstruction, so it runs on a queue of its own while earlier frames are coded.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from vp9gpu._control.plan import Difficulty
+from vp9gpu._opencl.launches import Launcher, StageClock, Variable
+from vp9gpu._opencl.runtime import Runtime, is_done
+from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.pictures import Picture
+from vp9gpu._stages.program import main_program
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
+from vp9gpu._vp9.records import const, new_record, record_dtype
+
+_SUMS = record_dtype("ProposalSums")
+_SUPERBLOCK_BYTES = _SUMS.itemsize + record_dtype("Proposal").itemsize
+_LAUNCHES_IN_FLIGHT = 3
+_GROUP = (const.PROPOSE_GROUP, 1)
+
+
+class Search(NamedTuple):
+    """Of one picture against any other."""
+
+    picture: Picture
+    reference: Picture
+    field: int
+    """The offset of the motion field to fill."""
+
+
+class _Launched(NamedTuple):
+    table: JobTable
+    sub_frames: SubFrames
+    searches: int
+    mapped: cl.Event
+
+
+class MotionSearch:
+    """Mapping a sub-frame costs as much as a launch, so the searches of a launch share them."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        queue: cl.CommandQueue,
+        arena: cl.Buffer,
+        settings: StageSettings,
+        clock: StageClock | None,
+    ) -> None:
+        geometry, preset = settings.geometry, settings.preset
+        self._queue = queue
+        self.capacity = capacity = settings.searches_at_once
+        layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
+        self._sums_bytes = [count * _SUMS.itemsize for count in layout.superblocks]
+        self._ones = np.ones(geometry.sbs, np.int64)
+        self._idle = [
+            (
+                JobTable(runtime, queue, "MotionJob", capacity),
+                SubFrames(runtime, queue, layout, capacity * _SUPERBLOCK_BYTES),
+            )
+            for _ in range(_LAUNCHES_IN_FLIGHT)
+        ]
+        for table, _ in self._idle:
+            for job in table.jobs:
+                job.geometry = new_record("Geometry", geometry.fields())
+                job.reach, job.centres = preset.reach, preset.centres
+        self._launched: deque[_Launched] = deque()
+
+        launcher = Launcher(main_program(runtime, geometry.pixel_format), queue, clock)
+        self._jobs, self._sub_frames = Variable(), layout.variables()
+        shared = (self._jobs, arena)
+        self._launches = [
+            launcher.prepare(name, _GROUP, (geometry.sbs, 1), *shared)
+            for name in ("propose_coarse", "propose_fine")
+        ]
+        self._launches += [
+            launcher.prepare(
+                "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
+            )
+            for (groups, sub_frames), starts in zip(
+                layout.launches(self._sub_frames), layout.starts_for(0), strict=True
+            )
+        ]
+
+    @property
+    def has_room(self) -> bool:
+        return bool(self._idle)
+
+    def start(self, searches: Sequence[Search]) -> None:
+        """Enqueues up to `capacity` searches as one launch. It needs `has_room`."""
+        table, sub_frames = self._idle.pop()
+        for job, search in zip(table.jobs, searches, strict=False):
+            job.picture, job.reference = search.picture.offset, search.reference.offset
+            job.field = search.field
+        table.upload(len(searches))
+        self._jobs.bind(table.buffer)
+        sub_frames.lend(self._sub_frames)
+        for launch in self._launches:
+            launch(len(searches))
+        mapped = sub_frames.map_all(sub_frames.sizes)
+        self._launched.append(_Launched(table, sub_frames, len(searches), mapped))
+        self._queue.flush()
+
+    def poll(self) -> list[Difficulty]:
+        """The results of the oldest launch if it has finished, after which any queue may use its
+        pictures and fields."""
+        if not self._launched or not is_done(self._launched[0].mapped):
+            return []
+        table, sub_frames, count, _ = self._launched.popleft()
+        self._idle.append((table, sub_frames))
+        parts = zip(sub_frames.views, self._sums_bytes, strict=True)
+        heads = [view.reshape(self.capacity, -1)[:count, :length] for view, length in parts]
+        sums = np.concatenate(heads, axis=1).view(_SUMS)
+        totals = {name: (sums[name] @ self._ones).tolist() for name in _SUMS.names or ()}
+        return [
+            Difficulty(sums[job], **{name: each[job] for name, each in totals.items()})
+            for job in range(count)
+        ]
+
+    def close(self) -> None:
+        for _, sub_frames in self._idle:
+            sub_frames.unmap_all()
+        for launched in self._launched:
+            launched.sub_frames.unmap_all()

@@ -1,0 +1,69 @@
+"""Pictures in an arena, and the motion fields that belong to them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyopencl as cl
+
+from vp9gpu._opencl.arena import Divider, aligned
+from vp9gpu._opencl.runtime import Runtime, device_buffer
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import record_dtype
+
+
+@dataclass(slots=True, eq=False)
+class Picture:
+    offset: int
+    address: cl.Buffer
+    """Holds the offset, for kernels without a job: setting an integer costs more than a launch."""
+    motion: dict[int, int] = field(default_factory=dict)
+    """The offsets of its motion fields, by the signed distance to the picture searched."""
+
+
+class PicturePool:
+    """A picture is laid out as `Geometry` says, with room for its small copy at the end."""
+
+    @staticmethod
+    def nbytes(geometry: Geometry, pictures: int, fields: int = 0) -> int:
+        return pictures * aligned(_picture_bytes(geometry)) + fields * aligned(
+            _field_bytes(geometry)
+        )
+
+    def __init__(
+        self, runtime: Runtime, memory: Divider, geometry: Geometry, pictures: int, fields: int = 0
+    ) -> None:
+        offsets = [memory.take(_picture_bytes(geometry)) for _ in range(pictures)]
+        self._all = [Picture(at, device_buffer(runtime, np.array(at, np.uint64))) for at in offsets]
+        self._free = list(self._all)
+        self._free_fields = [memory.take(_field_bytes(geometry)) for _ in range(fields)]
+
+    @property
+    def available(self) -> int:
+        return len(self._free)
+
+    def take(self) -> Picture:
+        return self._free.pop()
+
+    def add_field(self, picture: Picture, distance: int) -> int:
+        """Gives the picture a motion field, for a search to fill."""
+        picture.motion[distance] = self._free_fields.pop()
+        return picture.motion[distance]
+
+    def release(self, picture: Picture) -> None:
+        """Takes back a picture and its motion fields."""
+        self._free_fields += picture.motion.values()
+        picture.motion.clear()
+        self._free.append(picture)
+
+    def release_all(self) -> None:
+        self._free.clear()
+        for picture in self._all:
+            self.release(picture)
+
+
+def _picture_bytes(geometry: Geometry) -> int:
+    return geometry.picture_bytes + geometry.small_picture_bytes
+
+
+def _field_bytes(geometry: Geometry) -> int:
+    return geometry.sbs * record_dtype("SuperblockMotion").itemsize

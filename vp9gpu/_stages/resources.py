@@ -1,0 +1,59 @@
+"""What the streams of one device share: arenas, coders, and stages kept for the next stream."""
+
+from vp9gpu._opencl.arena import Arenas
+from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._stages.coder import Coder, CoderSettings
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.stages import Stages
+
+
+class DeviceResources:
+    """Only the device's submitter uses them."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._arenas = Arenas(runtime)
+        self._coders: dict[CoderSettings, Coder] = {}
+        self._open: list[Stages] = []
+        self._idle: list[Stages] = []  # among the open ones, the oldest first
+
+    def open(self, settings: StageSettings) -> Stages:
+        for stages in self._idle:
+            if stages.settings == settings:
+                self._idle.remove(stages)
+                return stages
+        block = self._arenas.allocate(Stages.nbytes(settings))
+        try:
+            self._open.append(Stages(self._runtime, settings, block, self._coder_for))
+        except BaseException:
+            self._arenas.free(block)
+            self._drop_unused_coders()
+            raise
+        return self._open[-1]
+
+    def _coder_for(self, settings: CoderSettings) -> Coder:
+        if settings not in self._coders:
+            self._coders[settings] = Coder(self._runtime, settings)
+        return self._coders[settings]
+
+    def _drop_unused_coders(self) -> None:
+        used = {stages.coder for stages in self._open}
+        self._coders = {key: coder for key, coder in self._coders.items() if coder in used}
+
+    def keep(self, stages: Stages) -> None:
+        """Takes back stages that have finished all their frames, until `trim`."""
+        stages.reset()
+        self._idle.append(stages)
+
+    def trim(self, count: int) -> None:
+        """Closes the oldest of the stages kept, down to `count`."""
+        while len(self._idle) > count:
+            self.close(self._idle.pop(0))
+
+    def close(self, stages: Stages) -> None:
+        self._open.remove(stages)
+        try:
+            stages.close()
+        finally:
+            self._arenas.free(stages.block)
+            self._drop_unused_coders()
