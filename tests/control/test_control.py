@@ -5,12 +5,13 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from vp9gpu._control.buffer import Buffer
-from vp9gpu._control.structure import SLOTS, Structure
 
 from vp9gpu import Config
 from vp9gpu._control import exact
+from vp9gpu._control.live_gop import USED_SLOTS, LiveGop
 from vp9gpu._control.presets import preset_for
+from vp9gpu._control.rate.buffer import Buffer
+from vp9gpu._control.references import SLOTS
 from vp9gpu._vp9 import quantizer as steps
 from vp9gpu._vp9.records import const
 
@@ -88,9 +89,9 @@ def test_the_goal_moves_to_the_optimum_and_stays():
     assert 50_000 <= goals[0] < goals[-1] == pytest.approx(90_000)
 
 
-def structure_for(**settings):
+def gop_for(**settings):
     config = Config(width=16, height=16, **settings)
-    return Structure(preset_for(config), config)
+    return LiveGop(preset_for(config), config)
 
 
 @given(
@@ -100,35 +101,39 @@ def structure_for(**settings):
     st.sampled_from(["default", "screen"]),
     st.dictionaries(st.integers(1, 119), st.sampled_from(["key", "restart"]), max_size=8),
 )
-def test_roles_suit_a_decoders_slots(speed, layers, resilient, content, events):
+def test_the_live_pattern_suits_a_decoders_slots(speed, layers, resilient, content, events):
     """The slots are followed as a decoder would: each holds a frame's number and layer."""
-    structure = structure_for(
-        speed=speed, temporal_layers=layers, error_resilient=resilient, content=content
-    )
-    slots, searched = [], []
+    gop = gop_for(speed=speed, temporal_layers=layers, error_resilient=resilient, content=content)
+    slots, searched = [None] * SLOTS, []
     for number in range(120):
         if events.get(number) == "restart":
-            structure.restart_pattern()
+            gop.restart_pattern()
         is_key = number == 0 or events.get(number) == "key"
-        role = structure.role(is_key)
-        assert role == structure.role(is_key)
-        structure.advance(role)
+        spec = gop.spec(2 * number, is_key)  # as if every other frame were dropped
+        assert spec == gop.spec(2 * number, is_key)
+        assert (spec.display_index, spec.coding_index, spec.is_shown) == (2 * number, number, True)
+        previous = gop.previous_references(spec)
+        gop.advance(spec)
         if is_key:
-            assert role.temporal_layer == 0
+            assert (spec.temporal_layer, spec.refresh_mask) == (0, 0xFF)
             slots, searched = [(number, 0)] * SLOTS, []
             continue
-        references = [slots[slot] for slot in role.reference_slots]
-        used = [role.reference_mask >> const.REF_LAST + index & 1 for index in range(3)]
+        references = [slots[each.slot] for each in spec.references]
+        assert [(each.coding_index, each.distance) for each in spec.references] == [
+            (held, 2 * (held - number)) for held, _ in references
+        ]
+        used = [spec.reference_mask >> const.REF_LAST + index & 1 for index in range(3)]
         assert used[0]
-        assert all(layer <= role.temporal_layer for _, layer in references)
+        assert all(layer <= spec.temporal_layer for _, layer in references)
         if layers == 1:
             assert references[0][0] == number - 1
-            assert role.is_anchor or number not in events
+            assert spec.is_anchor or number not in events
         if resilient or layers > 1 or speed > 6:
-            assert not role.reference_mask & COMPOUND
-        for reference, carried in zip(references, role.carried, strict=True):
+            assert not spec.reference_mask & COMPOUND
+        for reference, carried in zip(references, previous, strict=True):
             assert carried == const.NOT_SEARCHED or searched[carried] == reference
         searched = [
             each if is_used else None for each, is_used in zip(references, used, strict=True)
         ]
-        slots[role.refreshed_slot] = (number, role.temporal_layer)
+        assert spec.refresh_mask in {1 << slot for slot in range(USED_SLOTS)}
+        slots[spec.refresh_mask.bit_length() - 1] = (number, spec.temporal_layer)

@@ -4,7 +4,6 @@ import importlib.util
 import os
 import subprocess
 import sys
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +14,7 @@ from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery
 from vp9gpu._opencl.advice import driver_advice
-from vp9gpu._opencl.runtime import device_errors, pinned, runtime_for, wait
+from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
 
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
@@ -23,21 +22,8 @@ GPU, CPU = cl.device_type.GPU, cl.device_type.CPU
 
 # Compiles and runs a kernel, and prints the sample that came through it.
 UPLOAD = """
-import numpy as np, pyopencl as cl
-from vp9gpu._config import Config
-from vp9gpu._vp9.geometry import Geometry
-from vp9gpu._stages.ingest import Ingest
-from vp9gpu._opencl.runtime import runtime_for
-
-config, geometry = Config(width=2, height=2), Geometry(2, 2)
-runtime = runtime_for(config)
-queue = runtime.queue()
-ingest = Ingest(runtime, geometry, config, queue)
-picture = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, geometry.picture_bytes)
-ingest.upload(ingest.stage(bytes([42] * 6)), picture)
-sample = np.empty(1, np.uint8)
-cl.enqueue_copy(queue, sample, picture)
-print(sample[0], flush=True)
+from ingest_rig import Rig
+print(Rig(2, 2).planes(bytes([42] * 6))[0][0, 0], flush=True)
 """
 
 needs_wheel = pytest.mark.skipif(
@@ -218,18 +204,22 @@ def test_a_spare_folder_that_others_can_write_is_not_used(tmp_path):
     (tmp_path / "home").touch()
     script = "from vp9gpu._opencl.process import cache_folder; print(cache_folder(), end='')"
     folder = Path(finish(start(script, HOME=tmp_path / "home", TMPDIR=tmp_path))[0])
-    assert folder.parents[2] == tmp_path
+    assert folder.parents[1] == tmp_path
     assert folder.parent != shared
     assert not folder.exists()
 
 
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
-    script = f"""{UPLOAD}
+    script = """
 import multiprocessing
-from vp9gpu._errors import DeviceError
+from vp9gpu import Config, DeviceError, Encoder
+
+config = Config(width=2, height=2)
+encoder = Encoder(config)
+print(len(encoder.encode(bytes(6))), flush=True)
 
 def child():
-    for use in (lambda: runtime_for(config), lambda: ingest.stage(bytes(6)), ingest.close):
+    for use in (lambda: Encoder(config), lambda: encoder.encode(bytes(6)), encoder.close):
         try:
             use()
         except DeviceError as error:
@@ -238,9 +228,10 @@ def child():
 process = multiprocessing.get_context("fork").Process(target=child)
 process.start()
 process.join()
-{UPLOAD}"""
+print(len(encoder.encode(bytes(6))), len(Encoder(config).encode(bytes(6))))
+"""
     out, errors = finish(start(script))
-    assert out.split() == ["42", "True", "True", "True", "42"], errors
+    assert out.split() == ["1", "True", "True", "True", "1", "1"], errors
 
 
 def test_a_child_forked_before_first_use_works():
@@ -258,16 +249,16 @@ def test_exhausted_memory_is_named_and_the_device_stays_usable():
     assert pinned(runtime, runtime.queue(), 100).shape == (100,)
 
 
-def test_wait_returns_when_done_and_raises_when_failed():
+def test_an_event_tells_when_it_is_done_and_raises_when_failed():
     context = runtime_for(CONFIG).context
     event = cl.UserEvent(context)
-    threading.Timer(0.02, event.set_status, [cl.command_execution_status.COMPLETE]).start()
-    wait(event)
-    assert event.command_execution_status == cl.command_execution_status.COMPLETE
+    assert not is_done(event)
+    event.set_status(cl.command_execution_status.COMPLETE)
+    assert is_done(event)
     failed = cl.UserEvent(context)
     failed.set_status(cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
     with pytest.raises(DeviceError, match="out of memory"):
-        wait(failed)
+        is_done(failed)
 
 
 def test_build_logs_show_only_on_failure(capfd, recwarn):

@@ -21,8 +21,7 @@ from round_trip import (
 
 from vp9gpu import Config, ConfigError, Encoder, Error, InputError
 from vp9gpu._frames import copy as ingest_copy
-from vp9gpu._opencl import turns
-from vp9gpu._stages.staging import SPARE_SLOTS
+from vp9gpu._stages.staging import SPARE_BUFFERS
 
 FRAMES = scenes.moving(48, 32, 24)
 
@@ -53,11 +52,15 @@ def test_each_call_returns_its_own_packet():
 
 @pytest.mark.parametrize("is_crowded", [False, True])
 @pytest.mark.parametrize("max_delay", [1, 3, 9, 11])
-def test_packets_come_in_order_and_no_later_than_allowed(monkeypatch, max_delay, is_crowded):
-    monkeypatch.setattr(turns, "is_taken", lambda: is_crowded)
+def test_packets_come_in_order_and_no_later_than_allowed(max_delay, is_crowded):
     packets = []
-    with encoder_for(FRAMES, max_delay=max_delay) as encoder:
+    with (
+        encoder_for(FRAMES, max_delay=max_delay) as encoder,
+        encoder_for(FRAMES, max_delay=12) as other,
+    ):
         for count, frame in enumerate(FRAMES, 1):
+            if is_crowded:
+                other.encode(frame)
             packets += encoder.encode(frame)
             assert len(packets) >= count - max_delay
         packets += encoder.flush()
@@ -267,7 +270,8 @@ def test_no_device_object_is_made_in_mid_stream(monkeypatch, speed):
     for name in ("Buffer", "Kernel", "CommandQueue", "Program"):
         monkeypatch.setattr(cl, name, counting(getattr(cl, name)))
     with encoder_for(FRAMES, speed=speed, max_delay=6, psnr=True, reconstruction=True) as encoder:
-        feed(encoder, FRAMES[:SPARE_SLOTS])  # which allocate the input slots
+        feed(encoder, FRAMES[: SPARE_BUFFERS + 1])  # which allocate the staging buffers
+        encoder.flush()
         assert made.keys() >= {"Buffer", "Kernel", "CommandQueue"}
         made.clear()
         feed(encoder, FRAMES[1:] + scenes.noise(48, 32, 2))

@@ -10,7 +10,7 @@ from round_trip import encode, encoder_for, fixed, payloads
 from writer_frames import between_guard_pages
 
 from vp9gpu._native.writer import BitstreamWriter
-from vp9gpu._stages import sub_frames as bands
+from vp9gpu._stages.sub_frames import SubFrames
 
 GUARD = 0xA5
 LIVE = {"rate_control": "cbr", "buffer_ms": 500, "bitrate_kbps": 60, "drop_frame_pct": 30}
@@ -40,7 +40,7 @@ def tall():
 
 @pytest.fixture(scope="module")
 def eventful():
-    """Long enough for every delayed feedback, with a cut, trials and dropped frames."""
+    """Long enough for every delayed feedback, with a cut, recodes and dropped frames."""
     frames = scenes.moving(72, 66, 14) + scenes.noise(72, 66, 6) + scenes.moving(72, 66, 10, 1)
     return Clip(frames, **LIVE)
 
@@ -59,15 +59,15 @@ def varied():
 
 
 class Scatter:
-    """Lays the bands of every `Bands` out of order, with guard bytes before and after each."""
+    """Lays all sub-frames out of order, with guard bytes before and after each."""
 
     def __init__(self, monkeypatch):
         self.rng, self.made = np.random.RandomState(0), []
-        construct, submit = bands.Bands.__init__, BitstreamWriter.submit
+        construct, submit = SubFrames.__init__, BitstreamWriter.submit
 
         def guarded(instance, runtime, queue, *shape):
             construct(instance, runtime, queue, *shape)
-            parent = instance._parent
+            parent = instance.buffers[0].get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
             cl.enqueue_fill_buffer(queue, parent, np.uint8(GUARD), 0, parent.size).wait()
             self.made.append((queue, parent, self.offsets, instance.sizes))
 
@@ -75,8 +75,8 @@ class Scatter:
             copies = [(rows, between_guard_pages(data)) for rows, data in parts]
             submit(writer, header, copies, **options)
 
-        monkeypatch.setattr(bands, "place_bands", self.place)
-        monkeypatch.setattr(bands.Bands, "__init__", guarded)
+        monkeypatch.setattr("vp9gpu._stages.sub_frames.place_sub_frames", self.place)
+        monkeypatch.setattr(SubFrames, "__init__", guarded)
         monkeypatch.setattr(BitstreamWriter, "submit", submit_copies)
 
     def place(self, sizes, alignment):
@@ -95,15 +95,13 @@ class Scatter:
             assert np.flatnonzero(memory != GUARD).tolist() == []
 
 
-@pytest.mark.parametrize(
-    ("sub_frames", "band_count"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (16, 7)]
-)
+@pytest.mark.parametrize(("sub_frames", "count"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (16, 7)])
 @pytest.mark.parametrize("max_delay", [0, 12])
-def test_sub_frames_scattered_in_memory(tall, monkeypatch, max_delay, sub_frames, band_count):
+def test_sub_frames_scattered_in_memory(tall, monkeypatch, max_delay, sub_frames, count):
     scatter = Scatter(monkeypatch)
     assert tall.encode(sub_frames=sub_frames, max_delay=max_delay) == tall.expected
     scatter.assert_guards_hold()
-    assert {len(sizes) for *_, sizes in scatter.made} == {band_count}
+    assert {len(sizes) for *_, sizes in scatter.made} == {count}
     assert len({sum(sizes) for *_, sizes in scatter.made}) == 2, "of proposals and of results"
 
 

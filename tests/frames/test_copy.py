@@ -16,18 +16,9 @@ def test_a_long_copy_is_whole_however_its_rows_lie(shapes, view):
     rng = np.random.default_rng(0)
     arrays = [rng.integers(256, size=shape, dtype=np.uint8)[view] for shape in shapes]
     expected = np.concatenate(arrays, axis=None)
-    memory, calls = np.zeros(expected.size + 1, np.uint8), []
-    ingest_copy.copy_arrays(memory[:-1], arrays, lambda: calls.append(None))
+    memory = np.zeros(expected.size + 1, np.uint8)
+    ingest_copy.copy_arrays(memory[:-1], arrays)
     np.testing.assert_array_equal(memory, np.append(expected, 0))
-    assert len(calls) == (view != np.s_[:, ::-1])
-
-
-def test_a_copy_is_finished_although_the_work_beside_it_fails():
-    source = np.random.default_rng(0).integers(256, size=30_000_000, dtype=np.uint8)
-    target = np.zeros_like(source)
-    with pytest.raises(ZeroDivisionError):
-        ingest_copy.copy_arrays(target, [source], lambda: 1 / 0)
-    assert target[-1000:].tolist() == source[-1000:].tolist()
 
 
 def test_threads_copy_side_by_side():

@@ -5,76 +5,22 @@ import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import av
 import numpy as np
 import pyopencl as cl
 import pytest
+from ingest_rig import Rig
 
-from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
-from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._stages import staging
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
-from vp9gpu._stages.ingest import Ingest
-from vp9gpu._stages.staging import SLOTS, SPARE_SLOTS
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS
 
 SIZES = [(1, 1), (2, 3), (17, 1), (64, 64), (65, 49), (160, 66), (131, 130)]
-GUARD = 256
-
-
-class Rig:
-    """An Ingest, and a check of everything that it writes."""
-
-    def __init__(self, width, height, **settings):
-        config = Config(width=width, height=height, **settings)
-        self.runtime = runtime_for(config)
-        self.queue = self.runtime.queue()
-        self.geometry = Geometry(width, height)
-        self.ingest = Ingest(self.runtime, self.geometry, config, self.queue)
-
-    def picture(self):
-        filled = np.full(self.geometry.picture_bytes + GUARD, 0xA5, np.uint8)
-        return cl.Buffer(self.runtime.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=filled)
-
-    def read(self, picture):
-        host = np.empty(picture.size, np.uint8)
-        cl.enqueue_copy(self.queue, host, picture)
-        assert (host[-GUARD:] == 0xA5).all()
-        planes = self.geometry.planes(host[:-GUARD])
-        np.testing.assert_array_equal(host[:-GUARD], padded(self.geometry, planes))
-        return planes
-
-    def planes(self, frame, format=None):
-        return self.uploaded(self.ingest.stage(frame, format))
-
-    def uploaded(self, staged):
-        picture = self.picture()
-        self.ingest.upload(staged, picture)
-        return self.read(picture)
-
-    def resized(self, layout, *arrays):
-        staged = self.ingest.acquire(layout)
-        staged.data[:] = np.concatenate(arrays, axis=None)
-        return self.uploaded(staged)
-
-
-def padded(geometry, planes):
-    stride = geometry.stride
-    rows, luma_rows = geometry.picture_bytes // stride, geometry.sbs_high * 64 + 64
-    areas = [(0, luma_rows, 0, stride), (luma_rows, rows, 0, stride // 2)]
-    areas.append((luma_rows, rows, stride // 2, stride))
-    picture = np.empty((rows, stride), np.uint8)
-    for plane, origin, (top, bottom, left, right) in zip(
-        planes, geometry.origins, areas, strict=True
-    ):
-        y, x = divmod(origin, stride)
-        margins = (y - top, bottom - y - plane.shape[0]), (x - left, right - x - plane.shape[1])
-        picture[top:bottom, left:right] = np.pad(plane, margins, "edge")
-    return picture.ravel()
 
 
 def noise(*shape, seed=0):
@@ -294,62 +240,64 @@ def test_resize_weights_are_catmull_roms(source, target):
 )
 def test_a_wrong_frame_says_what_was_expected(frame, format, message):
     with pytest.raises(InputError, match=message):
-        Rig(8, 6).ingest.stage(frame, format)
+        Rig(8, 6).stage(frame, format)
 
 
-def test_a_stalled_device_holds_up_the_caller_and_adds_no_slots():
-    rig = Rig(16, 16)
+def test_a_stalled_device_holds_up_the_caller_and_adds_no_buffers():
+    rig = Rig(16, 16, pictures=BUFFERS)
     gate = cl.UserEvent(rig.runtime.context)
     cl.enqueue_barrier(rig.queue, wait_for=[gate])
-    pictures = [rig.picture() for _ in range(SLOTS)]
     reused = np.empty(384, np.uint8)
     addresses = set()
 
     def feed(numbers):
         for number in numbers:
             reused[:] = number
-            staged = rig.ingest.stage(reused)
+            staged = rig.stage(reused)
             addresses.add(staged.data.ctypes.data)
-            rig.ingest.upload(staged, pictures[number])
+            rig.upload(staged, rig.pictures[number])
 
-    feed(range(SPARE_SLOTS))
+    feed(range(SPARE_BUFFERS))
     with ThreadPoolExecutor(1) as pool:
-        rest = pool.submit(feed, range(SPARE_SLOTS, len(pictures)))
+        rest = pool.submit(feed, range(SPARE_BUFFERS, BUFFERS))
         try:
+            rig.ingest.poll()
             with pytest.raises(TimeoutError):
                 rest.result(timeout=0.1)
         finally:
             gate.set_status(cl.command_execution_status.COMPLETE)
+            while not wait([rest], timeout=0.001).done:
+                rig.ingest.poll()
         rest.result()
-    for number, picture in enumerate(pictures):
+    for number, picture in enumerate(rig.pictures):
         assert_same(rig.read(picture), [number] * 3)
-    assert len(addresses) == SPARE_SLOTS
+    assert len(addresses) == SPARE_BUFFERS
 
 
-def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_slot():
+def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_buffer(monkeypatch):
     class SlowQueue(queue.SimpleQueue):
         def get(self):
             time.sleep(0.01)
             return super().get()
 
-    ingest, layout = Rig(16, 16).ingest, FrameLayout("i420", 16, 16)
-    ingest._pool._returns = SlowQueue()
-    for staged in [ingest.acquire(layout) for _ in range(SPARE_SLOTS)]:
-        staged.release()
-    with ThreadPoolExecutor(6) as pool, closing(ingest):
-        held = list(pool.map(ingest.acquire, [layout] * 6, timeout=10))
+    monkeypatch.setattr(staging, "SimpleQueue", SlowQueue)
+    rig, layout = Rig(16, 16), FrameLayout("i420", 16, 16)
+    dropped = [rig.acquire(layout) for _ in range(SPARE_BUFFERS)]
+    dropped.clear()
+    with ThreadPoolExecutor(6) as pool, closing(rig.ingest):
+        held = list(pool.map(rig.acquire, [layout] * 6, timeout=10))
         assert len({staged.data.ctypes.data for staged in held}) == 6
 
 
-def test_waiting_readers_get_a_dropped_slot_or_learn_of_the_close():
-    ingest, layout = Rig(16, 16).ingest, FrameLayout("i420", 16, 16)
-    held = [ingest.acquire(layout) for _ in range(SLOTS)]
-    assert len({staged.data.ctypes.data for staged in held}) == SLOTS
-    with ThreadPoolExecutor(2) as pool, closing(ingest):
-        waiting = pool.submit(ingest.acquire, layout)
+def test_waiting_readers_get_a_dropped_buffer_or_learn_of_the_close():
+    rig, layout = Rig(16, 16), FrameLayout("i420", 16, 16)
+    held = [rig.acquire(layout) for _ in range(BUFFERS)]
+    assert len({staged.data.ctypes.data for staged in held}) == BUFFERS
+    with ThreadPoolExecutor(2) as pool, closing(rig.ingest):
+        waiting = pool.submit(rig.acquire, layout)
         address = held.pop().data.ctypes.data
         assert waiting.result(timeout=30).data.ctypes.data == address
-        refused = [pool.submit(ingest.acquire, layout) for _ in range(2)]
+        refused = [pool.submit(rig.acquire, layout) for _ in range(2)]
     for reader in refused:
         with pytest.raises(InputError, match="closed"):
             reader.result()
@@ -357,7 +305,7 @@ def test_waiting_readers_get_a_dropped_slot_or_learn_of_the_close():
 
 def test_a_staged_frame_is_uploaded_once():
     rig = Rig(8, 6)
-    staged = rig.ingest.stage(bytes(72))
+    staged = rig.stage(bytes(72))
     rig.uploaded(staged)
     with pytest.raises(InputError, match="encoded once"):
         rig.uploaded(staged)

@@ -222,7 +222,7 @@ def test_whole_frames_before_a_broken_one_are_kept(deliver, tail, message, tmp_p
 def test_bad_input_is_refused_before_anything_is_made(
     deliver, data, settings, message, tmp_path, monkeypatch
 ):
-    monkeypatch.delattr("vp9gpu._session.session.Encoder")
+    monkeypatch.delattr("vp9gpu._session.session.SessionEncoder")
     (tmp_path / "old.webm").write_bytes(b"precious")
     for name in ("old.webm", "new.webm"):
         with pytest.raises(vp9gpu.InputError, match=message):

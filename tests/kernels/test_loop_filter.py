@@ -41,7 +41,7 @@ def settled_layout(rig, rng, split_chance, skip_chance):
         plane = rng.integers(const.PLANES)
         analyses["eobs"][sb, FIRST_CELLS[plane] + (z if plane else 4 * z)] = not is_skipped
     edges = np.zeros((geometry.sbs, const.SB_EDGES_8X8, 2), np.uint8)
-    rig.run("settle", geometry.sbs, analyses, field, edges)
+    rig.run("settle", geometry.sbs, analyses=analyses, blocks=field, edges=edges)
     for (block, row, column), is_skipped in zip(places, expected_skips, strict=True):
         inside = block[: geometry.units_high - row, : geometry.units_wide - column]
         assert (inside["skip"] == is_skipped).all()
@@ -62,13 +62,14 @@ def assert_filters(width, height, seed, level, split_chance, skip_chance):
 
     picture = unfiltered.copy()
     for step, first_row, rows in filter_steps(rig.geometry):
-        rig.run("loop_filter_step", (rows, TASKS), edges, picture, step, first_row)
+        rig.run("loop_filter_step", (rows, TASKS), step, first_row, edges=edges, target=picture)
     rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
 
     tickets, progress = np.zeros(1, np.uint32), np.zeros(rig.geometry.sbs * TASKS, np.uint32)
     for serial in (1, 2):  # the second launch meets what the first left behind
         rig.frame["serial"], picture = serial, unfiltered.copy()
-        rig.run("loop_filter", progress.size, edges, picture, tickets, progress)
+        waits = {"tickets": tickets, "filter_progress": progress}
+        rig.run("loop_filter", progress.size, edges=edges, target=picture, **waits)
         rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
     return model.widths
 
@@ -86,6 +87,15 @@ def test_small_and_odd_grids_at_every_sharpness(width, height, seed):
 )
 def test_wavefronts_over_sparse_and_dense_edges(seed, split_chance, skip_chance):
     assert assert_filters(264, 200, seed, 63 - 2 * seed, split_chance, skip_chance) >= {4, 8}
+
+
+def test_a_frame_at_level_0_has_no_edges():
+    """It may share the filter's launch with frames that have."""
+    rig, found = Rig(88, 72), []
+    for level in (0, 1):
+        rig.frame["filter_level"] = level
+        found.append(settled_layout(rig, np.random.default_rng(0), 0.5, 0.3)[1].any())
+    assert found == [False, True]
 
 
 def test_all_three_filters_are_reached():

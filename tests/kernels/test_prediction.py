@@ -20,7 +20,7 @@ def picture_for(rig, rng, is_extreme):
 
 def extend_borders(rig, picture):
     items = rig.geometry.height + 2 * BORDER * rig.geometry.stride // 16
-    rig.run("extend_borders", (items // 64 + 1, const.PLANES), picture)
+    rig.run("extend_borders", (items // 64 + 1, const.PLANES), target=picture)
 
 
 @pytest.mark.parametrize(("width", "height"), [*SIZES, (8191, 2), (2, 1000)])
@@ -57,7 +57,7 @@ def test_inter_prediction(width, height, is_extreme):
             target[y : y + side, x : x + side] = (halves[0] + halves[-1] + 1) >> 1
     for each in references:
         extend_borders(rig, each)
-    rig.run("predict", rig.geometry.sbs, *references, field, picture)
+    rig.run("predict", rig.geometry.sbs, references=references, blocks=field, target=picture)
     rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
 
 

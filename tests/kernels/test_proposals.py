@@ -1,44 +1,111 @@
 """The proposal search, on pictures whose motion is known."""
 
-from contextlib import closing
+import time
 from dataclasses import replace
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 import pytest
 import scenes
+from media import PATIENCE
 from round_trip import SPEEDS
-from vp9gpu._stages.proposer import Proposer
 from writer_frames import z_order
 
 from vp9gpu import Config
-from vp9gpu._control.plan import BEST, INTRA, MOVED
-from vp9gpu._control.presets import preset_for
+from vp9gpu._control.plan import Difficulty
+from vp9gpu._core.live import live_settings
+from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.motion import Search
+from vp9gpu._stages.resources import DeviceResources
+from vp9gpu._stages.sub_frames import SubFrames
 from vp9gpu._vp9.records import const, record_dtype
 
 WIDTH, HEIGHT = 256, 192
-PROPOSAL, SUMS = record_dtype("Proposal"), record_dtype("ProposalSums")
+PROPOSAL, SUMS, MOTION = map(record_dtype, ("Proposal", "ProposalSums", "SuperblockMotion"))
 FIRST_16X16 = 1 + 4
 MOST_BIAS = 36  # that a block's sum carries against a vector which strays
 
 
-def search(frames, reach=None, **settings):
-    """The last frame's vectors and sums, by superblock row and column, and its difficulty."""
+class Found(NamedTuple):
+    """Vectors and sums are by superblock row and column."""
+
+    vectors: np.ndarray
+    sums: np.ndarray
+    difficulty: Difficulty
+
+
+def search(frames, **settings):
+    """Of the second frame against the first."""
+    return search_pairs(frames, [(1, 0)], **settings)[0]
+
+
+def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
+    """Searches each pair's first frame against its second, all in one launch."""
     height, width = frames[0][0].shape
-    config, geometry = Config(width=width, height=height, **settings), Geometry(width, height)
-    preset, vectors, sums = preset_for(config), [], []
-    preset = replace(preset, reach=reach or preset.reach)
-    with closing(Proposer(runtime_for(config), geometry, config, preset, 2, 1, None)) as proposer:
-        for frame in frames:
-            source = proposer.start(proposer.ingest.stage(frame))
-            difficulty = source.difficulty()
-        for band in source.sheet.bands.views:
-            count = band.size // (SUMS.itemsize + PROPOSAL.itemsize)
-            head, tail = np.split(band.copy(), [count * SUMS.itemsize])
-            sums.append(head.view(SUMS).reshape(-1, geometry.sbs_wide))
-            vectors.append(tail.view(PROPOSAL).reshape(-1, geometry.sbs_wide)["mv"])
-    return np.concatenate(vectors), np.concatenate(sums), difficulty
+    config = Config(width=width, height=height, **settings)
+    runtime, live = runtime_for(config), live_settings(config)
+    resources = DeviceResources(runtime)
+    stages = resources.open(
+        replace(
+            live,
+            preset=replace(live.preset, reach=reach or live.preset.reach),
+            source_pictures=len(frames),
+            motion_fields=len(pairs),
+            searches_at_once=len(pairs) + spare_jobs,
+        )
+    )
+    try:
+        pictures = [uploaded(stages, frame) for frame in frames]
+        fields = [stages.sources.add_field(pictures[own], other - own) for own, other in pairs]
+        map_all = SubFrames.map_all
+        with mock.patch.object(SubFrames, "map_all", autospec=True, side_effect=map_all) as spy:
+            stages.motion.start(
+                [
+                    Search(pictures[own], pictures[other], field)
+                    for (own, other), field in zip(pairs, fields, strict=True)
+                ]
+            )
+        deadline = time.monotonic() + PATIENCE
+        while not (difficulties := stages.motion.poll()):
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+        found = []
+        for job, (field, difficulty) in enumerate(zip(fields, difficulties, strict=True)):
+            vectors, sums = section(spy.call_args.args[0], job, stages.motion.capacity)
+            motion = np.empty(live.geometry.sbs, MOTION)
+            cl.enqueue_copy(runtime.queue(), motion, stages.block.arena, src_offset=field)
+            np.testing.assert_array_equal(motion["proposal"]["mv"], vectors)
+            np.testing.assert_array_equal(motion["sums"], sums)
+            shape = (live.geometry.sbs_high, live.geometry.sbs_wide)
+            found.append(Found(vectors.reshape(*shape, -1), sums.reshape(shape), difficulty))
+        return found
+    finally:
+        resources.close(stages)
+
+
+def uploaded(stages, frame):
+    layout = FrameLayout("i420", *frame[0].shape[::-1])
+    staged = stages.ingest.staging.lend(layout, stages.ingest.allocate)
+    staged.data[:] = np.concatenate(frame, axis=None)
+    picture = stages.sources.take()
+    stages.ingest.upload(staged, picture)
+    return picture
+
+
+def section(sub_frames, job, capacity):
+    """Copies of one job's vectors and sums, from all the sub-frames."""
+    vectors, sums = [], []
+    for view in sub_frames.views:
+        own = view.reshape(capacity, -1)[job]
+        head, tail = np.split(
+            own, [own.size // (SUMS.itemsize + PROPOSAL.itemsize) * SUMS.itemsize]
+        )
+        sums.append(head.view(SUMS))
+        vectors.append(tail.view(PROPOSAL)["mv"])
+    return np.concatenate(vectors), np.concatenate(sums)
 
 
 def sads(differences, side):
@@ -88,7 +155,7 @@ def test_the_sums_for_rate_control(sub_frames):
     for name, ceiling in (("moved", np.inf), ("best", intra)):
         least, most = (sads(np.minimum(moved + bias, ceiling), 4) for bias in (0, MOST_BIAS))
         assert ((least <= sums[name]) & (sums[name] <= most)).all(), name
-    for name, column in (("moved", MOVED), ("intra", INTRA), ("best", BEST)):
-        np.testing.assert_array_equal(difficulty.by_superblock[:, column], sums[name].ravel())
+    np.testing.assert_array_equal(difficulty.by_superblock, sums.ravel())
+    for name in ("moved", "intra", "best"):
         assert getattr(difficulty, name) == sums[name].sum()
     assert (sums["moved"] < sads(now - before, 64)).all()

@@ -6,13 +6,15 @@ import numpy as np
 import pyopencl as cl
 
 from vp9gpu import Config
-from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._stages.program import FILES, device_buffer, program_source
+from vp9gpu._opencl.arena import aligned
+from vp9gpu._opencl.runtime import device_buffer, runtime_for
+from vp9gpu._stages.program import FILES, program_source
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
 from vp9gpu._vp9.tables import table
 
 GUARD = 0xA5
+MARGIN = 4096
 PROBES = (str(Path(__file__).parent / "probes.cl"),)
 
 
@@ -23,23 +25,46 @@ class Rig:
         self.geometry = geometry = Geometry(width, height)
         self.runtime = runtime_for(Config(width=width, height=height))
         self.queue = self.runtime.queue()
-        record = record_dtype("FrameParams")
-        self._frame_bytes = np.zeros(record.itemsize + geometry.sbs, np.uint8)
-        self.frame = self._frame_bytes[: record.itemsize].view(record)[0]
+        self._jobs = np.zeros(1, record_dtype("FrameParams"))
+        self.frame = self._jobs[0]
         self.frame["geometry"] = geometry.record()
 
-    def run(self, name, groups, *arguments):
-        """Launches a kernel on `groups`, a count or a pair, and updates the arrays in place."""
-        files = PROBES if name.startswith("probe_") else FILES
+    def run(self, name, groups, *arguments, **places):
+        """Launches a kernel on `groups`, a count or a pair, and updates the arrays in place.
+
+        `places` go into an arena, each by the field of the job or its workspace that points to it.
+        A probe takes no arena.
+        """
+        if name.startswith("probe_"):
+            self._launch(PROBES, name, groups, arguments)
+            return
+        spans, end = [], MARGIN
+        for field, given in places.items():
+            arrays, offsets = given if isinstance(given, list) else [given], []
+            for data in map(_bytes_of, arrays):
+                offsets.append(end)
+                spans.append((slice(end, end + data.size), data))
+                end += aligned(data.size) + MARGIN
+            owner = self.frame if field in self.frame.dtype.names else self.frame["workspace"]
+            owner[field] = offsets if arrays is given else offsets[0]
+        arena = np.full(end, GUARD, np.uint8)
+        for span, data in spans:
+            arena[span] = data
+        self._launch(FILES, name, groups, (arena, *arguments))
+        for span, data in spans:
+            data[:], arena[span] = arena[span], GUARD
+        assert (arena == GUARD).all(), f"{name} wrote outside its places in the arena"
+
+    def _launch(self, files, name, groups, arguments):
         source = program_source(files, self.geometry.pixel_format)
         kernel = cl.Kernel(self.runtime.program(source), name)
         required = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
         size = kernel.get_work_group_info(required, self.queue.device)[0] or 64
-        margin = max(self.runtime.alignment, 4096)
+        margin = max(self.runtime.alignment, MARGIN)
         values, copies = [], []
-        for argument in (self._frame_bytes, *arguments):
+        for argument in (self._jobs, *arguments):
             if isinstance(argument, np.ndarray):
-                data = argument.view(np.uint8).reshape(-1, copy=False)
+                data = _bytes_of(argument)
                 padded = np.pad(data, margin, constant_values=GUARD)
                 copies.append((data, padded, parent := device_buffer(self.runtime, padded)))
                 values.append(parent.get_sub_region(margin, data.size))
@@ -112,6 +137,10 @@ class Rig:
         for row, column in np.ndindex(geometry.sbs_high, geometry.sbs_wide):
             divide(row * const.SB_UNITS, column * const.SB_UNITS, const.BLOCK_64X64, const.SB_UNITS)
         return field, places
+
+
+def _bytes_of(array):
+    return array.view(np.uint8).reshape(-1, copy=False)
 
 
 def _fill_block(rng, block, size):
