@@ -141,14 +141,13 @@ class Submitter:
         busy = [pipeline for pipeline in self._pipelines.values() if not pipeline.is_drained]
         if any(pipeline.wait_for_writer(seconds) for pipeline in busy):
             return False
-        with suppress(Empty):  # Without this, `get` never returns if its time runs out as it starts.
+        with suppress(Empty):  # Or `get` never returns if its time runs out as it starts.
             self.inbox.get_nowait()()
             return True
-        try:
-            message = self.inbox.get(timeout=seconds if busy else None)
-        except Empty:
+        if busy:
+            time.sleep(seconds)  # SimpleQueue.get can hang for ever on so short a timeout.
             return False
-        message()
+        self.inbox.get()()
         return True
 
     def open(
