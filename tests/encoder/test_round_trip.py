@@ -75,13 +75,13 @@ def test_random_sizes_and_settings(seed):
     )
 
 
-@pytest.mark.parametrize(("width", "tile_columns"), [(520, 0), (520, 1), (1100, 1), (1100, None)])
+@pytest.mark.parametrize(("width", "tile_columns"), [(520, 0), (520, 1), (1100, 1), (1100, 2)])
 def test_tile_columns(width, tile_columns):
     round_trip(scenes.moving(width, 66, 3), tile_columns=tile_columns, **fixed(30))
 
 
 @pytest.mark.parametrize(
-    ("width", "height", "tile_columns"), [(8192, 3, None), (8185, 9, 0), (3, 8192, None)]
+    ("width", "height", "tile_columns"), [(8192, 3, 6), (8185, 9, 0), (3, 8192, None)]
 )
 def test_the_largest_sides(width, height, tile_columns):
     round_trip(scenes.moving(width, height, 2), tile_columns=tile_columns, speed=9, **fixed(30))

@@ -50,7 +50,7 @@ def varied():
     """Several tiles, every search tool, and the extremes of the arithmetic."""
     extremes = scenes.noise(67, 70, 2) + scenes.chequers(67, 70, (1, 3, 16))
     return [
-        Clip(scenes.moving(520, 70, 3), **fixed(35)),
+        Clip(scenes.moving(520, 70, 3), tile_columns=1, **fixed(35)),
         Clip(scenes.moving(136, 200, 4), speed=5, **fixed(12)),
         Clip(scenes.moving(136, 136, 4), speed=9),
         Clip(extremes, keyframe_max_distance=None, **fixed(40)),

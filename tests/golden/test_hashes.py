@@ -185,9 +185,9 @@ CASES = {
     **{f"many-superblocks-preset-{speed}": case(half_still, (392, 264), 9, speed=speed,
                                                 bitrate_kbps=700)
        for speed in (7, 9)},
-    "four-tiles": case(moving, (1032, 24), 3, **FIXED),
+    "four-tiles": case(moving, (1032, 24), 3, tile_columns=2, **FIXED),
     "two-tiles-of-four": case(moving, (1032, 24), 3, tile_columns=1, **FIXED),
-    "two-tiles-two-rows": case(moving, (520, 72), 3, bitrate_kbps=300),
+    "two-tiles-two-rows": case(moving, (520, 72), 3, tile_columns=1, bitrate_kbps=300),
 
     "rgb": partial(array_stream, "rgb"),
     "bgra-bt709-full": partial(array_stream, "bgra", color_space="bt709", color_range="full"),
