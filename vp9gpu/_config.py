@@ -11,6 +11,7 @@ import numpy as np
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._frames.layout import MAX_SIZE
+from vp9gpu._vp9.levels import LEVELS
 
 _log = logging.getLogger("vp9gpu")
 
@@ -20,6 +21,7 @@ COLOR_RANGES = ("limited", "full")
 # In the order of the bitstream's color_space values.
 COLOR_SPACES = ("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020", "reserved")
 AQ_MODES = (0, 1, 3)
+TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
 SLOWEST_SPEED = 5
 MAX_BITRATE_KBPS = 10_000_000
@@ -155,7 +157,9 @@ class Config:
     error_resilient: bool = False
     frame_parallel: bool = False
     tile_columns: int | None = None
-    """Their log2; None is the most that the width allows."""
+    """Their log2; None is the most that the width and the level allow."""
+    level: int | None = None
+    """10 to 62 enforce level 1 to 6.2. 1 keeps the lowest level's tiles; 0 and 255 mean None."""
     threads: int | None = None
     temporal_layers: int = 1
     content: str = "default"
@@ -178,6 +182,7 @@ class Config:
         self._check_each_field()
         self._check_order("min_q", "max_q")
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
+        self._check_level()
         if abs(self.speed) < SLOWEST_SPEED:
             _log.warning(
                 "speed %d is slower than any preset: using %d, which compresses best",
@@ -215,6 +220,32 @@ class Config:
         low, high = getattr(self, lower), getattr(self, upper)
         if high is not None and low > high:
             raise _refusal(lower, low, f"from 0 to {upper}, which is {high}")
+
+    def _check_level(self) -> None:
+        if self.level is None:
+            return
+        _check_choice("level", self.level, TARGET_LEVELS)
+        vars(self)["level"] = None if self.level in (0, 255) else int(self.level)
+        if not (level := LEVELS.get(self.level)):
+            return
+        width, height, at_level = self.width, self.height, f"at {level}"
+        for field, side in (("width", width), ("height", height)):
+            if side > level.max_side:
+                raise _refusal(field, side, f"at most {level.max_side} {at_level}")
+        if width * height > (most := level.max_picture_samples):
+            raise ConfigError(
+                f"the size is {width}x{height}, but must be at most {most} samples {at_level}"
+            )
+        if self.fps > (fastest := level.max_fps(width, height)):
+            raise ConfigError(
+                f"fps is {self.fps}, but must be at most {int(100 * fastest) / 100:g} "
+                f"for {width}x{height} {at_level}"
+            )
+        if self.lossless:
+            raise _refusal("lossless", True, f"False {at_level}, which limits the bitrate")
+        if (rate := self.bitrate_kbps or 0) > level.max_kbps:
+            _log.warning("%s kbit/s is more than %s allows: using %d", rate, level, level.max_kbps)
+            vars(self)["bitrate_kbps"] = level.max_kbps
 
     @property
     def target_kbps(self) -> float:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from vp9gpu import Config
 from vp9gpu._control import exact
-from vp9gpu._control.live_gop import USED_SLOTS, LiveGop
+from vp9gpu._control.live_gop import LiveGop
 from vp9gpu._control.presets import preset_for
 from vp9gpu._control.rate.buffer import Buffer
 from vp9gpu._control.references import SLOTS
@@ -16,6 +16,7 @@ from vp9gpu._vp9 import quantizer as steps
 from vp9gpu._vp9.records import const
 
 COMPOUND = 1 << const.REF_LAST_ALTREF | 1 << const.REF_GOLDEN_ALTREF
+EVENTS = st.dictionaries(st.integers(1, 119), st.sampled_from(["key", "restart"]), max_size=8)
 
 
 @given(st.floats(1e-300, 1e300))
@@ -99,11 +100,15 @@ def gop_for(**settings):
     st.integers(1, 3),
     st.booleans(),
     st.sampled_from(["default", "screen"]),
-    st.dictionaries(st.integers(1, 119), st.sampled_from(["key", "restart"]), max_size=8),
+    st.sampled_from([(41, 6), (50, 4)]),
+    EVENTS,
 )
-def test_the_live_pattern_suits_a_decoders_slots(speed, layers, resilient, content, events):
+def test_the_live_pattern_suits_a_decoders_slots(speed, layers, resilient, content, limit, events):
     """The slots are followed as a decoder would: each holds a frame's number and layer."""
-    gop = gop_for(speed=speed, temporal_layers=layers, error_resilient=resilient, content=content)
+    level, slot_count = limit
+    gop = gop_for(
+        speed=speed, temporal_layers=layers, error_resilient=resilient, content=content, level=level
+    )
     slots, searched = [None] * SLOTS, []
     for number in range(120):
         if events.get(number) == "restart":
@@ -135,5 +140,23 @@ def test_the_live_pattern_suits_a_decoders_slots(speed, layers, resilient, conte
         searched = [
             each if is_used else None for each, is_used in zip(references, used, strict=True)
         ]
-        assert spec.refresh_mask in {1 << slot for slot in range(USED_SLOTS)}
+        assert spec.refresh_mask in {1 << slot for slot in range(slot_count)}
         slots[spec.refresh_mask.bit_length() - 1] = (number, spec.temporal_layer)
+
+
+@given(st.integers(5, 9), st.integers(1, 3), st.integers(0, 119), EVENTS)
+def test_four_slots_offer_the_same_pictures_as_six(speed, layers, change, events):
+    """From the frame at which a higher frame rate raises the level, too."""
+    six, four = (gop_for(speed=speed, temporal_layers=layers) for _ in range(2))
+    for number in range(120):
+        if number >= change:
+            four.configure(Config(width=1920, height=1080, fps=120 if number == change else 30))
+        offers = []
+        for gop in (six, four):
+            if events.get(number) == "restart":
+                gop.restart_pattern()
+            spec = gop.spec(number, number == 0 or events.get(number) == "key")
+            gop.advance(spec)
+            offers.append([spec.reference_mask, *(each.coding_index for each in spec.references)])
+        assert offers[0] == offers[1]
+        assert spec.is_key or number < change or spec.refresh_mask < 1 << 4

@@ -4,16 +4,20 @@ LAST is the previous frame, ALTREF the latest anchor before that, and GOLDEN an 
 """
 
 from vp9gpu._config import Config
+from vp9gpu._control.level import level_of
 from vp9gpu._control.plan import FrameSpec
 from vp9gpu._control.presets import Preset
 from vp9gpu._control.references import ReferenceSlots, key_frame
 from vp9gpu._vp9.layers import LAYER_PATTERNS
 from vp9gpu._vp9.records import const
 
-USED_SLOTS = 6
-
+_MOST_SLOTS = 6
 _ANCHOR_PERIOD = 6
 _GOLDEN_PERIOD = 12
+
+
+def used_slots(config: Config) -> int:
+    return min(level_of(config).reference_slots, _MOST_SLOTS)
 
 
 class LiveGop:
@@ -30,14 +34,18 @@ class LiveGop:
         self._golden_kinds = self._kinds(
             const.REF_GOLDEN, const.REF_GOLDEN_ALTREF, preset.references >= 3
         )
-        self.slots = ReferenceSlots(USED_SLOTS)
+        self.slots = ReferenceSlots(used_slots(config))
         self._next = self._key = self._golden = 0
-        self._anchors = (0, 0, 0)  # the latest first
+        self._anchors = (0, 0)  # the latest first
         self._pattern_start = 1
         self._searched: dict[int, int] = {}  # by the previous frame: which reference each was
 
     def _kinds(self, single: int, compound: int, is_allowed: bool) -> int:
         return is_allowed * (1 << single | self.has_compound << compound)
+
+    def configure(self, config: Config) -> None:
+        """A level never falls within a stream, whose tile columns may need the earlier one."""
+        self.slots.restrict(used_slots(config))
 
     @property
     def since_key(self) -> int:
@@ -56,13 +64,17 @@ class LiveGop:
         place = (self._next - (self._key if layers else self._pattern_start)) % self.period
         layer, distance = layers[place] if layers else (0, 1)
         last = self._next - distance
-        golden, altref = self._older_references(last)
+        latest, before = self._anchors
+        golden, altref = self._golden, before if last == latest else latest
         mask = 1 << const.REF_LAST
         if altref != last or self.has_compound:
             mask |= self._altref_kinds
         if golden not in (last, altref):
             mask |= self._golden_kinds
-        needed = {last, golden, altref, self._golden, *self._anchors[:2]}
+        # Later frames need only these and this one, so in four slots it replaces its own LAST.
+        needed = {self._golden, *self._anchors}
+        if self.slots.count == _MOST_SLOTS:
+            needed.add(last)
         return FrameSpec(
             display_index=display_index,
             coding_index=self._next,
@@ -76,12 +88,6 @@ class LiveGop:
             reference_mask=mask,
             refresh_mask=1 << self.slots.free_slot(needed),
         )
-
-    def _older_references(self, last: int) -> tuple[int, int]:
-        latest, before, oldest = self._anchors
-        altref, older = (before, oldest) if last == latest else (latest, before)
-        is_taken = self._golden in (last, altref)
-        return older if is_taken and older in self.slots.held else self._golden, altref
 
     def previous_references(self, spec: FrameSpec) -> tuple[int, ...]:
         """As `FramePlan` has them."""
@@ -100,9 +106,9 @@ class LiveGop:
         }
         if spec.is_key:
             self._key = self._golden = frame
-            self._anchors, self._pattern_start = (frame,) * 3, frame + 1
+            self._anchors, self._pattern_start = (frame, frame), frame + 1
         elif spec.is_anchor:
-            latest, before, _ = self._anchors
+            latest, before = self._anchors
             if before - self._golden >= _GOLDEN_PERIOD or self._golden == self._key:
                 self._golden = before
-            self._anchors = (frame, latest, before)
+            self._anchors = (frame, latest)

@@ -67,6 +67,7 @@ class LivePlanner:
 
     def configure(self, config: Config) -> None:
         self._config = config
+        self._gop.configure(config)
         self._rate.configure(config)
         if self._rate.has_jumped:
             self._since_scene = min(self._since_scene, _SERIAL_FRAMES - _SERIAL_FRAMES_AT_NEW_RATE)

@@ -21,6 +21,10 @@ class ReferenceSlots:
         """The frames that later ones may still use."""
         return self._coding_indices
 
+    def restrict(self, count: int) -> None:
+        """From now on `free_slot` gives only one of the first `count`."""
+        self.count = min(self.count, count)
+
     def reference(self, coding_index: int, display_index: int) -> Reference:
         """A frame that is held, as the one at `display_index` sees it."""
         slot = self._coding_indices.index(coding_index)
@@ -29,14 +33,14 @@ class ReferenceSlots:
     def free_slot(self, needed: Container[int]) -> int:
         """The first slot that can be refreshed without losing a frame that is needed."""
         held = self._coding_indices
-        for slot, frame in enumerate(held):
+        for slot, frame in enumerate(held[: self.count]):
             if frame not in needed or held.index(frame) < slot:
                 return slot
         raise AssertionError(f"all {self.count} slots are needed")
 
     def store(self, spec: FrameSpec) -> None:
         """Does what a decoder does at the end of a frame."""
-        for slot in range(self.count):
+        for slot in range(len(self._coding_indices)):
             if spec.refresh_mask >> slot & 1:
                 self._coding_indices[slot] = spec.coding_index
                 self._display_indices[slot] = spec.display_index

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
-from vp9gpu._control.live_gop import USED_SLOTS
+from vp9gpu._control.live_gop import used_slots
 from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
 from vp9gpu._control.presets import PRESETS, preset_for
 from vp9gpu._core.pipeline import PLAN, PREVIOUS, Deliver, Pipeline, SourceFrame
@@ -31,7 +31,7 @@ def live_settings(config: Config) -> StageSettings:
         preset=preset,
         source_pictures=sources,
         motion_fields=sources,
-        coded_pictures=USED_SLOTS + 1,
+        coded_pictures=used_slots(config) + 1,
         results=preset.size_delay,
         searches_at_once=searches,
         frames_at_once=1,

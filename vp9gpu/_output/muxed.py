@@ -14,6 +14,7 @@ from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import ColorRange
 
 from vp9gpu._config import Config, tick_of
+from vp9gpu._control.level import level_of
 from vp9gpu._errors import OutputError
 from vp9gpu._media.colour import matrix_code
 from vp9gpu._media.files import OutputFile
@@ -21,6 +22,7 @@ from vp9gpu._media.video import Frame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
 from vp9gpu._output.audio import AudioTrack
 from vp9gpu._output.spool import Spool
+from vp9gpu._vp9.levels import UNDEFINED, Level
 
 _FORMATS = {"webm": "webm", "mkv": "matroska", "mp4": "mp4"}
 _ALPHA_BLOCK_ID = (1).to_bytes(8, "big")
@@ -28,6 +30,17 @@ _BLOCK_ADDITIONAL = packet_sidedata_type_from_literal("matroska_block_additional
 # MP4 holds the time from one frame to the next in 31 bits, which at this tick is over six hours.
 _FINEST_MP4_TICK = Fraction(1, 90000)
 _LONGEST_MP4_STEP = 2**31 - 1
+# The IDs of the features in Matroska's CodecPrivate for VP9.
+_PROFILE, _LEVEL, _BIT_DEPTH, _CHROMA = 1, 2, 3, 4
+_CHROMA_420 = 1  # as FFmpeg states it in MP4
+
+
+def _codec_private(level: Level) -> bytes:
+    """FFmpeg's muxer makes none for VP9, but writes the stream's extradata as it is."""
+    features = {_PROFILE: 0, _LEVEL: level.number, _BIT_DEPTH: 8, _CHROMA: _CHROMA_420}
+    if level is UNDEFINED:
+        del features[_LEVEL]
+    return b"".join(bytes([feature, 1, value]) for feature, value in features.items())
 
 
 class MuxedSink:
@@ -97,6 +110,9 @@ class MuxedSink:
         context.color_trc = info.color_transfer
         if self._kind == "mp4":
             context.sample_aspect_ratio = info.pixel_aspect
+            context.level = level_of(config).number
+        else:
+            context.extradata = _codec_private(level_of(config))
         if self._has_alpha:
             stream.metadata["alpha_mode"] = "1"
         if info.audio:

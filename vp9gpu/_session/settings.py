@@ -28,7 +28,8 @@ class Settings:
                 hint = "".join(f"; try {n}" for n in difflib.get_close_matches(name, known, 1))
                 raise ConfigError(f"{name!r} is not a setting{hint}")
         self._given = {k: v for k, v in keywords.items() if v is not None or k not in _FROM_INPUT}
-        defaults: dict[str, Any] = {"width": 1, "height": 1, "max_delay": MAX_DELAY}
+        # Until the input is known, its size and rate are those that every level allows.
+        defaults: dict[str, Any] = {"width": 1, "height": 1, "fps": 1, "max_delay": MAX_DELAY}
         self.base = Config(**defaults | self._given)
         self.width = self.base.width if "width" in self._given else None
         self.height = self.base.height if "height" in self._given else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vp9gpu._config import Config
+from vp9gpu._control.level import geometry_of
 from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.geometry import Geometry
 
@@ -31,9 +32,8 @@ class StageSettings:
 
 def stage_settings(config: Config, **own: Any) -> StageSettings:
     """`own` are the fields that depend on the pipeline."""
-    tiles = () if config.tile_columns is None else (config.tile_columns,)
     return StageSettings(
-        geometry=Geometry(config.width, config.height, *tiles),
+        geometry=geometry_of(config),
         sub_frames=config.sub_frames,
         color_space=config.color_space,
         color_range=config.color_range,
