@@ -21,7 +21,7 @@ COLOR_RANGES = ("limited", "full")
 # In the order of the bitstream's color_space values.
 COLOR_SPACES = ("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020", "reserved")
 AQ_MODES = (0, 1, 3)
-TARGET_LEVELS = (0, 1, *LEVELS, 255)
+_TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
 SLOWEST_SPEED = 5
 MAX_BITRATE_KBPS = 10_000_000
@@ -224,7 +224,7 @@ class Config:
     def _check_level(self) -> None:
         if self.level is None:
             return
-        _check_choice("level", self.level, TARGET_LEVELS)
+        _check_choice("level", self.level, _TARGET_LEVELS)
         vars(self)["level"] = None if self.level in (0, 255) else int(self.level)
         if not (level := LEVELS.get(self.level)):
             return

@@ -187,6 +187,8 @@ CASES = {
        for speed in (7, 9)},
     "four-tiles": case(moving, (1032, 24), 3, tile_columns=2, **FIXED),
     "two-tiles-of-four": case(moving, (1032, 24), 3, tile_columns=1, **FIXED),
+    "four-slots": case(moving, TINY, 30, level=50, **FIXED),
+    "target-level": case(cuts, SMALL, level=10, rate_control="q", cq_level=0),
     "two-tiles-two-rows": case(moving, (520, 72), 3, tile_columns=1, bitrate_kbps=300),
 
     "rgb": partial(array_stream, "rgb"),

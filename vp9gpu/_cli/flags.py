@@ -76,6 +76,7 @@ _SWITCH = _choice(0, 1)
 _SIZE = _integer(1, 8192)
 _QUANTIZER = _integer(0, 63)
 _PERCENT = _integer(0, 100)
+_TARGET_LEVEL = _choice(0, 1, 10, 11, 20, 21, 30, 31, 40, 41, 50, 51, 52, 60, 61, 62, 255)
 _HOUR_MS = 3_600_000
 
 
@@ -218,8 +219,10 @@ ENCODER_FLAGS = {
         _honoured("--error-resilient", "frames parse without earlier ones", _SWITCH,
                   "error_resilient"),
         _honoured("--frame-parallel", "no backward adaptation", _SWITCH, "frame_parallel"),
-        _honoured("--tile-columns", "their log2 (the most that the width allows)", _integer(0, 6),
-                  "tile_columns"),
+        _honoured("--tile-columns", "their log2 (the most that the width and the level allow)",
+                  _integer(0, 6), "tile_columns"),
+        _honoured("--target-level", "enforce all limits of a level; 41 is 4.1 (255, none)",
+                  _TARGET_LEVEL, "level"),
         _honoured("--tune-content", "screen suits text and lines; film is the same as default",
                   _choice("default", "screen", "film"), "content"),
         _own("--temporal-layers", "1, 2 (L1T2) or 3 (L1T3)", _integer(1, 3), "temporal_layers"),
@@ -279,8 +282,6 @@ ENCODER_FLAGS = {
         _refused("--resize-allowed", _RESIZE, _SWITCH, neutral=(0,)),
         _refused("--resize-width", _RESIZE, _integer(), neutral=(0,)),
         _refused("--resize-height", _RESIZE, _integer(), neutral=(0,)),
-        _refused("--target-level", "no level's limits are enforced", _integer(0, 255),
-                 neutral=(0, 255)),
         _refused("--disable-loopfilter", "the encoder chooses each frame's filter level",
                  _integer(0, 2), neutral=(0,)),
     ),

@@ -1,6 +1,6 @@
 """Plans each frame as it comes, from the pattern, the cuts, rate control and the segments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,7 +74,7 @@ class LivePlanner:
 
     def forgive_past_bits(self) -> None:
         """For a caller that throws away the packets so far."""
-        self._rate.buffer.reset_to_goal()
+        self._rate.forgive_past_bits()
 
     def begin(
         self, index: int, seconds: float, wants_key: bool, difficulty: Difficulty
@@ -96,7 +96,7 @@ class LivePlanner:
         frame = self._rate_frame(index, seconds, is_key, difficulty)
         choice = rate.choose(frame)
         is_unlike_recent = frame.opens_scene or rate.is_much_harder(frame.complexity)
-        has_rate = not rate.is_fixed and self._config.rate_control != "q"
+        has_rate = rate.has_level or (not rate.is_fixed and self._config.rate_control != "q")
         needs_measuring = choice.may_pass_cap or (has_rate and is_unlike_recent)
         return Draft(
             frame=frame,
@@ -132,7 +132,7 @@ class LivePlanner:
         )
 
     def plan(self, draft: Draft) -> FramePlan:
-        spec, gop = draft.frame.spec, self._gop
+        spec, gop, config = draft.frame.spec, self._gop, self._config
         if draft.needs_all_sizes and not draft.attempts:
             self.feedback.apply(spec.display_index, spec.display_index)
             draft.choice = self._rate.choose(draft.frame)
@@ -141,7 +141,7 @@ class LivePlanner:
         steps = () if segment_map is None else tuple(step * ratio for ratio in SEGMENT_RATIOS)
         header = frame_header(
             spec,
-            self._config,
+            replace(config, max_q=63) if self._rate.passes_max_q(draft.choice) else config,
             step,
             steps,
             context=spec.level,
@@ -158,7 +158,7 @@ class LivePlanner:
             has_intra=self._preset.intra_everywhere or spec.is_anchor or draft.is_unlike_recent,
             use_prev_frame_mvs=not spec.is_key and not gop.is_error_resilient,
             previous_references=gop.previous_references(spec),
-            static_threshold=self._config.static_threshold,
+            static_threshold=config.static_threshold,
         )
 
     def _segment_map(self, draft: Draft) -> NDArray[np.uint8] | None:

@@ -6,16 +6,19 @@ frame takes the base times its own ratio, and more only if its forecast comes to
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.plan import FrameSpec
 from vp9gpu._control.rate.buffer import Buffer, Entry
+from vp9gpu._control.rate.limits import Allowance, rate_limits
 from vp9gpu._control.rate.model import Complexity, Forecast, SizeModel
 from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX, lossy_qindex
 
 _LAMBDA_HEADROOM = 2.5  # past the coarsest quantiser, steps this much larger still raise lambda
+_COARSEST_STEP = AC_STEPS[MAX_QINDEX] * _LAMBDA_HEADROOM
 _CBR_HORIZON_S = 2.2
 _VBR_HORIZON_S = 3.0
 _FIRM_S = 0.8  # from the goal, past which even a long buffer is steered firmly
@@ -48,6 +51,9 @@ _EARLY_WEIGHT = 1.3  # of a scene's early frames in its difficulty, against a pl
 _BISECTIONS = 9
 _PACE_FRAMES = 12  # over which the time between frames is averaged
 _PAUSE_S = 0.5  # a shorter gap counts in full: it may lie between two bursts of frames
+# With no room left, a stream aims at this share of its level's rate, and spends room in this time.
+_LEVEL_SHARE = 0.7
+_LEVEL_HORIZON_S = 1.5
 
 
 @dataclass(slots=True)
@@ -75,6 +81,8 @@ class Choice:
     cap_bits: float
     may_pass_cap: bool
     """Whether a plausible error of the forecasts would pass the cap."""
+    level_cap_bits: float = math.inf
+    """The cap that outranks `max_q`."""
 
 
 @dataclass(slots=True)
@@ -84,6 +92,11 @@ class _Pending:
     forecast: Forecast | None  # until it has been learnt from
     budget: float = 0
     estimate: int = 0
+
+
+def _aim(frame: RateFrame, room: float, mean_bits: float) -> float:
+    share = _OPENING_SHARE if frame.opens_scene else _ROUTINE_SHARE
+    return clamp(mean_bits, share * room, _OPENING_SHARE * room)
 
 
 class RateControl:
@@ -100,7 +113,17 @@ class RateControl:
         self._margin = _LEAST_MARGIN
         self._config = config
         self.is_fixed = False
+        self._allowance = self._new_allowance()
+        self.has_level = self._allowance is not None
         self.configure(config)
+
+    def _new_allowance(self) -> Allowance | None:
+        limits = rate_limits(self._config)
+        return Allowance(limits, float(1 / self._config.fps)) if limits else None
+
+    def forgive_past_bits(self) -> None:
+        self.buffer.reset_to_goal()
+        self._allowance = self._new_allowance()
 
     def configure(self, config: Config) -> None:
         before, self._config = self._config, config
@@ -122,7 +145,7 @@ class RateControl:
         self._least_step = AC_STEPS[lossy_qindex(config.min_q)]
         self._most_step = float(AC_STEPS[lossy_qindex(config.max_q)])
         if lossy_qindex(config.max_q) == MAX_QINDEX and config.min_q != config.max_q:
-            self._most_step *= _LAMBDA_HEADROOM
+            self._most_step = _COARSEST_STEP
         has_quality = config.rate_control in ("q", "cq")
         self._quality_step = AC_STEPS[lossy_qindex(config.cq_level)] if has_quality else 0
         self.is_fixed = config.lossless or config.min_q == config.max_q
@@ -162,27 +185,62 @@ class RateControl:
         cap, aim = self._limits(frame, level, mean_bits)
         forecast = self._model.forecast(frame.spec, frame.complexity, step)
         if forecast.bits > aim:
-            step = self._step_for(frame, step, aim)
+            step = self._step_for(frame, step, self._most_step, aim)
             forecast = self._model.forecast(frame.spec, frame.complexity, step)
         elif (
             not self._usual_new
             and self._is_free
             and forecast.bits < (least := min(aim, _FIRST_FRAME_SIZE * mean_bits))
         ):
-            step = self._step_for(frame, self._least_step, least)
+            step = self._step_for(frame, self._least_step, self._most_step, least)
             forecast = self._model.forecast(frame.spec, frame.complexity, step)
-        margin = self._margin * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
-        worst = margin * max(forecast.bits, mean_bits / 2)
-        for pending in self._pending:
-            worst += pending.entry.bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
-        return Choice(
+        choice = Choice(
             usual_new=usual_new,
             budget=budget,
             base=base,
             step=step,
             forecast=forecast,
             cap_bits=cap,
-            may_pass_cap=worst > cap and not self.is_fixed,
+            may_pass_cap=self._worst(forecast, mean_bits, self._pending) > cap
+            and not self.is_fixed,
+        )
+        return self._within_level(frame, choice, self._allowance) if self._allowance else choice
+
+    def _worst(self, forecast: Forecast, mean_bits: float, earlier: Iterable[_Pending]) -> float:
+        """The most that a frame may plausibly take, with what earlier guesses may fall short by."""
+        margin = self._margin * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
+        worst = margin * max(forecast.bits, mean_bits / 2)
+        for pending in earlier:
+            worst += pending.entry.bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
+        return worst
+
+    def _within_level(self, frame: RateFrame, choice: Choice, allowance: Allowance) -> Choice:
+        """Coarsens a choice as far as the level needs, by the same rules as for a buffer."""
+        limits, seconds = allowance.limits, self._usual_seconds
+        mean_bits, room = limits.gain(seconds), max(allowance.room(frame.seconds), 0)
+        budget = _LEVEL_SHARE * mean_bits + room * min(seconds / _LEVEL_HORIZON_S, 1 - _LEVEL_SHARE)
+        base = self._model.steady_step(self._period, frame.anchor_ratio, choice.usual_new, budget)
+        base = clamp(base, choice.base, _COARSEST_STEP / frame.anchor_ratio)
+        step = choice.step
+        if base > choice.base and not frame.spec.is_key:
+            step = clamp(base * frame.ratio, step, _COARSEST_STEP)
+        cap = min(room, limits.max_frame_bits)
+        aim = min(_aim(frame, room, mean_bits), _AIM_SHARE * cap)
+        if self._model.forecast(frame.spec, frame.complexity, step).bits > aim:
+            step = self._step_for(frame, step, _COARSEST_STEP, aim)
+        forecast = self._model.forecast(frame.spec, frame.complexity, step)
+        is_held = step > choice.step
+        return replace(
+            choice,
+            budget=0 if is_held else choice.budget,
+            base=base if is_held else choice.base,
+            step=step,
+            forecast=forecast,
+            cap_bits=min(choice.cap_bits, cap),
+            level_cap_bits=cap,
+            may_pass_cap=choice.may_pass_cap
+            or self._worst(forecast, 0, self._pending) > room
+            or self._worst(forecast, 0, ()) > cap,
         )
 
     def _expected_new(self, complexity: Complexity) -> float:
@@ -221,8 +279,7 @@ class RateControl:
         if config.rate_control != "q":
             level = min(level + self.buffer.bit_rate * frame.seconds, self.buffer.size + mean_bits)
             room = max(level - self._drop_level, mean_bits / 2)
-            share = _OPENING_SHARE if frame.opens_scene else _ROUTINE_SHARE
-            aim = clamp(mean_bits, share * room, _OPENING_SHARE * room)
+            aim = _aim(frame, room, mean_bits)
             if config.rate_control == "cbr":
                 cap = _CAP_SHARE * room
         limit_pct = config.max_intra_rate_pct if frame.spec.is_key else config.max_inter_rate_pct
@@ -230,8 +287,7 @@ class RateControl:
             cap = min(cap, mean_bits * limit_pct / 100)
         return cap, min(aim, _AIM_SHARE * cap)
 
-    def _step_for(self, frame: RateFrame, too_fine: float, bits: float) -> float:
-        low, high = too_fine, self._most_step
+    def _step_for(self, frame: RateFrame, low: float, high: float, bits: float) -> float:
         for _ in range(_BISECTIONS):
             middle = math.sqrt(low * high)
             if self._model.forecast(frame.spec, frame.complexity, middle).bits > bits:
@@ -240,11 +296,17 @@ class RateControl:
                 high = middle
         return high
 
-    def coarsened(self, frame: RateFrame, choice: Choice, factor: float) -> Choice | None:
-        """None if the choice is the coarsest there is."""
-        if choice.step >= self._most_step:
+    def passes_max_q(self, choice: Choice) -> bool:
+        return choice.step > self._most_step
+
+    def coarsened(
+        self, frame: RateFrame, choice: Choice, bits: int, factor: float
+    ) -> Choice | None:
+        """For a frame that took `bits`. None if the choice is the coarsest there is."""
+        most = _COARSEST_STEP if bits > choice.level_cap_bits else self._most_step
+        if choice.step >= most:
             return None
-        step = min(choice.step * factor, self._most_step)
+        step = min(choice.step * factor, most)
         return replace(
             choice, step=step, forecast=self._model.forecast(frame.spec, frame.complexity, step)
         )
@@ -275,6 +337,8 @@ class RateControl:
         self._base = 0 if frame.opens_scene else choice.base
         self._model.note_coded(frame.spec, frame.complexity, choice.step)
         entry = self.buffer.add(frame.seconds, choice.forecast.bits if bits is None else bits)
+        if self._allowance:
+            self._allowance.add(frame.seconds, entry)
         forecast = choice.forecast if bits is None else None
         self._pending.append(_Pending(frame.spec.display_index, entry, forecast, choice.budget))
 
@@ -303,6 +367,8 @@ class RateControl:
             self._excess = clamp(self._excess * (1 + change), *_EXCESS_RANGE)
         pending.entry.bits = bits
         self.buffer.settle_oldest()
+        if self._allowance:
+            self._allowance.settle(pending.entry, pending.display_index)
 
     def _learn_late(self, forecast: Forecast, bits: float) -> None:
         mean_bits = self.buffer.bit_rate * self._usual_seconds

@@ -24,6 +24,6 @@ def recode_choice(
     change = better.step / measured.step
     if bits > measured.cap_bits:
         least = _LEAST_GROWTH if attempts <= _SCENE_ATTEMPTS else _LATE_GROWTH * attempts
-        return rate.coarsened(frame, measured, max(change, least))
+        return rate.coarsened(frame, measured, bits, max(change, least))
     is_near = _NEAR_ENOUGH[0] < change < _NEAR_ENOUGH[1]
     return better if is_new_scene and attempts < _SCENE_ATTEMPTS and not is_near else None
