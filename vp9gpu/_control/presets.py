@@ -1,5 +1,6 @@
 """The presets: one table of named settings. Kernels and planners never see a speed number."""
 
+import functools
 from dataclasses import dataclass, replace
 from enum import Flag, IntEnum
 
@@ -77,9 +78,12 @@ _QUICK_STEPS = (Step.HALF_PEL, Step.TO_MINIMUM)
 _THOROUGH_STEPS = (Step.FULL_PEL, Step.HALF_PEL, Step.TO_MINIMUM, Step.QUARTER_PEL)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Preset:
-    """Costs are in 1/64 bit, and depths run from 0 (64x64) to 3 (8x8)."""
+    """Costs are in 1/64 bit, and depths run from 0 (64x64) to 3 (8x8).
+
+    Each is made once and known by its identity, since every frame looks one up.
+    """
 
     reach: int = 33
     """Of the coarse proposal search, in steps of four samples."""
@@ -182,10 +186,13 @@ PRESETS = {
 
 
 def preset_for(config: Config) -> Preset:
-    """Text and lines want small blocks and transforms, and every intra direction."""
     preset = PRESETS[config.speed]
-    if config.content != "screen":
-        return preset
+    return for_screen(preset) if config.content == "screen" else preset
+
+
+@functools.cache
+def for_screen(preset: Preset) -> Preset:
+    """Text and lines want small blocks and transforms, and every intra direction."""
     return replace(
         preset,
         centres=5,

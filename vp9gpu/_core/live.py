@@ -60,10 +60,11 @@ class LivePipeline(Pipeline):
         self._planning = self._plan_frames()
 
     def advance(self) -> bool:
-        moved = self._poll_searches() | self._fetch() | self._collect()
-        moved |= next(self._planning)
+        moved = self._fetch() | self._poll_searches()
+        if next(self._planning):
+            return True  # The device may be idle, so the launch goes before all else.
         self._release_sources()
-        return self._upload() | self._search() | moved
+        return self._collect() | self._upload() | self._search() | moved
 
     def forgive_past_bits(self) -> None:
         self._planner.forgive_past_bits()

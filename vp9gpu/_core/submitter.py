@@ -27,10 +27,10 @@ from vp9gpu._threads import Thread
 
 T = TypeVar("T")
 
-# The device is polled, as NVIDIA's own wait spins a core. Oversleeping adds 6% to a long wait.
-_SHORTEST_POLL_S = 50e-6
+# The device is polled, as NVIDIA's own wait spins a core. Oversleeping adds 3% to a long wait.
+_SHORTEST_POLL_S = 20e-6
 _LONGEST_POLL_S = 2e-3
-_POLL_SHARE = 1 / 16
+_POLL_SHARE = 1 / 32
 
 
 @dataclass(eq=False)

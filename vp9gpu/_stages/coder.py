@@ -97,8 +97,10 @@ class Coder:
             return False
         kind, jobs = self._gather()
         self._serial = self._serial % _SERIALS + 1
-        for params, job in zip(table.jobs.jobs, jobs, strict=False):
-            fill_params(params, job, kind, self._serial)
+        for index, job in enumerate(jobs):
+            fill_params(
+                table.jobs.jobs[index], table.jobs.job_bytes[index], job, kind, self._serial
+            )
         table.jobs.upload(len(jobs), self._unused_bytes)
         self._launches.jobs.bind(table.jobs.buffer)
         for launch in self._launches.codings[kind]:

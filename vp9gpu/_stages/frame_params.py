@@ -14,10 +14,11 @@ from vp9gpu._native.writer import default_rates
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.results import Results
 from vp9gpu._stages.workspace import Workspace
-from vp9gpu._vp9.records import const, fill_array, new_record
+from vp9gpu._vp9.records import const, field_offset, new_record
 
 _NEVER_STOP_SPLITTING = 1 << 30
 _MOST_STATIC_THRESHOLD = 1 << 20
+_RATES, _SB_QUANTIZERS = (field_offset("FrameParams", name) for name in ("rates", "sb_quantizers"))
 
 
 class FrameKind(NamedTuple):
@@ -62,8 +63,8 @@ class Job:
     results: Results
 
 
-def fill_params(params: Any, job: Job, kind: FrameKind, serial: int) -> None:
-    """Sets all but the geometry."""
+def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, serial: int) -> None:
+    """Sets all but the geometry. `memory` is the same record as bytes."""
     plan = job.plan
     header = plan.header
     params.source, params.target = job.source.offset, job.target.offset
@@ -85,11 +86,11 @@ def fill_params(params: Any, job: Job, kind: FrameKind, serial: int) -> None:
     params.first_intra_layer, params.end_intra_layer = layers.start, layers.stop
     params.static_threshold = min(plan.static_threshold, _MOST_STATIC_THRESHOLD)
     params.filter_level, params.sharpness = header.filter_level, header.sharpness
-    fill_array(params, "rates", _default_rates(kind.is_key) if plan.rates is None else plan.rates)
+    rates = _default_rates(kind.is_key) if plan.rates is None else plan.rates
+    memory[_RATES : _RATES + rates.size] = rates.data
     sbs = params.geometry.sbs_wide * params.geometry.sbs_high
-    fill_array(
-        params, "sb_quantizers", bytes(sbs) if plan.segment_map is None else plan.segment_map
-    )
+    indices = bytes(sbs) if plan.segment_map is None else plan.segment_map.data
+    memory[_SB_QUANTIZERS : _SB_QUANTIZERS + sbs] = indices
 
 
 @functools.lru_cache(maxsize=2048)

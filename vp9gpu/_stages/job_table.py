@@ -17,6 +17,7 @@ class JobTable:
         self.memory = pinned(runtime, queue, capacity * self._record_bytes)
         self.memory.fill(0)
         self.jobs = records_in(record, self.memory)
+        self.job_bytes = [row.data for row in self.memory.reshape(capacity, -1)]
         self.buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, self.memory.size)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
 

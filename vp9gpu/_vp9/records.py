@@ -55,9 +55,8 @@ def records_in(name: str, memory: NDArray[np.uint8]) -> Any:
     return _ffi.from_buffer(f"{name}[]", memory.data)
 
 
-def fill_array(record: Any, field: str, data: Any) -> None:
-    """Copies bytes to the start of a field, which must hold them."""
-    _ffi.memmove(_ffi.addressof(record, field), data, len(data))
+def field_offset(name: str, field: str) -> int:
+    return int(_ffi.offsetof(name, field))
 
 
 def _dtype(ctype: Any) -> np.dtype[Any]:
