@@ -24,6 +24,7 @@ AQ_MODES = (0, 1, 3)
 _TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
 SLOWEST_SPEED = 5
+MAX_LOOKAHEAD = 250
 MAX_BITRATE_KBPS = 10_000_000
 _INT32_MAX = 2**31 - 1
 _HOUR_MS = 3_600_000
@@ -51,9 +52,10 @@ _INTEGER_RANGES = {
     "threads": (1, 256),
     "temporal_layers": (1, 3),
     "max_delay": (0, 1024),
+    "lookahead": (0, MAX_LOOKAHEAD),
     "sub_frames": (1, 128),
 }
-_OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads")
+_OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads", "lookahead")
 _CHOICES = {
     "rate_control": RATE_CONTROLS,
     "content": CONTENTS,
@@ -177,19 +179,22 @@ class Config:
     psnr: bool = False
     reconstruction: bool = False
     profile_stages: bool = False
+    lookahead: int | None = None
+    """Frames held back to compress better; 0 is live. None is live too for an `Encoder`."""
 
     def __post_init__(self) -> None:
         self._check_each_field()
         self._check_order("min_q", "max_q")
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
         self._check_level()
-        if abs(self.speed) < SLOWEST_SPEED:
+        vars(self)["speed"] = abs(self.speed)
+        if self.speed < SLOWEST_SPEED and not self.lookahead:
             _log.warning(
                 "speed %d is slower than any preset: using %d, which compresses best",
                 self.speed,
                 SLOWEST_SPEED,
             )
-        vars(self)["speed"] = max(abs(self.speed), SLOWEST_SPEED)
+            vars(self)["speed"] = SLOWEST_SPEED
 
     def _check_each_field(self) -> None:
         """Also replaces NumPy's scalars and the like with Python's."""

@@ -124,7 +124,7 @@ class Encoder:
             self._last_pts = stamp
             self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
             stream.add(staged, arrival)
-            return self._packets(stream, self._config.max_delay)
+            return self._packets(stream, self._config.max_delay + (self._config.lookahead or 0))
 
     def _stage(self, stream: Stream, frame: object, format: str | None) -> Staged:
         layout, arrays = recognise(frame, format, self._config)
@@ -137,7 +137,7 @@ class Encoder:
         """Waits for all packets still to come. Encoding may go on afterwards, to the same bytes."""
         stream = self._stream
         with self._closing_on_failure():
-            return self._packets(stream, 0)
+            return self._flush(stream)
 
     @_exclusive
     def reconfigure(self, /, **changes: Any) -> None:
@@ -158,7 +158,7 @@ class Encoder:
         if not changed <= _LIVE_SETTINGS:
             successor = Stream(self._runtime, config)
             with self._closing_on_failure():
-                self._held = self._packets(stream, 0)
+                self._held = self._flush(stream)
                 self._open = successor
                 stream.close()
         self._config = config
@@ -211,6 +211,11 @@ class Encoder:
         if last is not None and int(pts) <= last:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
+
+    def _flush(self, stream: Stream) -> list[Packet]:
+        if self._config.lookahead:
+            stream.call(lambda pipeline: pipeline.close_group())
+        return self._packets(stream, 0)
 
     def _packets(self, stream: Stream, most_pending: int) -> list[Packet]:
         packets, self._held = self._held + stream.packets(most_pending), []

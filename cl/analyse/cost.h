@@ -7,6 +7,7 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "dsp/distortion.h"
 #include "shared/kernel_records.h"
 
 #define MAX_UNIT_COST (1u << 16)
@@ -34,17 +35,6 @@ INLINE uint error_cost(uint squared_error, uint inverse_lambda, uint knee)
     return ((octaves - 1) << knee) + (raised >> octaves);
 }
 
-INLINE uint4 cell_errors(const Pixels8x8 *a, const Pixels8x8 *b)
-{
-    return (uint4)(cell_pair_errors(a, b, 0), cell_pair_errors(a, b, 4));
-}
-
-INLINE uint error_8x8(const Pixels8x8 *a, const Pixels8x8 *b)
-{
-    const uint4 errors = cell_errors(a, b);
-    return errors.x + errors.y + errors.z + errors.w;
-}
-
 INLINE uint4 cell_costs(const Pixels8x8 *a, const Pixels8x8 *b, uint inverse_lambda, uint knee)
 {
     const uint4 errors = cell_errors(a, b);
@@ -54,27 +44,12 @@ INLINE uint4 cell_costs(const Pixels8x8 *a, const Pixels8x8 *b, uint inverse_lam
                    error_cost(errors.w, inverse_lambda, knee));
 }
 
-INLINE int8 hadamard_row(int8 v)
-{
-    UNROLL for (int stage = 0; stage < 3; stage++)
-        v = (int8)(v.even + v.odd, v.even - v.odd);
-    return v;
-}
-
 /* Each Hadamard coefficient of the residual is dropped or coded, whichever is cheaper. */
 INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
                           const __global Quantizer *quantizer)
 {
     int8 rows[8];
-    UNROLL for (int y = 0; y < 8; y++)
-        rows[y] = hadamard_row(difference8(a->rows[y], b->rows[y]));
-    UNROLL for (int span = 1; span < 8; span *= 2)
-        UNROLL for (int y = 0; y < 8; y++)
-            if (!(y & span)) {
-                const int8 top = rows[y], bottom = rows[y + span];
-                rows[y] = top + bottom;
-                rows[y + span] = top - bottom;
-            }
+    hadamard_8x8(rows, a, b);
     const uint offset = quantizer->model_offset, slope = quantizer->model_slope;
     uint8 sums = 0;
     UNROLL for (int y = 0; y < 8; y++) {

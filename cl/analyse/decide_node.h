@@ -14,8 +14,6 @@
 
 #define MAX_PART_COST ((1u << 23) - 1)
 #define SCALE_SHIFT 8
-#define BLOCK_OVERHEAD 138 /* the skip flag, the transform size, and a less regular field */
-#define NEW_MV_WEIGHT 13   /* a new vector also serves the blocks that refer to it */
 
 INLINE int likeliest_filter(DecideArgs args)
 {
@@ -177,7 +175,7 @@ INLINE uint cheapest_inter_mode(FramePointer frame, const __local BlockContexts 
     uint difference = mv_rate(frame, unpack_mv(motion.mv[0]) - unpack_mv(contexts->nearest[own]));
     if (!single)
         difference += mv_rate(frame, unpack_mv(motion.mv[1]) - unpack_mv(contexts->nearest[fixed]));
-    const uint new_rate = (rates[NEWMV] + difference) * NEW_MV_WEIGHT >> WEIGHT_SHIFT;
+    const uint new_rate = (rates[NEWMV] + difference) * frame->tools.new_mv_weight >> WEIGHT_SHIFT;
     uint best = new_rate << INTER_MODE_BITS | NEWMV;
     if (motion.mv[0] == contexts->nearest[own]
         && (single || motion.mv[1] == contexts->nearest[fixed]))
@@ -197,7 +195,7 @@ INLINE uint price(DecideArgs args, Node node, int part, int candidate)
     const Motion motion = args.scratch->motions[candidate];
     uint cost =
         frame->rates.reference[contexts->above_state][contexts->left_state][motion.reference]
-        + BLOCK_OVERHEAD;
+        + frame->tools.block_overhead;
     uint mode = 0;
     if (candidate == INTRA_CANDIDATE) {
         const uint intra = intra_part_cost(args.scratch, node, part);

@@ -6,64 +6,32 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "dsp/distortion.h"
 #include "dsp/inter_predict.h"
+#include "dsp/search_points.h"
 #include "shared/kernel_records.h"
 
-#define POINTS (SEARCH_GROUP / UNITS_PER_SB) /* that one round tries */
 #define SEARCH_MV_WEIGHT 5 /* the parent's vector is only a guess at what one is coded against */
-#define SUM_BUFFERS 3      /* one being added to, one being read, one being cleared */
 
-/* The vectors that a round tries: x and y of each point. */
-typedef struct { int4 x, y; } SearchPoints;
-
-INLINE int2 point_mv(SearchPoints points, int point)
+INLINE int2 proposed_mv(const __global Proposal *proposal, int node, int scale)
 {
-    const int4 chosen = (int4)(0, 1, 2, 3) == point;
-    const int4 x = points.x & chosen, y = points.y & chosen;
-    return (int2)(x.x | x.y | x.z | x.w, y.x | y.y | y.z | y.w);
+    return (unpack_mv(proposal->mv[node]) * scale >> PROPOSAL_SCALE_SHIFT) & ~1;
 }
 
 /* The first round at a node tries its parent's vector, its proposal, its vector of the previous
- * frame, and its parent's moved by as much as their proposals differ. A proposal reaches only the
- * previous frame; that frame's own match leads on from there to an older reference. */
-INLINE SearchPoints starting_points(const __global Proposal *proposal,
+ * frame, and its parent's moved by as much as their proposals differ. A live proposal reaches only
+ * the previous frame; that frame's own match leads on from there to an older reference. */
+INLINE SearchPoints starting_points(const __global Proposal *proposal, int scale,
                                     const __global Analysis *previous, int reference,
                                     uint previous_reference, int node, int2 parent)
 {
     const int2 onward = previous_reference == NOT_SEARCHED
         ? (int2)0 : unpack_mv(previous->matches[previous_reference][node].mv);
-    const int2 proposed = unpack_mv(proposal->mv[node]);
+    const int2 proposed = proposed_mv(proposal, node, scale);
     const int2 a = proposed + onward, b = unpack_mv(previous->matches[reference][node].mv);
-    const int2 c = node ? parent + proposed - unpack_mv(proposal->mv[(node - 1) / 4])
-                        : unpack_mv(proposal->mv[1]) + onward;
+    const int2 c = node ? parent + proposed - proposed_mv(proposal, (node - 1) / 4, scale)
+                        : proposed_mv(proposal, 1, scale) + onward;
     const SearchPoints points = {(int4)(parent.x, a.x, b.x, c.x), (int4)(parent.y, a.y, b.y, c.y)};
-    return points;
-}
-
-/* The even offset just below the minimum of the parabola through three costs `arm` apart. */
-INLINE int parabola_floor(int before, int centre, int after, int arm)
-{
-    const int curvature = max(before + after - 2 * centre, 1);
-    const int reach = arm + 2;
-    const int slope =
-        clamp((before - after) * arm, -2 * curvature * reach, 2 * curvature * (reach - 1));
-    return ((slope + 2 * curvature * reach) / (2 * curvature) - reach) & ~1;
-}
-
-INLINE SearchPoints cross_points(int2 centre, int arm)
-{
-    const SearchPoints points = {centre.x + (int4)(-arm, arm, 0, 0),
-                                 centre.y + (int4)(0, 0, -arm, arm)};
-    return points;
-}
-
-/* `errors` are those of the cross around `centre`. */
-INLINE SearchPoints minimum_points(int2 centre, int arm, int centre_error,
-                                   const __local uint *errors)
-{
-    const int x = centre.x + parabola_floor(errors[0], centre_error, errors[1], arm);
-    const int y = centre.y + parabola_floor(errors[2], centre_error, errors[3], arm);
-    const SearchPoints points = {x + (int4)(0, 2, 0, 2), y + (int4)(0, 0, 2, 2)};
     return points;
 }
 
@@ -103,8 +71,9 @@ void search(FramePointer restrict jobs, Arena arena)
     do {
         const int node = node_at(depth, z), first_sum = (node - first_node(depth)) * POINTS;
         const int2 parent = best;
-        SearchPoints points = starting_points(&field[sb].proposal, &previous[sb], reference,
-                                              frame->previous_reference[reference], node, parent);
+        SearchPoints points =
+            starting_points(&field[sb].proposal, frame->proposal_scales[reference], &previous[sb],
+                            reference, frame->previous_reference[reference], node, parent);
         uint steps = frame->tools.search_steps[is_older], best_cost = UINT_MAX, step;
         int2 centre = 0;
         int arm = 0, centre_error = 0;
@@ -113,8 +82,9 @@ void search(FramePointer restrict jobs, Arena arena)
             points.x = clamp(points.x, (int4)(-MAX_MV), (int4)MAX_MV);
             points.y = clamp(points.y, (int4)(-MAX_MV), (int4)MAX_MV);
             if (searching && in_grid) {
-                const Pixels8x8 predicted = predict_8x8(frame, picture, 0, unit * UNIT_SIZE,
-                                                        point_mv(points, point), FILTER_REGULAR);
+                const Pixels8x8 predicted =
+                    predict_8x8(&frame->geometry, picture, 0, unit * UNIT_SIZE,
+                                point_mv(points, point), FILTER_REGULAR);
                 atomic_add(&sums[buffer][first_sum + point],
                            error_cost(error_8x8(&wanted, &predicted), inverse_lambda, UNIT_KNEE));
             }

@@ -149,7 +149,7 @@ void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans
             const int node = node_at(depth, area_z(frame, area, at));
             const int reference = best_reference(frame, analysis, node);
             const Pixels8x8 predicted = predict_8x8(
-                frame, reference_picture(frame, arena, reference), 0, area.origin + at,
+                &frame->geometry, reference_picture(frame, arena, reference), 0, area.origin + at,
                 unpack_mv(analysis->matches[reference - REF_LAST][node].mv), FILTER_REGULAR);
             const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
                                               frame->geometry.stride);

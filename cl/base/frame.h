@@ -38,9 +38,14 @@ INLINE int unit_index(FramePointer frame, int2 unit)
     return unit.y * frame->geometry.sbs_wide * SB_UNITS + unit.x;
 }
 
+INLINE int plane_offset(const __global Geometry *geometry, int plane, int2 at)
+{
+    return geometry->origin[plane] + at.y * geometry->stride + at.x;
+}
+
 INLINE int sample_offset(FramePointer frame, int plane, int2 at)
 {
-    return frame->geometry.origin[plane] + at.y * frame->geometry.stride + at.x;
+    return plane_offset(&frame->geometry, plane, at);
 }
 
 /* The first superblock column of the tile that holds column `sb_x`. */

@@ -25,13 +25,14 @@ INLINE uint2 packed_taps(int filter, int phase)
 
 /* The samples at `at` of a plane, displaced by `mv`. Beyond the picture all samples of a line are
  * equal, so a window far outside can be pulled back into the border with no change. */
-INLINE Pixels8x8 predict_8x8(FramePointer frame, const __global pixel *picture, int plane, int2 at,
-                             int2 mv, int filter)
+INLINE Pixels8x8 predict_8x8(const __global Geometry *geometry, const __global pixel *picture,
+                             int plane, int2 at, int2 mv, int filter)
 {
-    const int2 sixteenths = mv * (2 - subsampling(plane)), size = picture_size(frame, plane);
+    const int2 sixteenths = mv * (2 - subsampling(plane));
+    const int2 size = plane_size(plane, geometry->width, geometry->height);
     const int2 whole = clamp(at + (sixteenths >> 4), (int2)(-2 * UNIT_SIZE), size + TAPS_BEFORE);
-    return convolve_8x8(picture + sample_offset(frame, plane, whole - TAPS_BEFORE),
-                        frame->geometry.stride, packed_taps(filter, sixteenths.x & 15),
+    return convolve_8x8(picture + plane_offset(geometry, plane, whole - TAPS_BEFORE),
+                        geometry->stride, packed_taps(filter, sixteenths.x & 15),
                         packed_taps(filter, sixteenths.y & 15));
 }
 
@@ -45,7 +46,7 @@ INLINE Pixels8x8 predict_motion(FramePointer frame, Arena arena, int plane, int2
         const __global pixel *picture =
             reference_picture(frame, arena, i ? REF_ALTREF : first_reference(reference));
         const Pixels8x8 next =
-            predict_8x8(frame, picture, plane, at, unpack_mv(i ? mvs.y : mvs.x), filter);
+            predict_8x8(&frame->geometry, picture, plane, at, unpack_mv(i ? mvs.y : mvs.x), filter);
         UNROLL for (int y = 0; y < 8; y++)
             out.rows[y] = average8(i ? out.rows[y] : next.rows[y], next.rows[y]);
     }

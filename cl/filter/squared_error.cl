@@ -13,7 +13,7 @@ void measure_error(FramePointer restrict jobs, Arena arena)
 {
     __local uint total;
     FramePointer frame = OWN_JOB(jobs);
-    const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    const __global pixel *source = IN_ARENA(pixel, arena, frame->original);
     const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     __global uint *errors = IN_ARENA(uint, arena, frame->workspace.errors);
 

@@ -8,7 +8,6 @@
 #include "shared/kernel_records.h"
 
 #define DROP_RESIDUAL (-1)
-#define CODING_PENALTY 110 /* for what a coded block does to its neighbours' contexts */
 
 INLINE int smallest_tried_tx(FramePointer frame, int size)
 {
@@ -28,7 +27,8 @@ INLINE int choose_tx_size(FramePointer frame, const __global ResidualCosts *cost
         return best;
     for (int tx_size = largest; tx_size >= smallest_tried_tx(frame, size); tx_size--) {
         const uint cost = costs->luma[tx_size] + costs->chroma[chroma_tx_size(size, tx_size)]
-            + frame->rates.skip[1][0] + frame->rates.tx_size[largest][1][tx_size] + CODING_PENALTY;
+            + frame->rates.skip[1][0] + frame->rates.tx_size[largest][1][tx_size]
+            + frame->tools.coding_penalty;
         if (cost < least) {
             least = cost;
             best = tx_size;

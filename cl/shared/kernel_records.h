@@ -55,7 +55,8 @@ typedef struct {
     uint32_t intra; /* luma SAD against the mean of each unit */
     uint32_t best;  /* the smaller of the two for each 16x16 block */
 } ProposalSums;
-typedef struct { uint32_t mv[NODES]; } Proposal; /* whole-sample vectors, packed as in Block */
+/* Vectors, packed as in Block. They are whole samples, but for 16x16 nodes once they are refined. */
+typedef struct { uint32_t mv[NODES]; } Proposal;
 
 /* One superblock of a motion field. */
 typedef struct {
@@ -70,6 +71,54 @@ typedef struct {
     Geometry geometry;
     int32_t reach, centres; /* vp9gpu/_control/presets.py explains both */
 } MotionJob;
+
+/* Look-ahead works on macroblocks, which are the 16x16 nodes. A block's importance is how many
+ * times its coding error counts: once in its own frame, and again wherever it is inherited. */
+enum { MACROBLOCK_SIZE = 16, SB_MACROBLOCKS = 16, DIRECTIONS = 2, COSTS_GROUP = 256 };
+enum { IMPORTANCE_SHIFT = 8, INNOVATION_SHIFT = 10, OCTAVE_SHIFT = 8 };
+/* Coefficients are counted at or above FIRST_THRESHOLD, twice that, and so on. */
+enum { THRESHOLDS = 10, FIRST_THRESHOLD = 4 };
+
+typedef struct {
+    uint32_t mv[DIRECTIONS]; /* to the past and the future reference */
+    uint32_t directions;     /* a bit for each that predicts it; 0 is intra */
+    uint32_t innovation;     /* the residual's energy over the water level */
+    uint32_t detail;         /* how many coefficients an intra block would code */
+    uint32_t inherited;      /* importance */
+} Macroblock;
+
+/* What leaves the device for each superblock, in a section of the sub-frames for each job. */
+typedef struct {
+    uint32_t octaves; /* log2 of the importance */
+    uint16_t coefficients[THRESHOLDS];
+} SuperblockSummary;
+
+typedef struct {
+    Macroblock macroblocks[SB_MACROBLOCKS]; /* in Z-order */
+    SuperblockSummary summary;
+} SuperblockCosts;
+
+/* The job of estimating a source picture's costs, or of propagating its importance. */
+typedef struct {
+    uint64_t picture, costs;
+    uint64_t references[DIRECTIONS], fields[DIRECTIONS], reference_costs[DIRECTIONS];
+    Geometry geometry;
+    uint32_t reference_count;
+    uint32_t water_level;      /* the squared coefficient under which errors stay uncoded */
+    uint32_t innovation_scale; /* in 1/256 */
+    uint32_t compound_share;   /* of the importance that each of two references gets, in 1/256 */
+    uint32_t gain;             /* on the importance, for frames beyond the look-ahead, in 1/256 */
+} CostJob;
+
+/* The job of filtering a source picture in time. A neighbour's weight, in 1/256 of the picture's
+ * own, follows from its squared error times `inverse_error`, in 1/65536 of an entry. */
+enum { MAX_NEIGHBOURS = 16, FILTER_WEIGHTS = 64, TEMPORAL_GROUP = 96 };
+typedef struct {
+    uint64_t picture, target, neighbours[MAX_NEIGHBOURS], fields[MAX_NEIGHBOURS];
+    Geometry geometry;
+    uint32_t neighbour_count, inverse_error[2]; /* of luma and of chroma */
+    uint16_t weights[FILTER_WEIGHTS];
+} FilterJob;
 
 /* Costs are distortion over lambda plus rate, in 1/64 bit. */
 typedef struct { uint32_t mv, cost; } Match;
@@ -137,7 +186,8 @@ typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
     uint32_t phases, candidates, variations[3], rectangles, decide_depth, split_margin[2];
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
-    uint32_t intra_modes, tx_depth;
+    uint32_t block_overhead, new_mv_weight, compound_match;
+    uint32_t intra_modes, tx_depth, coding_penalty;
 } Tools;
 
 enum { NOT_SEARCHED = 255 };
@@ -149,16 +199,18 @@ typedef struct {
     uint64_t tickets, intra_progress, filter_progress;
 } Workspace;
 
-enum { MAX_SUPERBLOCKS = 128 * 128 };
+enum { MAX_SUPERBLOCKS = 128 * 128, MAX_QUANTIZERS = 16, PROPOSAL_SCALE_SHIFT = 8 };
 
 /* The job of coding one frame: its plan as kernels see it, and the offsets of its data. */
 typedef struct {
-    uint64_t source, target, references[REFERENCES];
+    uint64_t source, original; /* what is coded, and that before the temporal filter */
+    uint64_t target, references[REFERENCES];
     uint64_t proposals[REFERENCES]; /* the motion field that each reference's search starts from */
     Workspace workspace, previous;  /* this frame's, and that of the frame it builds on */
+    int32_t proposal_scales[REFERENCES]; /* for a field that spans another distance */
     Geometry geometry;
     Tools tools;
-    Quantizer quantizers[SEGMENTS];
+    Quantizer quantizers[MAX_QUANTIZERS];
     uint32_t serial;         /* differs from launch to launch of the wavefronts, and is never 0 */
     uint32_t is_key, lossless;
     uint32_t reference_mask; /* bit REF_* is set for each kind that blocks may use */

@@ -51,7 +51,7 @@ def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
     stages = resources.open(
         replace(
             live,
-            preset=replace(live.preset, reach=reach or live.preset.reach),
+            presets=(replace(live.presets[0], reach=reach or live.presets[0].reach),),
             source_pictures=len(frames),
             motion_fields=len(pairs),
             searches_at_once=len(pairs) + spare_jobs,

@@ -49,7 +49,9 @@ def test_includes_run_one_way(name):
 
 
 def test_every_file_is_in_a_program():
-    source = program.program_source(program.FILES + conversion.FILES, PixelFormat())
+    source = program.program_source(
+        program.FILES + program.LOOKAHEAD_FILES + conversion.FILES, PixelFormat()
+    )
     assert set(re.findall(r'#line 1 "(.+)"', source)) == {*FILES, *GENERATED}
 
 
@@ -67,7 +69,9 @@ def test_a_file_compiles_on_its_own(name, tmp_path):
 @needs_clang
 @pytest.mark.parametrize("capability", [30, 52, 61, 90])
 def test_the_paths_for_nvidia_compile(capability):
-    source = program.program_source(program.FILES + conversion.FILES, PixelFormat())
+    source = program.program_source(
+        program.FILES + program.LOOKAHEAD_FILES + conversion.FILES, PixelFormat()
+    )
     macros = (f"-DNVIDIA_SM={capability}", "-D__NV_CL_C_VERSION=120")
     assert_compiles(source, "--target=nvptx64-nvidia-nvcl", *macros)
 

@@ -22,6 +22,7 @@ def frame_header(
     context: int,
     altref_sign_bias: bool,
     error_resilient: bool,
+    filter_strength: float = 1,
 ) -> FrameHeader:
     bounds = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
     qindex = 0 if config.lossless else qindex_of(step, *bounds)
@@ -29,7 +30,7 @@ def frame_header(
         is_key=spec.is_key,
         is_shown=spec.is_shown,
         qindex=qindex,
-        filter_level=_filter_level(qindex),
+        filter_level=_filter_level(qindex, filter_strength),
         sharpness=config.sharpness,
         reference_slots=tuple(reference.slot for reference in spec.references) or (0, 0, 0),
         refresh_mask=spec.refresh_mask,
@@ -43,6 +44,6 @@ def frame_header(
     )
 
 
-def _filter_level(qindex: int) -> int:
-    level = int(_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[qindex])
+def _filter_level(qindex: int, strength: float) -> int:
+    level = int(strength * (_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[qindex]))
     return min(level, _MAX_FILTER_LEVEL) if qindex else 0

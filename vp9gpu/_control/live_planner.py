@@ -11,7 +11,7 @@ from vp9gpu._control.exact import exp2
 from vp9gpu._control.feedback import Feedback
 from vp9gpu._control.headers import frame_header
 from vp9gpu._control.live_gop import LiveGop
-from vp9gpu._control.plan import Difficulty, FramePlan
+from vp9gpu._control.plan import Difficulty, FramePlan, Quantizer
 from vp9gpu._control.presets import Preset
 from vp9gpu._control.rate.live import Choice, RateControl, RateFrame
 from vp9gpu._control.rate.model import Complexity
@@ -152,8 +152,8 @@ class LivePlanner:
             spec=spec,
             header=header,
             preset=self._preset,
-            steps=steps or (step,),
-            segment_map=segment_map,
+            quantizers=[Quantizer(*each) for each in enumerate(steps or (step,))],
+            quantizer_map=segment_map,
             rates=self.feedback.rates(header),
             has_intra=self._preset.intra_everywhere or spec.is_anchor or draft.is_unlike_recent,
             use_prev_frame_mvs=not spec.is_key and not gop.is_error_resilient,

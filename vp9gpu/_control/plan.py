@@ -1,5 +1,6 @@
 """What passes between the planners and the stages: plain data in both directions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,6 +59,14 @@ class FrameSpec:
         return self.level == 0
 
 
+class Quantizer(NamedTuple):
+    """Several may share a segment, since lambda costs no bits to signal."""
+
+    segment: int
+    step: float
+    """That lambda follows."""
+
+
 @dataclass(slots=True)
 class FramePlan:
     """Everything that the stages need to code one frame."""
@@ -65,10 +74,9 @@ class FramePlan:
     spec: FrameSpec
     header: FrameHeader
     preset: Preset
-    steps: tuple[float, ...]
-    """For each segment, the quantiser step that its lambda follows."""
-    segment_map: NDArray[np.uint8] | None
-    """Each superblock's segment; None is all 0."""
+    quantizers: Sequence[Quantizer]
+    quantizer_map: NDArray[np.uint8] | None
+    """Each superblock's index into `quantizers`; None is all 0."""
     rates: Rates | None
     """None stands for those of the format's default probabilities."""
     has_intra: bool
@@ -76,3 +84,5 @@ class FramePlan:
     previous_references: tuple[int, ...]
     """For each reference, which of the previous frame's held the same picture, or NOT_SEARCHED."""
     static_threshold: int
+    scales_proposals: bool = False
+    """Whether a proposal that spans another distance than a reference is scaled to it."""

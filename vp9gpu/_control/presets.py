@@ -114,6 +114,13 @@ class Preset:
     depth_scale: tuple[int, int, int, int] = (258, 256, 254, 266)
     """The price's weight by depth, in 1/256."""
 
+    block_overhead: int = 138
+    """For each block's skip flag and transform size, and for a less regular field."""
+    new_mv_weight: int = 13
+    """Of a new vector's rate, in 1/16: it also serves the blocks that refer to it."""
+    compound_match: int = 0
+    """A node's best match is compound if LAST's and ALTREF's costs lie within this, in 1/16."""
+
     intra_layers: tuple[int, int] = (1, 3)
     """The range tried on inter frames, among 64x64 (0) to 8x8 (3) and 4x4 (4)."""
     intra_modes: int = 4
@@ -122,6 +129,8 @@ class Preset:
 
     tx_depth: int = 2
     """How many sizes under its largest transform an inter block tries."""
+    coding_penalty: int = 110
+    """For what a block with a residual does to its neighbours' contexts."""
 
     size_delay: int = 4
     """Frame N is planned with the true sizes of frames up to N minus this."""

@@ -9,7 +9,7 @@ from vp9gpu._config import Config
 from vp9gpu._control.live_gop import used_slots
 from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
 from vp9gpu._control.presets import PRESETS, preset_for
-from vp9gpu._core.pipeline import PLAN, PREVIOUS, Deliver, Pipeline, SourceFrame
+from vp9gpu._core.pipeline import PLAN, Deliver, Pipeline, SourceFrame
 from vp9gpu._native.writer import SubFrames
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.settings import StageSettings, stage_settings
@@ -28,7 +28,7 @@ def live_settings(config: Config) -> StageSettings:
     sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
     return stage_settings(
         config,
-        preset=preset,
+        presets=(preset,),
         source_pictures=sources,
         motion_fields=sources,
         coded_pictures=used_slots(config) + 1,
@@ -50,8 +50,10 @@ class LivePipeline(Pipeline):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         super().__init__(stages, config, deliver)
         settings = stages.settings
-        self._size_delay = settings.preset.size_delay
-        self._planner = LivePlanner(settings.preset, config, settings.geometry.superblock_samples())
+        self._size_delay = settings.presets[0].size_delay
+        self._planner = LivePlanner(
+            settings.presets[0], config, settings.geometry.superblock_samples()
+        )
         self._planned_config = config
         self._on_device: deque[_Coded] = deque()
         self._written: deque[_Coded] = deque()  # or being written
@@ -65,6 +67,9 @@ class LivePipeline(Pipeline):
             return True  # The device may be idle, so the launch goes before all else.
         self._release_sources()
         return self._collect() | self._upload() | self._search() | moved
+
+    def close_group(self) -> None:
+        """Every frame closes its own."""
 
     def forgive_past_bits(self) -> None:
         self._planner.forgive_past_bits()
@@ -115,11 +120,9 @@ class LivePipeline(Pipeline):
         return draft
 
     def _code(self, source: SourceFrame, draft: Draft) -> Job:
-        """A proposal reaches only the previous frame, and serves every reference."""
         started = time.perf_counter()
         plan = self._planner.plan(draft)
-        proposals = [source.picture.motion[PREVIOUS]] * len(plan.spec.references)
-        (job,) = self.stages.code([Planned(plan, source.picture, proposals)])
+        (job,) = self.stages.code([Planned(plan, source.picture, source.picture)])
         self.host_seconds[PLAN] += time.perf_counter() - started
         return job
 

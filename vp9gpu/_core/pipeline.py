@@ -88,6 +88,10 @@ class Pipeline(ABC):
         """Returns whether anything moved."""
 
     @abstractmethod
+    def close_group(self) -> None:
+        """Lets the frames added so far be coded without waiting for later ones."""
+
+    @abstractmethod
     def forgive_past_bits(self) -> None:
         """For a caller that throws away the packets so far."""
 

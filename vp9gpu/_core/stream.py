@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from vp9gpu._config import Config
 from vp9gpu._core.live import LivePipeline, live_settings
+from vp9gpu._core.lookahead import LookaheadPipeline, lookahead_settings
 from vp9gpu._core.pipeline import Arrival, Pipeline
 from vp9gpu._core.submitter import Client, Exiting, submitter_for
 from vp9gpu._frames.layout import FrameLayout
@@ -31,9 +32,14 @@ class Stream:
         # argument that it is called with.
         on_drop: Any = partial(submitter.inbox.put, partial(submitter.abandon, client))
         client.owner = weakref.ref(self, on_drop)
-        make = partial(LivePipeline, config=config, deliver=self._outbox.put)
+        kind, settings = (
+            (LookaheadPipeline, lookahead_settings)
+            if config.lookahead
+            else (LivePipeline, live_settings)
+        )
+        make = partial(kind, config=config, deliver=self._outbox.put)
         try:
-            pipeline = submitter.call(partial(submitter.open, client, live_settings(config), make))
+            pipeline = submitter.call(partial(submitter.open, client, settings(config), make))
         except BaseException:
             self.close()
             raise

@@ -31,13 +31,13 @@ class StageClock:
 
 
 class Variable:
-    """A buffer that changes from frame to frame, in all the launches prepared before."""
+    """An argument that changes from frame to frame, in all the launches prepared before."""
 
     def __init__(self) -> None:
         self.uses: list[tuple[Callable[[int, Any], None], int]] = []
-        self._buffer: cl.Buffer | None = None
+        self._buffer: cl.Buffer | np.int32 | None = None
 
-    def bind(self, buffer: cl.Buffer) -> None:
+    def bind(self, buffer: cl.Buffer | np.int32) -> None:
         if buffer is not self._buffer:
             self._buffer = buffer
             for set_argument, index in self.uses:

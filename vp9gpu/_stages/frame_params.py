@@ -53,10 +53,10 @@ class Job:
 
     plan: FramePlan
     source: Picture
+    original: Picture
+    """The source before any filter."""
     target: Picture
     references: list[Picture]
-    proposals: list[int]
-    """For each reference, the motion field that its search starts from."""
     workspace: Workspace
     previous: Workspace
     """Of the frame whose vectors and matches this one builds on."""
@@ -69,12 +69,14 @@ def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, seri
     header = plan.header
     params.source, params.target = job.source.offset, job.target.offset
     params.references = [picture.offset for picture in job.references]
-    params.proposals = job.proposals
+    params.original = job.original.offset
+    _fill_proposals(params, job)
     params.workspace, params.previous = job.workspace.record, job.previous.record
     params.tools = _tools(kind)
+    qindices = header.segment_qindex or (header.qindex,)
     params.quantizers = [
-        _quantizer(qindex, round(plan.steps[segment]) if qindex else 0, segment)
-        for segment, qindex in enumerate(header.segment_qindex or (header.qindex,))
+        _quantizer(qindices[segment], round(step) if header.qindex else 0, segment)
+        for segment, step in plan.quantizers
     ]
     params.serial = serial
     params.is_key, params.lossless = kind.is_key, kind.is_lossless
@@ -89,11 +91,21 @@ def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, seri
     rates = _default_rates(kind.is_key) if plan.rates is None else plan.rates
     memory[_RATES : _RATES + rates.size] = rates.data
     sbs = params.geometry.sbs_wide * params.geometry.sbs_high
-    indices = bytes(sbs) if plan.segment_map is None else plan.segment_map.data
+    indices = bytes(sbs) if plan.quantizer_map is None else plan.quantizer_map.data
     memory[_SB_QUANTIZERS : _SB_QUANTIZERS + sbs] = indices
 
 
-@functools.lru_cache(maxsize=2048)
+def _fill_proposals(params: Any, job: Job) -> None:
+    """Each reference's search starts from the field whose distance is nearest to its own."""
+    fields = job.original.motion
+    for index, (*_, distance) in enumerate(job.plan.spec.references):
+        nearest = min(fields, key=lambda own: (own * distance < 0, abs(own - distance)))
+        params.proposals[index] = fields[nearest]
+        scale = distance / nearest if job.plan.scales_proposals else 1
+        params.proposal_scales[index] = round(scale * (1 << const.PROPOSAL_SCALE_SHIFT))
+
+
+@functools.lru_cache(maxsize=4096)
 def _quantizer(qindex: int, step: int, segment: int) -> Any:
     return new_record("Quantizer", quantizer_fields(qindex, step) | {"segment": segment})
 

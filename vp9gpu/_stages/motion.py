@@ -15,7 +15,7 @@ from vp9gpu._opencl.launches import Launcher, StageClock, Variable
 from vp9gpu._opencl.runtime import Runtime, is_done
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture
-from vp9gpu._stages.program import main_program
+from vp9gpu._stages.program import lookahead_program, main_program
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, new_record, record_dtype
@@ -39,7 +39,8 @@ class _Launched(NamedTuple):
     table: JobTable
     sub_frames: SubFrames
     searches: int
-    mapped: cl.Event
+    """Whose sums were mapped."""
+    done: cl.Event
 
 
 class MotionSearch:
@@ -53,7 +54,7 @@ class MotionSearch:
         settings: StageSettings,
         clock: StageClock | None,
     ) -> None:
-        geometry, preset = settings.geometry, settings.preset
+        geometry, preset = settings.geometry, settings.presets[0]
         self._queue = queue
         self.capacity = capacity = settings.searches_at_once
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
@@ -79,7 +80,11 @@ class MotionSearch:
             launcher.prepare(name, _GROUP, (geometry.sbs, 1), *shared)
             for name in ("propose_coarse", "propose_fine")
         ]
-        self._launches += [
+        if settings.lookahead:
+            refiner = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
+            group = (const.SEARCH_GROUP, 1)
+            self._launches.append(refiner.prepare("refine", group, (geometry.sbs, 1), *shared))
+        self._packs = [
             launcher.prepare(
                 "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
             )
@@ -92,7 +97,7 @@ class MotionSearch:
     def has_room(self) -> bool:
         return bool(self._idle)
 
-    def start(self, searches: Sequence[Search]) -> None:
+    def start(self, searches: Sequence[Search], *, wants_sums: bool = True) -> None:
         """Enqueues up to `capacity` searches as one launch. It needs `has_room`."""
         table, sub_frames = self._idle.pop()
         for job, search in zip(table.jobs, searches, strict=False):
@@ -100,20 +105,25 @@ class MotionSearch:
             job.field = search.field
         table.upload(len(searches))
         self._jobs.bind(table.buffer)
-        sub_frames.lend(self._sub_frames)
         for launch in self._launches:
-            launch(len(searches))
-        mapped = sub_frames.map_all(sub_frames.sizes)
-        self._launched.append(_Launched(table, sub_frames, len(searches), mapped))
+            done = launch(len(searches))
+        if wants_sums:
+            sub_frames.lend(self._sub_frames)
+            for pack in self._packs:
+                pack(len(searches))
+            done = sub_frames.map_all(sub_frames.sizes)
+        self._launched.append(_Launched(table, sub_frames, wants_sums * len(searches), done))
         self._queue.flush()
 
     def poll(self) -> list[Difficulty]:
         """The results of the oldest launch if it has finished, after which any queue may use its
         pictures and fields."""
-        if not self._launched or not is_done(self._launched[0].mapped):
+        if not self._launched or not is_done(self._launched[0].done):
             return []
         table, sub_frames, count, _ = self._launched.popleft()
         self._idle.append((table, sub_frames))
+        if not count:
+            return []
         parts = zip(sub_frames.views, self._sums_bytes, strict=True)
         heads = [view.reshape(self.capacity, -1)[:count, :length] for view, length in parts]
         sums = np.concatenate(heads, axis=1).view(_SUMS)

@@ -1,5 +1,6 @@
 """Pictures in an arena, and the motion fields that belong to them."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,6 +42,10 @@ class PicturePool:
     def available(self) -> int:
         return len(self._free)
 
+    @property
+    def pictures(self) -> Sequence[Picture]:
+        return self._all
+
     def take(self) -> Picture:
         return self._free.pop()
 
@@ -49,10 +54,14 @@ class PicturePool:
         picture.motion[distance] = self._free_fields.pop()
         return picture.motion[distance]
 
+    def keep_fields(self, picture: Picture, distances: Collection[int]) -> None:
+        """Takes back the picture's other motion fields."""
+        for distance in [each for each in picture.motion if each not in distances]:
+            self._free_fields.append(picture.motion.pop(distance))
+
     def release(self, picture: Picture) -> None:
         """Takes back a picture and its motion fields."""
-        self._free_fields += picture.motion.values()
-        picture.motion.clear()
+        self.keep_fields(picture, ())
         self._free.append(picture)
 
     def release_all(self) -> None:

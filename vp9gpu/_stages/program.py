@@ -20,6 +20,10 @@ FILES = (
     *("encode/predict.cl", "encode/reconstruct.cl", "encode/settle.cl", "encode/pack.cl"),
     *("filter/loop_filter.cl", "filter/borders.cl", "filter/squared_error.cl"),
 )
+LOOKAHEAD_FILES = (
+    *("lookahead/refine.cl", "lookahead/costs.cl"),
+    *("lookahead/propagate.cl", "lookahead/temporal_filter.cl"),
+)
 _TABLES = ("mode2txfm_map", "mv_ref_blocks", "mode_2_counter", "counter_to_context")
 
 
@@ -56,6 +60,11 @@ def program_source(files: tuple[str, ...], pixel_format: PixelFormat) -> str:
 
 def main_program(runtime: Runtime, pixel_format: PixelFormat) -> cl.Program:
     return runtime.program(program_source(FILES, pixel_format))
+
+
+def lookahead_program(runtime: Runtime, pixel_format: PixelFormat) -> cl.Program:
+    """Live streams need not wait for its compilation."""
+    return runtime.program(program_source(LOOKAHEAD_FILES, pixel_format))
 
 
 @functools.cache

@@ -12,7 +12,8 @@ from vp9gpu._vp9.geometry import Geometry
 @dataclass(frozen=True, kw_only=True)
 class StageSettings:
     geometry: Geometry
-    preset: Preset
+    presets: tuple[Preset, ...]
+    """All that frames may have. The first one's sets the search between sources."""
     sub_frames: int
     color_space: str
     color_range: str
@@ -28,6 +29,9 @@ class StageSettings:
     searches_at_once: int
     frames_at_once: int
     """The most frames of the stream that one launch codes."""
+    lookahead: int = 0
+    """The most frames whose importance is propagated at once."""
+    filtered_pictures: int = 0
 
 
 def stage_settings(config: Config, **own: Any) -> StageSettings:

@@ -11,6 +11,7 @@ from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder, CoderSettings
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.ingest import Ingest
+from vp9gpu._stages.lookahead import LookaheadStages
 from vp9gpu._stages.motion import MotionSearch
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import main_program
@@ -22,8 +23,8 @@ from vp9gpu._stages.workspace import Workspace
 class Planned(NamedTuple):
     plan: FramePlan
     source: Picture
-    proposals: list[int]
-    """For each reference, the motion field that its search starts from."""
+    original: Picture
+    """The source before any filter, with its motion fields."""
 
 
 class Stages:
@@ -31,10 +32,12 @@ class Stages:
     def nbytes(settings: StageSettings) -> int:
         """Of the block that they need."""
         pictures = settings.source_pictures + settings.coded_pictures
-        workspaces = LAUNCHES_IN_FLIGHT * settings.frames_at_once
-        return PicturePool.nbytes(
-            settings.geometry, pictures, settings.motion_fields
-        ) + workspaces * Workspace.nbytes(settings.geometry)
+        workspaces = LAUNCHES_IN_FLIGHT * settings.frames_at_once + bool(settings.lookahead)
+        return (
+            PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
+            + workspaces * Workspace.nbytes(settings.geometry)
+            + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
+        )
 
     def __init__(
         self,
@@ -58,13 +61,20 @@ class Stages:
             [Workspace(memory, geometry) for _ in range(settings.frames_at_once)]
             for _ in range(LAUNCHES_IN_FLIGHT)
         )
+        # With look-ahead, the frame launched before is no guide to a frame's motion.
+        self._blank = Workspace(memory, geometry) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
         self.motion = MotionSearch(runtime, self._queue, arena, settings, clock)
+        self.lookahead = None
+        if settings.lookahead:
+            self.lookahead = LookaheadStages(
+                runtime, self._queue, memory, self.sources, settings, clock
+            )
         self.coder = coder_for(
             CoderSettings(
                 arena=arena,
                 geometry=geometry,
-                presets=(settings.preset,),
+                presets=settings.presets,
                 sub_frames=settings.sub_frames,
                 groups_may_wait=runtime.groups_may_wait,
                 program=main_program(runtime, geometry.pixel_format),
@@ -82,7 +92,7 @@ class Stages:
         and their references handed over before."""
         self._workspaces.rotate()
         jobs = []
-        for (plan, source, proposals), workspace in zip(frames, self._workspaces[0], strict=False):
+        for (plan, source, original), workspace in zip(frames, self._workspaces[0], strict=False):
             self._coded[plan.spec.coding_index] = target = self._targets.take()
             jobs.append(
                 Job(
@@ -90,9 +100,9 @@ class Stages:
                     source=source,
                     target=target,
                     references=[self._coded[each.coding_index] for each in plan.spec.references],
-                    proposals=proposals,
+                    original=original,
                     workspace=workspace,
-                    previous=self._workspaces[1][0],
+                    previous=self._blank or self._workspaces[1][0],
                     results=self._free_results.pop(),
                 )
             )
@@ -125,6 +135,8 @@ class Stages:
         self.ingest.close()
         self.coder.forget(self)
         self.motion.close()
+        if self.lookahead:
+            self.lookahead.close()
         for results in self._results:
             results.sub_frames.unmap_all(self._spare_queue)
         self._spare_queue.finish()

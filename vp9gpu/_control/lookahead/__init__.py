@@ -1,0 +1,1 @@
+"""Planning with look-ahead: groups, their pyramids, and the quantisers that propagation sets."""

@@ -1,0 +1,68 @@
+"""What passes between the look-ahead's planner and its stages."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from vp9gpu._control.plan import FrameSpec
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True, eq=False)
+class GroupFrame:
+    spec: FrameSpec
+    height: int
+    """How many levels of its group lean on it; 0 for a leaf."""
+    neighbours: tuple[int, ...]
+    """The distances of its nearest past and future reference, as far as it has them."""
+    then_shown: list[tuple[int, int]]
+    """The hidden frames that are shown after it: the display index and the slot of each."""
+
+
+class ByHeight(NamedTuple, Generic[T]):
+    """A setting for each kind of frame."""
+
+    key: T
+    anchor: T
+    inner: tuple[T, ...]
+    """For the other frames of a group, from the leaves up. The last entry repeats."""
+
+    def of(self, frame: GroupFrame) -> T:
+        if frame.spec.is_anchor:
+            return self.key if frame.spec.is_key else self.anchor
+        return self.inner[min(frame.height, len(self.inner) - 1)]
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Frames that are planned together. The last of them, the anchor, is coded first."""
+
+    frames: list[GroupFrame]
+    """In coding order."""
+    span: range
+    """Their display indices."""
+    held: tuple[int, ...]
+    """The coding indices in the slots after the group."""
+
+    @property
+    def is_key(self) -> bool:
+        return self.frames[0].spec.is_key
+
+    def levels(self) -> list[list[GroupFrame]]:
+        """The frames of one need nothing but those of the ones before."""
+        heights = sorted({frame.height for frame in self.frames}, reverse=True)
+        return [[frame for frame in self.frames if frame.height == each] for each in heights]
+
+
+class CostModel(NamedTuple):
+    """The fields of the same names in the `CostJob` record."""
+
+    water_level: int
+    innovation_scale: float
+    compound_share: float
+
+
+class FilterStrength(NamedTuple):
+    error_steps: tuple[float, float]
+    """For luma and chroma: the squared error of a sample from one weight to the next."""
+    weights: tuple[int, ...]

@@ -1,0 +1,26 @@
+"""The settings and the order of propagation. cl/lookahead/propagate.cl has the model."""
+
+from collections.abc import Sequence
+
+from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame
+
+LAST_GAIN = 2.0
+"""On the importance of the last anchor in sight, for the frames beyond it."""
+
+_WATER_LEVEL = 0.03  # of the squared base step
+_LEAST_WATER_LEVEL = 64
+_INNOVATION_SCALE = 0.4
+_COMPOUND_SHARE = 0.5
+
+
+def cost_model(base: float) -> CostModel:
+    level = max(round(_WATER_LEVEL * base * base), _LEAST_WATER_LEVEL)
+    return CostModel(level, _INNOVATION_SCALE, _COMPOUND_SHARE)
+
+
+def propagation_order(groups: Sequence[Group]) -> list[list[GroupFrame]]:
+    """The frames, in sets that only frames of the sets before refer to."""
+    inner = [frame for group in groups for frame in group.frames[1:]]
+    heights = sorted({frame.height for frame in inner})
+    levels = [[frame for frame in inner if frame.height == each] for each in heights]
+    return levels + [[group.frames[0]] for group in reversed(groups)]

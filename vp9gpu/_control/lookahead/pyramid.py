@@ -1,0 +1,106 @@
+"""The order and the references of a group's frames: the last one first, and then by halves.
+
+LAST and ALTREF are the nearest coded frames before and after. GOLDEN is an anchor besides them.
+An anchor has only the past: the anchor before as LAST, and the one before that as ALTREF.
+"""
+
+from vp9gpu._control.lookahead.plan import Group, GroupFrame
+from vp9gpu._control.plan import FrameSpec
+from vp9gpu._control.references import ReferenceSlots, key_frame
+from vp9gpu._vp9.records import const
+
+_NEAREST = 1 << const.REF_LAST | 1 << const.REF_ALTREF | 1 << const.REF_LAST_ALTREF
+_GOLDEN = 1 << const.REF_GOLDEN | 1 << const.REF_GOLDEN_ALTREF
+
+
+class Pyramids:
+    """Takes a stream's groups in order."""
+
+    def __init__(self, slots: int) -> None:
+        self._slots = ReferenceSlots(slots)
+        self._count = 0
+        self._anchors: list[FrameSpec] = []  # the last three, the latest first
+        self._frames: list[GroupFrame] = []
+
+    def key_group(self, index: int) -> Group:
+        self._frames = []
+        self._anchors = [self._add(key_frame(index, self._count), ()).spec]
+        return Group(self._frames, range(index, index + 1), tuple(self._slots.held))
+
+    def group(self, span: range) -> Group:
+        self._frames = []
+        before, *older = self._held_anchors()
+        references = (before, before, older[0] if older else before)
+        slot = self._slots.free_slot({before.coding_index})
+        anchor = self._add_inter(span[-1], 0, references, slot, before)
+        self._anchors = [anchor.spec, before]
+        self._fill(anchor, before, anchor.spec, [anchor.spec])
+        self._show(anchor.spec, slot)
+        return Group(self._frames, span, tuple(self._slots.held))
+
+    def _held_anchors(self) -> list[FrameSpec]:
+        return [each for each in self._anchors if each.coding_index in self._slots.held]
+
+    def _fill(
+        self, parent: GroupFrame, past: FrameSpec, future: FrameSpec, waiting: list[FrameSpec]
+    ) -> None:
+        """Adds the frames between two. `waiting` are those that later frames still need."""
+        between = range(past.display_index + 1, future.display_index)
+        if not between:
+            return
+        level = parent.spec.level + 1
+        anchors = [each for each in reversed(self._held_anchors()) if each not in (past, future)]
+        references = (past, anchors[0] if anchors else past, future)
+        slot = self._slot_for([past, *waiting]) if len(between) > 1 else None
+        if slot is None:
+            for index in between:
+                self._add_inter(index, level, references, None, None)
+            parent.height = max(parent.height, 1)
+            return
+        middle = self._add_inter(between[(len(between) - 1) // 2], level, references, slot, past)
+        self._fill(middle, past, middle.spec, [*waiting, middle.spec])
+        self._show(middle.spec, slot)
+        self._fill(middle, middle.spec, future, waiting)
+        parent.height = max(parent.height, middle.height + 1)
+
+    def _slot_for(self, needed: list[FrameSpec]) -> int | None:
+        """The past anchor is kept too if there is room."""
+        for kept in ([*needed, *self._anchors], needed):
+            indices = {each.coding_index for each in kept}
+            if len(indices) < self._slots.count:
+                return self._slots.free_slot(indices)
+        return None
+
+    def _add_inter(
+        self,
+        index: int,
+        level: int,
+        references: tuple[FrameSpec, FrameSpec, FrameSpec],
+        slot: int | None,
+        last_shown: FrameSpec | None,
+    ) -> GroupFrame:
+        """It is hidden unless it follows `last_shown` at once. None is for a leaf."""
+        last, golden, altref = (self._slots.reference(r.coding_index, index) for r in references)
+        spec = FrameSpec(
+            display_index=index,
+            coding_index=self._count,
+            is_key=False,
+            is_shown=last_shown is None or index == last_shown.display_index + 1,
+            level=level,
+            temporal_layer=0,
+            references=(last, golden, altref),
+            reference_mask=_NEAREST | (_GOLDEN if golden != last else 0),
+            refresh_mask=0 if slot is None else 1 << slot,
+        )
+        future = (altref.distance,) if altref.distance > 0 else ()
+        return self._add(spec, (last.distance, *future))
+
+    def _add(self, spec: FrameSpec, neighbours: tuple[int, ...]) -> GroupFrame:
+        self._slots.store(spec)
+        self._count += 1
+        self._frames.append(GroupFrame(spec, 0, neighbours, []))
+        return self._frames[-1]
+
+    def _show(self, spec: FrameSpec, slot: int) -> None:
+        if not spec.is_shown:
+            self._frames[-1].then_shown.append((spec.display_index, slot))

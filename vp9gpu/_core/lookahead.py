@@ -1,0 +1,278 @@
+"""The look-ahead pipeline: frames wait until their group can be planned with those that follow.
+
+The device codes a group level by level, each in as few launches as it can. The writer takes the
+same frames in coding order, in which they fit the eight slots.
+"""
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._control.lookahead.plan import Group, GroupFrame
+from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
+from vp9gpu._control.lookahead.presets import lookahead_preset
+from vp9gpu._control.lookahead.propagation import propagation_order
+from vp9gpu._control.plan import FramePlan, Rates
+from vp9gpu._control.references import SLOTS
+from vp9gpu._core.pipeline import PLAN, Arrival, Deliver, Pipeline, SourceFrame
+from vp9gpu._packet import Planes
+from vp9gpu._stages.frame_params import Job
+from vp9gpu._stages.lookahead import Related
+from vp9gpu._stages.motion import Search
+from vp9gpu._stages.pictures import Picture
+from vp9gpu._stages.settings import StageSettings, stage_settings
+from vp9gpu._stages.stages import Planned, Stages
+from vp9gpu._vp9.records import const
+from vp9gpu._vp9.superframe import show_existing_frame, superframe
+
+_SEARCHES_AT_ONCE = 16
+_LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
+_FRAMES_AT_ONCE = 8
+_SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
+
+
+def lookahead_settings(config: Config) -> StageSettings:
+    preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
+    group = longest_group(preset, window - 1)
+    sources = window + 1 + group + group // 2
+    reach, tools = preset.filter_reach, preset.tools
+    filter_fields = 2 * max(reach.key, reach.anchor) + group * max(reach.inner)
+    return stage_settings(
+        config,
+        presets=tuple(dict.fromkeys((tools.anchor, tools.key, *tools.inner))),
+        source_pictures=sources,
+        motion_fields=(1 + const.DIRECTIONS) * sources + filter_fields,
+        coded_pictures=SLOTS + group,
+        filtered_pictures=group // 2 + 2,
+        results=2 * group,
+        searches_at_once=_SEARCHES_AT_ONCE,
+        frames_at_once=min(
+            max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
+        ),
+        lookahead=window,
+    )
+
+
+@dataclass(slots=True)
+class _Coded:
+    group: Group
+    frame: GroupFrame
+    job: Job
+
+
+@dataclass(slots=True)
+class _Picture:
+    """What a packet says of the picture that it shows."""
+
+    plan: FramePlan
+    errors: tuple[int, ...] | None
+    reconstruction: Planes | None
+
+
+@dataclass(slots=True)
+class _Output:
+    """The frames that have been written and are not yet in a packet, or not yet shown."""
+
+    data: list[bytes] = field(default_factory=list)
+    pictures: dict[int, _Picture] = field(default_factory=dict)
+    feedback: list[tuple[FramePlan, int, Rates]] = field(default_factory=list)
+
+
+class LookaheadPipeline(Pipeline):
+    def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
+        super().__init__(stages, config, deliver)
+        assert stages.lookahead
+        self._analysis = stages.lookahead
+        samples = stages.settings.geometry.superblock_samples()
+        self._planner = LookaheadPlanner(lookahead_preset(config), config, samples)
+        self._sources: dict[int, SourceFrame] = {}  # by display index, once searched
+        self._arrivals: deque[Arrival] = deque()  # of the frames not yet shown
+        self._searches_done = 0
+        self._closings: deque[int] = deque()  # how many frames had been added at each
+        self._on_device: deque[_Coded] = deque()  # in coding order, like the next
+        self._written: deque[_Coded] = deque()  # or being written
+        self._output = _Output()
+        self._planning = self._plan_groups()
+
+    def close_group(self) -> None:
+        self._closings.append(self._uploads + len(self._arrived))
+
+    def forgive_past_bits(self) -> None:
+        pass
+
+    def advance(self) -> bool:
+        moved = self._fetch() | self._take_searched()
+        return next(self._planning) | self._collect() | self._upload() | self._search() | moved
+
+    def _window_end(self) -> int:
+        while self._closings and self._closings[0] <= self._planner.start:
+            self._closings.popleft()
+        wanted = self._planner.wanted_end
+        return min(self._closings[0], wanted) if self._closings else wanted
+
+    def _search(self) -> bool:
+        first = self._uploads - len(self._uploaded)
+        is_awaited = first < self._window_end() <= self._uploads
+        if len(self._uploaded) < (1 if is_awaited else _LEAST_SEARCHES):
+            return False
+        if not self.stages.motion.has_room:
+            return False
+        self._search_uploaded()
+        return True
+
+    def _take_searched(self) -> bool:
+        moved = self._poll_searches()
+        while self._searched:
+            source = self._searched.popleft()
+            assert source.difficulty
+            arrival = source.arrival
+            self._planner.grouping.add(
+                arrival.config, arrival.seconds, arrival.wants_key, source.difficulty
+            )
+            self._sources[source.display_index] = source
+            self._arrivals.append(arrival)
+            self._searches_done += 1
+        return moved
+
+    def _plan_groups(self) -> Iterator[bool]:
+        """Yields False while it waits, and True after each step."""
+        planner = self._planner
+        while True:
+            while self._searches_done < self._window_end():
+                yield False
+            summaries = yield from self._analyse(planner.look_ahead(self._window_end()))
+            group = planner.window[0]
+            filtered = yield from self._filter(group)
+            while not planner.has_feedback:
+                yield False
+            started = time.perf_counter()
+            self._code(group, planner.plan(summaries), filtered)
+            self.host_seconds[PLAN] += time.perf_counter() - started
+            yield True
+
+    def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:
+        index, sources = frame.spec.display_index, self._sources
+        return Related(
+            sources[index].picture, {each: sources[index + each].picture for each in distances}
+        )
+
+    def _search_between(self, wanted: Sequence[Related]) -> Iterator[bool]:
+        """Enqueues the searches that have not been made."""
+        pool, motion = self.stages.sources, self.stages.motion
+        searches = [
+            Search(picture, other, pool.add_field(picture, distance))
+            for picture, others in wanted
+            for distance, other in others.items()
+            if distance not in picture.motion
+        ]
+        for first in range(0, len(searches), motion.capacity):
+            while not motion.has_room:
+                yield False
+            motion.start(searches[first : first + motion.capacity], wants_sums=False)
+
+    def _analyse(
+        self, groups: Sequence[Group]
+    ) -> Generator[bool, None, dict[GroupFrame, NDArray[np.void]]]:
+        """Estimates the new groups' costs, and propagates importance through the whole window."""
+        planner = self._planner
+        new = [self._related(frame, frame.neighbours) for each in groups for frame in each.frames]
+        yield from self._search_between(new)
+        levels = propagation_order(planner.window)
+        self._analysis.analyse(
+            new,
+            [[self._related(frame, frame.neighbours) for frame in level] for level in levels],
+            planner.cost_model(),
+            planner.last_gain,
+            self._sources[planner.window[-1].span[-1]].picture,
+        )
+        while not self._analysis.is_idle():
+            yield False
+        frames = [frame for level in levels for frame in level]
+        return dict(zip(frames, self._analysis.summaries(len(frames)), strict=True))
+
+    def _filter(self, group: Group) -> Generator[bool, None, dict[GroupFrame, Picture]]:
+        planner, pool = self._planner, self.stages.sources
+        wanted = {
+            frame: self._related(frame, distances)
+            for frame in group.frames
+            if (distances := planner.filter_neighbours(frame))
+        }
+        while self._analysis.filtered.available < len(wanted):
+            yield False
+        kept = [set(related.picture.motion) for related in wanted.values()]
+        yield from self._search_between(list(wanted.values()))
+        pictures = self._analysis.filter(
+            [(related, planner.filter_strength(frame)) for frame, related in wanted.items()]
+        )
+        for related, distances_before in zip(wanted.values(), kept, strict=True):
+            pool.keep_fields(related.picture, distances_before)
+        while not self._analysis.is_idle():
+            yield False
+        return dict(zip(wanted, pictures, strict=True))
+
+    def _code(
+        self, group: Group, plans: dict[GroupFrame, FramePlan], filtered: dict[GroupFrame, Picture]
+    ) -> None:
+        jobs: dict[GroupFrame, Job] = {}
+        most = self.stages.settings.frames_at_once
+        for level in group.levels():
+            for first in range(0, len(level), most):
+                frames = level[first : first + most]
+                originals = [self._sources[frame.spec.display_index].picture for frame in frames]
+                planned = [
+                    Planned(plans[frame], filtered.get(frame, original), original)
+                    for frame, original in zip(frames, originals, strict=True)
+                ]
+                jobs.update(zip(frames, self.stages.code(planned), strict=True))
+        self.stages.keep_references(group.held)
+        self._on_device += (_Coded(group, frame, jobs[frame]) for frame in group.frames)
+
+    def _fetch(self) -> bool:
+        """Hands the next frames in coding order to the writer, as far as they are finished."""
+        before = len(self._on_device)
+        while self._on_device and (sub_frames := self._on_device[0].job.results.poll()):
+            coded = self._on_device.popleft()
+            self._write(coded.job.plan, sub_frames)
+            self._written.append(coded)
+            if coded.job.source is not coded.job.original:
+                self._analysis.filtered.release(coded.job.source)
+            if coded.frame is coded.group.frames[-1]:
+                self._release_sources(coded.group.span)
+        return len(self._on_device) != before
+
+    def _release_sources(self, span: range) -> None:
+        """An anchor's goes with the next group, which is searched against it."""
+        for index in range(max(span.start - 1, 0), span.stop - 1):
+            self.stages.sources.release(self._sources.pop(index).picture)
+
+    def _collect(self) -> bool:
+        if (written := self._poll_writer()) is None:
+            return False
+        (data, rates), coded, output = written, self._written.popleft(), self._output
+        plan, results = coded.job.plan, coded.job.results
+        output.data.append(data)
+        output.pictures[plan.spec.display_index] = _Picture(
+            plan, results.squared_error(), results.reconstruction()
+        )
+        output.feedback.append((plan, 8 * len(data), rates))
+        self.stages.release_results(coded.job)
+        if coded.frame is coded.group.frames[-1]:
+            self._planner.note_written(output.feedback)
+            output.feedback = []
+        if plan.spec.is_shown:
+            self._show(plan.spec.display_index)
+        for index, slot in coded.frame.then_shown:
+            output.data.append(show_existing_frame(slot))
+            self._show(index)
+        return True
+
+    def _show(self, index: int) -> None:
+        output = self._output
+        picture, data, output.data = output.pictures.pop(index), superframe(output.data), []
+        arrival = self._arrivals.popleft()
+        self._deliver_packet(arrival, picture.plan, data, picture.errors, picture.reconstruction)

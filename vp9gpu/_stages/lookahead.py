@@ -1,0 +1,164 @@
+"""The stages that only look-ahead has: costs, their propagation, and the temporal filter.
+
+They share the queue of the motion search, and so follow the searches enqueued before them. Each
+call must wait for `is_idle`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from vp9gpu._control.lookahead.plan import CostModel, FilterStrength
+from vp9gpu._opencl.arena import Divider, aligned
+from vp9gpu._opencl.launches import Launcher, StageClock, Variable
+from vp9gpu._opencl.runtime import Runtime, is_done
+from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.pictures import Picture, PicturePool
+from vp9gpu._stages.program import lookahead_program
+from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
+from vp9gpu._vp9.records import const, new_record, record_dtype
+
+_SUMMARY = record_dtype("SuperblockSummary")
+_COSTS_BYTES = record_dtype("SuperblockCosts").itemsize
+_SHARE_ONE = 256
+_CELL_SAMPLES = 16
+_ERROR_ONE = 1 << 16
+
+
+class Related(NamedTuple):
+    """A source picture, and others by their distance, against which it has been searched."""
+
+    picture: Picture
+    others: dict[int, Picture]
+
+
+class LookaheadStages:
+    @staticmethod
+    def nbytes(settings: StageSettings) -> int:
+        costs = settings.source_pictures * aligned(settings.geometry.sbs * _COSTS_BYTES)
+        return costs + PicturePool.nbytes(settings.geometry, settings.filtered_pictures)
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        queue: cl.CommandQueue,
+        memory: Divider,
+        sources: PicturePool,
+        settings: StageSettings,
+        clock: StageClock | None,
+    ) -> None:
+        geometry, self._queue = settings.geometry, queue
+        self._capacity = capacity = settings.lookahead
+        self._costs = {each: memory.take(geometry.sbs * _COSTS_BYTES) for each in sources.pictures}
+        self.filtered = PicturePool(runtime, memory, geometry, settings.filtered_pictures)
+        self._estimates, self._propagations, self._filters = tables = (
+            JobTable(runtime, queue, "CostJob", capacity),
+            JobTable(runtime, queue, "CostJob", capacity),
+            JobTable(runtime, queue, "FilterJob", max(settings.filtered_pictures, 1)),
+        )
+        for table in tables:
+            for job in table.jobs:
+                job.geometry = new_record("Geometry", geometry.fields())
+        layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
+        self._summaries = SubFrames(runtime, queue, layout, capacity * _SUMMARY.itemsize)
+        self._done: cl.Event | None = None
+
+        launcher = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
+        arena, sbs = memory.arena, (geometry.sbs, 1)
+        self._estimate = launcher.prepare(
+            "estimate_costs", (const.COSTS_GROUP, 1), sbs, self._estimates.buffer, arena
+        )
+        self._filter = launcher.prepare(
+            "temporal_filter", (const.TEMPORAL_GROUP, 1), sbs, self._filters.buffer, arena
+        )
+        group, shared = (const.SB_MACROBLOCKS, 1), (self._propagations.buffer, arena)
+        self._first, self._sub_frames = Variable(), layout.variables()
+        self._clear = launcher.prepare("clear_importance", group, sbs, *shared, stage="propagate")
+        self._propagate = launcher.prepare("propagate", group, sbs, *shared, self._first)
+        self._packs = [
+            launcher.prepare(
+                "pack_summaries", group, (groups, 1), *shared, starts, *own, stage="propagate"
+            )
+            for (groups, own), starts in zip(
+                layout.launches(self._sub_frames), layout.starts_for(0), strict=True
+            )
+        ]
+
+    def is_idle(self) -> bool:
+        """Whether all that was enqueued has finished, so that any queue may use its results."""
+        return self._done is None or is_done(self._done)
+
+    def analyse(
+        self,
+        new: Sequence[Related],
+        levels: Sequence[Sequence[Related]],
+        model: CostModel,
+        last_gain: float,
+        last: Picture,
+    ) -> None:
+        """Estimates the costs of the `new` pictures, each against its past and future reference,
+        and propagates importance through `levels` in their order. That of `last` gets a gain."""
+        for job, related in zip(self._estimates.jobs, new, strict=False):
+            self._fill(job, related, model, 1)
+        if new:
+            self._estimates.upload(len(new))
+            self._estimate(len(new))
+        window = [related for level in levels for related in level]
+        for job, related in zip(self._propagations.jobs, window, strict=False):
+            self._fill(job, related, model, last_gain if related.picture is last else 1)
+        self._propagations.upload(len(window))
+        self._clear(len(window))
+        first = 0
+        for level in levels:
+            self._first.bind(np.int32(first))
+            self._propagate(len(level))
+            first += len(level)
+        self._summaries.lend(self._sub_frames)
+        for pack in self._packs:
+            pack(len(window))
+        self._done = self._summaries.map_all(self._summaries.sizes)
+        self._queue.flush()
+
+    def _fill(self, job: Any, related: Related, model: CostModel, gain: float) -> None:
+        picture, others = related
+        job.picture, job.costs = picture.offset, self._costs[picture]
+        job.references = [other.offset for other in others.values()]
+        job.reference_costs = [self._costs[other] for other in others.values()]
+        job.fields = [picture.motion[distance] for distance in others]
+        job.reference_count = len(others)
+        job.water_level = model.water_level
+        job.innovation_scale = round(_SHARE_ONE * model.innovation_scale)
+        job.compound_share = round(_SHARE_ONE * model.compound_share)
+        job.gain = round(_SHARE_ONE * gain)
+
+    def summaries(self, count: int) -> NDArray[np.void]:
+        """[picture][superblock], for the first pictures in the order of `analyse`'s levels."""
+        views = self._summaries.views
+        parts = [view.reshape(self._capacity, -1)[:count] for view in views]
+        return np.concatenate(parts, axis=1).view(_SUMMARY)
+
+    def filter(self, pictures: Sequence[tuple[Related, FilterStrength]]) -> list[Picture]:
+        """Returns the filtered pictures, which go back to `filtered` after use."""
+        targets = [self.filtered.take() for _ in pictures]
+        for index, ((picture, others), strength) in enumerate(pictures):
+            job = self._filters.jobs[index]
+            job.picture, job.target = picture.offset, targets[index].offset
+            job.neighbours = [other.offset for other in others.values()]
+            job.fields = [picture.motion[distance] for distance in others]
+            job.neighbour_count = len(others)
+            job.inverse_error = [
+                round(_ERROR_ONE / (_CELL_SAMPLES * error)) for error in strength.error_steps
+            ]
+            job.weights = strength.weights
+        if pictures:
+            self._filters.upload(len(pictures))
+            self._done = self._filter(len(pictures))
+            self._queue.flush()
+        return targets
+
+    def close(self) -> None:
+        self._summaries.unmap_all()
