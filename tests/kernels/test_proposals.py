@@ -1,6 +1,5 @@
 """The proposal search, on pictures whose motion is known."""
 
-import time
 from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
@@ -9,17 +8,15 @@ import numpy as np
 import pyopencl as cl
 import pytest
 import scenes
-from media import PATIENCE
 from round_trip import SPEEDS
+from stage_rig import open_stages, polled, uploaded
 from writer_frames import z_order
 
 from vp9gpu import Config
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._core.live import live_settings
-from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.motion import Search
-from vp9gpu._stages.resources import DeviceResources
 from vp9gpu._stages.sub_frames import SubFrames
 from vp9gpu._vp9.records import const, record_dtype
 
@@ -47,17 +44,14 @@ def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
     height, width = frames[0][0].shape
     config = Config(width=width, height=height, **settings)
     runtime, live = runtime_for(config), live_settings(config)
-    resources = DeviceResources(runtime)
-    stages = resources.open(
-        replace(
-            live,
-            presets=(replace(live.presets[0], reach=reach or live.presets[0].reach),),
-            source_pictures=len(frames),
-            motion_fields=len(pairs),
-            searches_at_once=len(pairs) + spare_jobs,
-        )
+    stage_settings = replace(
+        live,
+        presets=(replace(live.presets[0], reach=reach or live.presets[0].reach),),
+        source_pictures=len(frames),
+        motion_fields=len(pairs),
+        searches_at_once=len(pairs) + spare_jobs,
     )
-    try:
+    with open_stages(runtime, stage_settings) as stages:
         pictures = [uploaded(stages, frame) for frame in frames]
         fields = [stages.sources.add_field(pictures[own], other - own) for own, other in pairs]
         map_all = SubFrames.map_all
@@ -68,10 +62,7 @@ def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
                     for (own, other), field in zip(pairs, fields, strict=True)
                 ]
             )
-        deadline = time.monotonic() + PATIENCE
-        while not (difficulties := stages.motion.poll()):
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
+        difficulties = polled(stages.motion.poll)
         found = []
         for job, (field, difficulty) in enumerate(zip(fields, difficulties, strict=True)):
             vectors, sums = section(spy.call_args.args[0], job, stages.motion.capacity)
@@ -82,17 +73,6 @@ def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
             shape = (live.geometry.sbs_high, live.geometry.sbs_wide)
             found.append(Found(vectors.reshape(*shape, -1), sums.reshape(shape), difficulty))
         return found
-    finally:
-        resources.close(stages)
-
-
-def uploaded(stages, frame):
-    layout = FrameLayout("i420", *frame[0].shape[::-1])
-    staged = stages.ingest.staging.lend(layout, stages.ingest.allocate)
-    staged.data[:] = np.concatenate(frame, axis=None)
-    picture = stages.sources.take()
-    stages.ingest.upload(staged, picture)
-    return picture
 
 
 def section(sub_frames, job, capacity):
@@ -121,6 +101,14 @@ def predicted(luma, vectors):
     return luma[np.clip(y + down, 0, HEIGHT - 1), np.clip(x + across, 0, WIDTH - 1)]
 
 
+def assert_motion(vectors, x, y):
+    """Of the superblocks whose origin is in the picture. Returns which those are."""
+    tops, lefts = 64 * np.indices(vectors.shape[:2]) + np.array([y, x])[:, None, None]
+    seen = (tops >= 0) & (tops <= HEIGHT - 64) & (lefts >= 0) & (lefts <= WIDTH - 64)
+    assert {*vectors[seen].ravel().tolist()} == {(8 * x & 0xFFFF) << 16 | 8 * y & 0xFFFF}
+    return seen
+
+
 @pytest.mark.parametrize("speed", [SPEEDS[0], Config.speed, SPEEDS[-1]])
 @pytest.mark.parametrize(
     ("x", "y"), [(0, 0), (1, -1), (128, 0), (0, -128), (-128, 128), (127, -126), (-37, 66)]
@@ -128,11 +116,24 @@ def predicted(luma, vectors):
 def test_known_motion_is_found_wherever_its_origin_is_in_the_picture(x, y, speed):
     frames = scenes.pan(WIDTH, HEIGHT, [(0, 0), (x, y)], period=512)
     vectors, sums, _ = search(frames, speed=speed)
-    tops, lefts = 64 * np.indices(sums.shape) + np.array([y, x])[:, None, None]
-    seen = (tops >= 0) & (tops <= HEIGHT - 64) & (lefts >= 0) & (lefts <= WIDTH - 64)
-    assert {*vectors[seen].ravel().tolist()} == {(8 * x & 0xFFFF) << 16 | 8 * y & 0xFFFF}
+    seen = assert_motion(vectors, x, y)
     still = sads(frames[1][0].astype(int) - frames[0][0], 64)
     assert (sums["moved"] <= still / 10)[seen].all()
+
+
+@pytest.mark.parametrize(("sub_frames", "spare_jobs"), [(1, 0), (2, 3), (3, 0)])
+def test_one_launch_searches_any_pictures_against_each_other(sub_frames, spare_jobs):
+    corners = np.array([(0, 0), (9, -2), (30, 14), (-41, 40), (70, -33)])
+    frames = scenes.pan(WIDTH, HEIGHT, corners, period=512)
+    pairs = [(1, 0), (0, 1), (4, 0), (0, 4), (2, 4), (2, 0), (3, 3)]
+    together = search_pairs(frames, pairs, sub_frames=sub_frames, spare_jobs=spare_jobs)
+    for (own, other), found in zip(pairs, together, strict=True):
+        assert_motion(found.vectors, *(corners[own] - corners[other]).tolist())
+        alone = search([frames[other], frames[own]])
+        np.testing.assert_array_equal(found.vectors, alone.vectors)
+        np.testing.assert_array_equal(found.difficulty.by_superblock, alone.sums.ravel())
+        for name in ("moved", "intra", "best"):
+            assert getattr(found.difficulty, name) == alone.sums[name].sum()
 
 
 def test_motion_is_found_at_the_end_of_the_longest_reach():

@@ -1,0 +1,128 @@
+"""One launch codes several frames, and none of them notices."""
+
+from contextlib import closing
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import scenes
+from round_trip import SPEEDS, assert_same_planes, encode, fixed, payloads
+from sharing import encode_in_step, guarded_arena
+from stage_rig import open_stages, polled, uploaded
+
+from vp9gpu import Config
+from vp9gpu._core.live import live_settings
+from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._stages.coder import MAX_JOBS
+from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.motion import Search
+from vp9gpu._stages.stages import Planned, Stages
+
+SIZE = (136, 72)
+CAPPED = {"rate_control": "cbr", "max_intra_rate_pct": 150, "max_inter_rate_pct": 110}
+each_schedule = pytest.mark.parametrize("schedule", ["wait", "steps"])
+
+
+def assert_as_alone(streams, found):
+    for number, ((frames, keys, settings), packets) in enumerate(zip(streams, found, strict=True)):
+        alone = encode(frames, keys, **settings)
+        assert payloads(packets) == payloads(alone), f"stream {number}"
+        for own, expected in zip(packets, alone, strict=True):
+            assert own.squared_error == expected.squared_error
+            if expected.reconstruction:
+                assert_same_planes(own.reconstruction, expected.reconstruction, f"stream {number}")
+
+
+def unlike_streams(**common):
+    def moving(seed, count=9):
+        return scenes.moving(*SIZE, count, seed)
+
+    streams = [
+        (moving(0), (), fixed(8) | {"psnr": True}),
+        (moving(1), {3}, fixed(55) | {"sharpness": 5, "reconstruction": True}),
+        (moving(2, 4) + scenes.noise(*SIZE, 2) + moving(3, 3), (), CAPPED | {"bitrate_kbps": 90}),
+        (moving(4), range(9), {"aq_mode": 1, "bitrate_kbps": 900}),
+        (scenes.screen(*SIZE, 7), (), {"temporal_layers": 3, "aq_mode": 3}),
+        (moving(5, 3), (), {"lossless": True}),
+    ]
+    return [(frames, keys, settings | common) for frames, keys, settings in streams]
+
+
+@each_schedule
+@pytest.mark.parametrize(("speed", "max_delay"), [(SPEEDS[0], 0), (Config.speed, 12), (9, 0)])
+def test_unlike_streams_keep_their_bytes(monkeypatch, schedule, speed, max_delay):
+    streams = unlike_streams(speed=speed, max_delay=max_delay)
+    with monkeypatch.context() as patch, guarded_arena(32 << 20):
+        patch.setenv("VP9GPU_SCHEDULE", schedule)
+        found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+
+    assert all(len({job.stream for job in jobs}) == len(jobs) for jobs in launches)
+    assert sum(not job.is_recode for jobs in launches for job in jobs) == sum(map(len, found))
+    assert max(map(len, launches)) == len(streams) - 1, "all but the lossless one"
+    for is_key in (True, False):
+        own = [jobs for jobs in launches if jobs[0].is_key == is_key]
+        assert any(len({job.step for job in jobs}) >= 3 for jobs in own), f"{is_key=}"
+        assert any(len({job.is_recode for job in jobs}) == 2 for jobs in own), f"{is_key=}"
+
+
+@each_schedule
+def test_more_streams_than_a_table_holds(monkeypatch, schedule):
+    streams = [(scenes.moving(70, 20, 3, n), (), fixed(3 * n + 4)) for n in range(MAX_JOBS + 2)]
+    with monkeypatch.context() as patch, guarded_arena(48 << 20):
+        patch.setenv("VP9GPU_SCHEDULE", schedule)
+        found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+    assert len(launches[0]) == max(map(len, launches)) == MAX_JOBS
+
+
+def test_streams_come_to_share_launches_in_the_devices_own_arenas():
+    streams = [(scenes.moving(70, 20, 3, n), (), fixed(30)) for n in range(8)]
+    found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+    assert max(map(len, launches)) >= 4
+
+
+def test_streams_of_other_sizes_and_presets_get_launches_of_their_own():
+    shapes = [((70, 20), 7), ((70, 20), 9), ((20, 70), 7)] * 2
+    streams = [
+        (scenes.moving(*size, 2, n), (), fixed(30) | {"speed": speed})
+        for n, (size, speed) in enumerate(shapes)
+    ]
+    with guarded_arena(16 << 20):
+        found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+    assert [len(jobs) for jobs in launches] == [2] * 6
+
+
+@each_schedule
+def test_several_frames_of_one_stream(monkeypatch, schedule):
+    """Key frames need nothing of each other. Their plans come from coding them one by one."""
+    frames = scenes.moving(*SIZE, 3)
+    settings = {"keyframe_max_distance": 1, "reconstruction": True, **fixed(20)}
+    with mock.patch.object(Stages, "code", autospec=True, side_effect=Stages.code) as code:
+        expected = encode(frames, **settings)
+    plans = [call.args[1][0].plan for call in code.call_args_list]
+
+    monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+    config = Config(width=SIZE[0], height=SIZE[1], **settings)
+    at_once = replace(live_settings(config), frames_at_once=3, searches_at_once=3)
+    with (
+        guarded_arena(8 << 20),
+        open_stages(runtime_for(config), at_once) as stages,
+        closing(BitstreamWriter(at_once.geometry, 1, 1)) as writer,
+    ):
+        sources = [uploaded(stages, frame) for frame in frames]
+        stages.motion.start([Search(s, s, stages.sources.add_field(s, 0)) for s in sources])
+        polled(stages.motion.poll)
+        jobs = stages.code([Planned(*pair, []) for pair in zip(plans, sources, strict=True)])
+        with mock.patch.object(
+            JobTable, "upload", autospec=True, side_effect=JobTable.upload
+        ) as upload:
+            assert stages.coder.launch()
+        assert [call.args[1] for call in upload.call_args_list] == [3]
+        for job, packet in zip(jobs, expected, strict=True):
+            writer.submit(job.plan.header, polled(job.results.poll))
+            assert writer.collect() == packet.data
+            assert_same_planes(job.results.reconstruction(), packet.reconstruction, "together")

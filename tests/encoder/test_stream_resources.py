@@ -1,0 +1,210 @@
+"""What a stream holds on its device, when it fails, is dropped, or leaves it to the next."""
+
+import gc
+import threading
+from contextlib import ExitStack
+from unittest import mock
+
+import pyopencl as cl
+import pytest
+import scenes
+from round_trip import SPEEDS, encode, encoder_for, feed, fixed, payloads
+from sharing import guarded_arena
+from stage_rig import polled
+
+from vp9gpu import Config, DeviceError, Error
+from vp9gpu._core.submitter import reusing_stages
+from vp9gpu._opencl.arena import Arenas
+from vp9gpu._opencl.runtime import is_done, runtime_for
+from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.stages import Stages
+
+FRAMES = scenes.moving(72, 66, 12)
+SMALL = scenes.moving(40, 24, 12)
+
+
+class Watch:
+    """All stages made, in order, which have been closed, and jobs launched for closed ones."""
+
+    def __init__(self, monkeypatch):
+        self.made, self.closed, self.stray_jobs = [], [], []
+        construct, close, upload = Stages.__init__, Stages.close, JobTable.upload
+
+        def note_made(stages, *arguments):
+            construct(stages, *arguments)
+            self.made.append(stages)
+
+        def note_closed(stages):
+            close(stages)
+            self.closed.append(stages)
+
+        def note_jobs(table, count, *rest):
+            blocks = [self.made[number].block for number in self.open]
+            for job in table.jobs[0:count] if hasattr(table.jobs[0], "target") else ():
+                if not any(block.start <= job.target < block.end for block in blocks):
+                    self.stray_jobs.append(job.target)
+            upload(table, count, *rest)
+
+        monkeypatch.setattr(JobTable, "upload", note_jobs)
+        monkeypatch.setattr(Stages, "__init__", note_made)
+        monkeypatch.setattr(Stages, "close", note_closed)
+
+    @property
+    def open(self):
+        return [number for number, stages in enumerate(self.made) if stages not in self.closed]
+
+
+@pytest.fixture
+def watch(monkeypatch):
+    gc.collect()  # No earlier test's stream may close meanwhile.
+    return Watch(monkeypatch)
+
+
+def refused_call(*_):
+    cl.Buffer(runtime_for(Config(width=16, height=16)).context, cl.mem_flags.READ_WRITE, 0)
+
+
+def failed_command(*_):
+    event = cl.UserEvent(runtime_for(Config(width=16, height=16)).context)
+    event.set_status(cl.status_code.OUT_OF_RESOURCES)
+    is_done(event)
+
+
+def encode_past_a_failure(clips, break_last):
+    """Feeds the clips in turn, and breaks the last in mid-stream. Returns the others' packets."""
+    with ExitStack() as stack:
+        *others, doomed = (stack.enter_context(encoder_for(own, max_delay=3)) for own in clips)
+        streams, failures = [[] for _ in others], []
+        for number, frames in enumerate(zip(*clips, strict=True)):
+            if number == 5:
+                break_last()
+            for packets, encoder, frame in zip(streams, others, frames, strict=False):
+                packets += encoder.encode(frame)
+            try:
+                doomed.encode(frames[-1])
+            except Error as error:
+                failures.append(error)
+        assert isinstance(failures[0], DeviceError)
+        assert len(failures) > 1, "it takes no more frames"
+        return [payloads(own + each.flush()) for own, each in zip(streams, others, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("part", "method", "failure"),
+    [
+        ("ingest", "upload", refused_call),
+        ("motion", "poll", failed_command),
+        (None, "keep_references", refused_call),  # which leaves a job with the shared coder
+        (None, "release_results", failed_command),
+    ],
+)
+def test_a_device_error_in_one_stream_leaves_the_others_going(watch, part, method, failure):
+    def break_last():
+        *others, stages = watch.made
+        assert {own.coder for own in others} == {stages.coder}
+        setattr(getattr(stages, part) if part else stages, method, failure)
+
+    clips = [FRAMES, FRAMES[::-1], FRAMES]
+    with guarded_arena(16 << 20):
+        found = encode_past_a_failure(clips, break_last)
+    assert watch.closed[0] is watch.made[-1]
+    assert not watch.stray_jobs
+    assert found == [payloads(encode(frames)) for frames in clips[:-1]]
+    assert not watch.open
+
+
+def test_a_launch_that_fails_leaves_other_coders_streams_going(watch):
+    def break_last():
+        watch.made[-1].coder.launch = refused_call
+
+    assert encode_past_a_failure([FRAMES, SMALL], break_last) == [payloads(encode(FRAMES))]
+    assert len(encode(SMALL)) == len(SMALL)
+    assert not watch.open
+
+
+def submitters():
+    return [thread for thread in threading.enumerate() if thread.name == "vp9gpu-submit"]
+
+
+@pytest.mark.parametrize(("count", "max_delay"), [(0, 0), (3, 0), (6, 12)])
+def test_a_dropped_encoder_frees_its_stream_and_the_thread_ends(watch, count, max_delay):
+    with mock.patch.object(Arenas, "free", autospec=True, side_effect=Arenas.free) as free:
+        encoders = [encoder_for(FRAMES, max_delay=max_delay) for _ in range(2)]
+        feed(encoders[1], FRAMES[:count])
+        del encoders[1]
+        polled(lambda: free.called)
+        assert watch.open == [0]
+        assert feed(encoders[0], FRAMES[:2]) + encoders[0].flush()
+        assert submitters()
+        encoders.clear()
+        polled(lambda: not submitters())
+    assert not watch.open
+    assert [call.args[1] for call in free.call_args_list] == [s.block for s in watch.made[::-1]]
+
+
+def test_stages_are_kept_only_meanwhile_and_for_streams_like_theirs(watch):
+    encode(FRAMES[:2])
+    assert watch.open == []
+    with reusing_stages(2):
+        encode(FRAMES[:2])
+        encode(FRAMES[:2], bitrate_kbps=77, rate_control="cbr")
+        assert watch.open == [1]
+        encode(FRAMES[:2], speed=9)
+        assert watch.open == [1, 2]
+        encode(SMALL[:2])
+        assert watch.open == [2, 3], "the oldest go first"
+        with encoder_for(SMALL), encoder_for(SMALL):
+            assert watch.open == [2, 3, 4], "two streams never have the same"
+    assert watch.open == []
+    polled(lambda: not submitters())
+
+
+def test_reusers_add_up(watch):
+    with reusing_stages(1):
+        with reusing_stages(1):
+            for speed in (7, 8, 9):
+                encode(SMALL[:1], speed=speed)
+            assert watch.open == [1, 2]
+        assert watch.open == [2]
+    assert watch.open == []
+
+
+def test_stages_that_failed_or_still_hold_frames_or_times_are_not_kept(watch):
+    with reusing_stages(4):
+        with encoder_for(SMALL) as encoder:
+            watch.made[-1].motion.poll = failed_command
+            with pytest.raises(DeviceError):
+                encoder.encode(SMALL[0])
+        with encoder_for(SMALL, max_delay=4) as encoder:
+            watch.made[-1].coder.launch = lambda: False
+            encoder.encode(SMALL[0])
+        encode(SMALL[:1], profile_stages=True)
+        assert (len(watch.made), watch.open) == (3, [])
+
+
+@pytest.mark.parametrize("schedule", ["wait", "steps"])
+@pytest.mark.parametrize("speed", [SPEEDS[0], Config.speed, SPEEDS[-1]])
+def test_reused_stages_write_the_bytes_of_fresh_ones(watch, monkeypatch, speed, schedule):
+    monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+    size, common = (136, 72), {"speed": speed, "max_delay": 12, "psnr": True}
+    jumps = scenes.pan(*size, [(0, 0), (40, -25), (3, 1), (70, 20), (0, 0)])
+    streams = [
+        (scenes.noise(*size, 3), fixed(2)),
+        (scenes.moving(*size, 9), {"bitrate_kbps": 150, "aq_mode": 1}),
+        (jumps, fixed(30)),
+        (scenes.moving(*size, 2, seed=1), {"lossless": True}),
+        (scenes.screen(*size, 8), {"temporal_layers": 3, "static_threshold": 1000}),
+        (scenes.flat(*size, [90]), {}),
+        (scenes.moving(*size, 8, seed=2), {"rate_control": "cbr", "bitrate_kbps": 40}),
+    ]
+
+    def results():
+        each = [encode(frames, **common | settings) for frames, settings in streams]
+        return [[(packet.data, packet.squared_error) for packet in own] for own in each]
+
+    fresh = results()
+    watch.made.clear()
+    with reusing_stages(1):
+        assert results() == fresh
+        (kept,) = watch.made
+        assert kept.sources.available == kept.settings.source_pictures
