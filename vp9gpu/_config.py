@@ -10,7 +10,6 @@ import numpy as np
 
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
-from vp9gpu._frames.layout import MAX_SIZE
 from vp9gpu._vp9.levels import LEVELS
 
 _log = logging.getLogger("vp9gpu")
@@ -25,6 +24,7 @@ _TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
 SLOWEST_SPEED = 5
 MAX_LOOKAHEAD = 250
+MAX_SIZE = 8192
 MAX_BITRATE_KBPS = 10_000_000
 _INT32_MAX = 2**31 - 1
 _HOUR_MS = 3_600_000

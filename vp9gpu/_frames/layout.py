@@ -7,9 +7,8 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
-
-MAX_SIZE = 8192
 
 YUV_FORMATS = ("i420", "yv12", "nv12")
 # Formats with one plane, and the bytes of a pixel. "grey" is an RGB picture with three equal

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import av
 
+from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
-from vp9gpu._frames.layout import MAX_SIZE
 from vp9gpu._media.files import InputFile, reason
 
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIZE * MAX_SIZE)}

@@ -90,6 +90,9 @@ class InputFile:
             with suppress(OSError):  # A user's quota of pipe memory may be spent.
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
+    def reads_from(self, file: object) -> bool:
+        return self._file is file
+
     def error(self, cause: Exception) -> InputError:
         return InputError(f"cannot read {self.name}: {reason(cause)}")
 
@@ -211,7 +214,7 @@ class OutputFile:
         ours, theirs = self._status, source.status
         is_same = ours and theirs and os.path.samestat(ours, theirs)
         is_duplex = ours and (stat.S_ISSOCK(ours.st_mode) or stat.S_ISCHR(ours.st_mode))
-        if self._file is source._file or (is_same and not is_duplex):
+        if source.reads_from(self._file) or (is_same and not is_duplex):
             raise OutputError(f"{self.name} is also the input; choose another output")
 
     def error(self, cause: Exception) -> OutputError:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import MAX_SIZE, Config
 from vp9gpu._errors import InputError
-from vp9gpu._frames.layout import MAX_SIZE
 from vp9gpu._stages.staging import Staging
 
 if TYPE_CHECKING:
