@@ -46,6 +46,17 @@ def test_a_second_copy_of_a_needed_frame_is_free():
         slots.free_slot({0, 1, 2})
 
 
+def test_restricted_slots_are_still_followed_but_no_longer_given_out():
+    slots = ReferenceSlots(4)
+    slots.store(key_frame(0, 0))
+    slots.store(inter_frame(1, 1, 0b1010))
+    slots.restrict(2)
+    with pytest.raises(AssertionError, match="all 2 slots are needed"):
+        slots.free_slot({0, 1})
+    slots.store(key_frame(2, 2))
+    assert list(slots.held) == [2] * 4
+
+
 @given(st.integers(2, SLOTS), st.permutations(range(1, 25)), st.data())
 def test_the_slots_follow_a_decoders_and_lose_no_needed_frame(count, order, data):
     slots, decoder = ReferenceSlots(count), [(0, 0)] * SLOTS

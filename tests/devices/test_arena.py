@@ -132,6 +132,15 @@ def test_a_picture_comes_back_with_its_fields(runtime):
     assert {pool.add_field(first, distance) for distance in (1, 3)} == {*fields.values()}
 
 
+def test_a_picture_can_keep_some_of_its_fields(runtime):
+    pool, _ = pool_of(runtime, Geometry(16, 16), 1, 2)
+    picture = pool.take()
+    near, far = (pool.add_field(picture, distance) for distance in (-1, 8))
+    pool.keep_fields(picture, {-1, 3})
+    assert picture.motion == {-1: near}
+    assert pool.add_field(picture, 2) == far
+
+
 def test_releasing_all_leaves_each_picture_and_field_free_once(runtime):
     pool, _ = pool_of(runtime, Geometry(16, 16), 3, 3)
     pool.add_field(pool.take(), -1)

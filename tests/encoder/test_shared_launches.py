@@ -116,7 +116,7 @@ def test_several_frames_of_one_stream(monkeypatch, schedule):
         sources = [uploaded(stages, frame) for frame in frames]
         stages.motion.start([Search(s, s, stages.sources.add_field(s, 0)) for s in sources])
         polled(stages.motion.poll)
-        jobs = stages.code([Planned(*pair, []) for pair in zip(plans, sources, strict=True)])
+        jobs = stages.code(list(map(Planned, plans, sources, sources)))
         with mock.patch.object(
             JobTable, "upload", autospec=True, side_effect=JobTable.upload
         ) as upload:
