@@ -1,4 +1,4 @@
-/* Copies a caller's frame into pinned memory without the GIL, with helper threads if it is long.
+/* Copies a caller's frame into pinned memory without the GIL, on three threads if it is long.
  * One core copies a 1080p frame no faster than the rest of the host's work takes.
  *
  * cffi reads this file too, without its preprocessor lines. */
@@ -21,11 +21,7 @@ typedef struct {
     uint8_t *target;
     size_t bytes;
     Rows parts[MAX_COPIED_PARTS];
-    size_t taken, done; /* start at 0 */
 } Copy;
 
-/* Sets the process's helpers to work on the copy, unless they have another. Never waits. */
-bool vp9c_share(Copy *copy);
-
-/* Does what is left of the copy. It must follow `vp9c_share` before any of the memory goes. */
-void vp9c_finish(Copy *copy);
+/* Returns when all is copied. The process's two other threads end after a second without work. */
+void vp9c_copy(const Copy *copy);

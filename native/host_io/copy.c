@@ -3,16 +3,28 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <time.h>
 
 #include "api/copy.h"
 #include "base/threads.h"
 #include "base/util.h"
 
-enum { HELPERS = 2, PIECE_BYTES = 128 << 10 };
+enum {
+    WORKERS = 2,
+    IDLE_SECONDS = 1,
+    BYTES_AT_ONCE = 128 << 10,
+    LEAST_SHARED_BYTES = 1 << 20, /* a shorter copy takes no longer than waking the workers */
+};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `shared`, `taken` and `done` */
+typedef struct {
+    const Copy *copy;
+    size_t taken, done;
+} Progress;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these, and every `Progress` */
 static pthread_cond_t is_shared = PTHREAD_COND_INITIALIZER;
-static Copy *shared; /* has pieces that nobody has taken */
+static Progress *shared; /* has bytes that nobody has taken */
+static int workers;
 
 static void copy_range(const Copy *copy, size_t next, size_t end)
 {
@@ -31,57 +43,64 @@ static void copy_range(const Copy *copy, size_t next, size_t end)
 }
 
 /* Is called with the lock, and drops it meanwhile. */
-static void copy_piece(Copy *copy)
+static void copy_some(Progress *progress)
 {
-    const size_t start = copy->taken, end = smaller(start + PIECE_BYTES, copy->bytes);
-    copy->taken = end;
-    if (end == copy->bytes && shared == copy)
+    const Copy *copy = progress->copy;
+    const size_t start = progress->taken, end = smaller(start + BYTES_AT_ONCE, copy->bytes);
+    progress->taken = end;
+    if (end == copy->bytes && shared == progress)
         shared = NULL;
     pthread_mutex_unlock(&lock);
     copy_range(copy, start, end);
     pthread_mutex_lock(&lock);
-    copy->done += end - start;
+    progress->done += end - start;
 }
 
-static void *help(void *unused)
+/* Is called with the lock. Returns false if the time ran out. */
+static bool wait_for_work(void)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += IDLE_SECONDS;
+    return !pthread_cond_timedwait(&is_shared, &lock, &deadline);
+}
+
+static void *work(void *unused)
 {
     pthread_mutex_lock(&lock);
-    for (;;) {
-        if (shared)
-            copy_piece(shared);
-        else
-            pthread_cond_wait(&is_shared, &lock);
-    }
+    do {
+        while (shared)
+            copy_some(shared);
+    } while (wait_for_work());
+    workers--;
+    pthread_mutex_unlock(&lock);
     return unused;
 }
 
-/* Should a thread fail to start, callers do its part. */
-static void start_helpers(void)
+/* Should a worker fail to start, or have another copy, the caller does its part. */
+static void share(Progress *progress)
 {
-    for (int i = 0; i < HELPERS; i++)
-        vp9c_start_thread(&(pthread_t){0}, help, NULL);
-}
-
-bool vp9c_share(Copy *copy)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_helpers);
     pthread_mutex_lock(&lock);
-    const bool is_accepted = !shared && copy->taken < copy->bytes;
-    if (is_accepted)
-        shared = copy;
+    for (pthread_t thread; workers < WORKERS && vp9c_start_thread(&thread, work, NULL); workers++)
+        pthread_detach(thread);
+    if (!shared)
+        shared = progress;
     pthread_mutex_unlock(&lock);
-    if (is_accepted)
-        pthread_cond_broadcast(&is_shared);
-    return is_accepted;
+    pthread_cond_broadcast(&is_shared);
 }
 
-void vp9c_finish(Copy *copy)
+void vp9c_copy(const Copy *copy)
 {
+    if (copy->bytes < LEAST_SHARED_BYTES) {
+        copy_range(copy, 0, copy->bytes);
+        return;
+    }
+    Progress progress = {.copy = copy};
+    share(&progress);
     pthread_mutex_lock(&lock);
-    while (copy->taken < copy->bytes)
-        copy_piece(copy);
-    while (copy->done < copy->bytes) { /* A helper's last piece ends sooner than a sleep would. */
+    while (progress.taken < copy->bytes)
+        copy_some(&progress);
+    while (progress.done < copy->bytes) { /* A worker's last bytes take less than a sleep would. */
         pthread_mutex_unlock(&lock);
         sched_yield();
         pthread_mutex_lock(&lock);

@@ -20,7 +20,6 @@ from round_trip import (
 )
 
 from vp9gpu import Config, ConfigError, Encoder, Error, InputError
-from vp9gpu._frames import copy as ingest_copy
 from vp9gpu._stages.staging import SPARE_BUFFERS
 
 FRAMES = scenes.moving(48, 32, 24)
@@ -67,12 +66,9 @@ def test_packets_come_in_order_and_no_later_than_allowed(max_delay, is_crowded):
     assert [packet.frame_number for packet in packets] == list(range(len(FRAMES)))
 
 
-@pytest.mark.parametrize("is_helped", [False, True])
 @pytest.mark.parametrize("max_delay", [0, 2, 9])
-def test_the_caller_may_reuse_a_frames_memory_at_once(monkeypatch, max_delay, is_helped):
+def test_the_caller_may_reuse_a_frames_memory_at_once(max_delay):
     expected = payloads(encode(FRAMES))
-    if is_helped:
-        monkeypatch.setattr(ingest_copy, "_LEAST_HELPED_BYTES", 0)
     memory, packets = tuple(np.empty_like(plane) for plane in FRAMES[0]), []
     with encoder_for(FRAMES, max_delay=max_delay) as encoder:
         for frame in FRAMES:

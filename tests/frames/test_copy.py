@@ -1,5 +1,7 @@
 """Callers' arrays, laid end to end by C threads."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,6 +21,21 @@ def test_a_long_copy_is_whole_however_its_rows_lie(shapes, view):
     memory = np.zeros(expected.size + 1, np.uint8)
     ingest_copy.copy_arrays(memory[:-1], arrays)
     np.testing.assert_array_equal(memory, np.append(expected, 0))
+
+
+def test_the_threads_that_share_a_long_copy_end_and_start_again():
+    script = """
+import os, time, numpy as np
+from vp9gpu._frames.copy import copy_arrays
+before = os.listdir("/proc/self/task")
+for value in (1, 2):
+    target = np.zeros(3_000_000, np.uint8)
+    copy_arrays(target, [np.full_like(target, value)])
+    assert (target == value).all()
+    while os.listdir("/proc/self/task") != before:
+        time.sleep(0.05)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 
 
 def test_threads_copy_side_by_side():

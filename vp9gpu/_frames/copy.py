@@ -8,7 +8,6 @@ import numpy as np
 from vp9gpu._frames.arrays import Plane
 from vp9gpu._native._bitstream import ffi, lib
 
-_LEAST_HELPED_BYTES = 1 << 20  # a shorter copy takes no longer than waking the helpers
 _COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
 
 
@@ -19,11 +18,7 @@ def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
         _gather(target, arrays)
         return
     copy = ffi.new(_COPY, {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts})
-    try:
-        if target.size >= _LEAST_HELPED_BYTES:
-            lib.vp9c_share(copy)
-    finally:
-        lib.vp9c_finish(copy)
+    lib.vp9c_copy(copy)
 
 
 def _rows(array: Plane) -> dict[str, Any] | None:
