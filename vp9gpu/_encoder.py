@@ -3,14 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import fields, replace
 from fractions import Fraction
-from functools import wraps
+from functools import partial
 from numbers import Integral
 from types import TracebackType
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from vp9gpu._config import Config, tick_of
 from vp9gpu._core.pipeline import Arrival
@@ -24,6 +23,7 @@ from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
 from vp9gpu._stages.staging import Staged
+from vp9gpu._threads import checked
 
 _log = logging.getLogger("vp9gpu")
 
@@ -37,24 +37,30 @@ _LIVE_SETTINGS = frozenset(
 _FIXED_SETTINGS = frozenset({"device", "require_gpu", "timebase"})
 
 
-P = ParamSpec("P")
-T = TypeVar("T")
+class _Timing(NamedTuple):
+    frame_ticks: Fraction | int
+    frame_seconds: float
+    tick_seconds: float
 
 
-def _exclusive(
-    method: "Callable[Concatenate[Encoder, P], T]",
-) -> "Callable[Concatenate[Encoder, P], T]":
-    @wraps(method)
-    def locked(self: "Encoder", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        refuse_forked_child()  # Its copy of the lock may be held for ever.
-        with self._lock:
-            return method(self, *arguments, **keywords)
-
-    return locked
+def _timing(fps: Fraction, timebase: Fraction) -> _Timing:
+    ticks = 1 / (fps * timebase)
+    if ticks < 1:
+        _log.warning(
+            "a frame at %s frames/s is shorter than a tick of the timebase, %s s, so "
+            "timestamps will run ahead of time: give the config a finer timebase",
+            fps,
+            timebase,
+        )
+    whole = ticks.numerator if ticks.denominator == 1 else ticks
+    return _Timing(whole, float(1 / fps), float(timebase))
 
 
 class Encoder:
-    """One stream. Calls from several threads take turns. Close it, best with `with`."""
+    """One stream. Calls from several threads take turns. Close it, best with `with`.
+
+    A call that is interrupted loses no packet: the next `encode` or `flush` returns them.
+    """
 
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
@@ -62,13 +68,13 @@ class Encoder:
         self._config = config
         self._lock = threading.RLock()
         self._runtime = runtime_for(config)
-        self._open: Stream | None = Stream(self._runtime, config)
         self._timebase = tick_of(config)
-        self._set_frame_rate(config.fps)
+        self._timing = _timing(config.fps, self._timebase)
         self._frame_number = 0
         self._last_pts: int | None = None
-        self._due_pts: Fraction | int = 0
-        self._held: list[Packet] = []
+        self._last_exact_pts: Fraction | int = 0
+        self._packets: list[Packet] = []  # that the caller has yet to get
+        self._open: Stream | None = Stream(self._runtime, config, self._packets)
 
     @property
     def config(self) -> Config:
@@ -85,7 +91,10 @@ class Encoder:
             raise Error("the encoder is closed")
         return self._open
 
-    @_exclusive
+    def _turn(self) -> "threading.RLock":
+        refuse_forked_child()  # Its copy of the lock may be held for ever.
+        return checked(self._lock)
+
     def encode(
         self,
         frame: object,
@@ -105,12 +114,15 @@ class Encoder:
             pts: In ticks of the config's timebase, and rising. By default one frame after the last.
             keyframe: Makes this frame a key frame.
         """
-        started, stream = time.perf_counter(), self._stream
+        return self._packets_after(partial(self._encode, frame, format, pts, keyframe))
+
+    def _encode(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
+        started, stream, timing = time.perf_counter(), self._stream, self._timing
         stamp = self._checked_pts(pts)
         staged = frame if isinstance(frame, Staged) else self._stage(stream, frame, format)
-        seconds = self._frame_seconds
+        seconds = timing.frame_seconds
         if pts is not None and self._last_pts is not None:
-            seconds = (stamp - self._last_pts) * self._tick_seconds
+            seconds = (stamp - self._last_pts) * timing.tick_seconds
         arrival = Arrival(
             frame_number=self._frame_number,
             pts=stamp,
@@ -119,12 +131,10 @@ class Encoder:
             time=started,
             config=self._config,
         )
-        with self._closing_on_failure():
-            self._frame_number += 1
-            self._last_pts = stamp
-            self._due_pts = (self._due_pts if pts is None else stamp) + self._frame_ticks
-            stream.add(staged, arrival)
-            return self._packets(stream, self._config.max_delay + (self._config.lookahead or 0))
+        self._last_exact_pts, self._last_pts = self._due_pts() if pts is None else stamp, stamp
+        self._frame_number += 1
+        stream.add(staged, arrival)
+        stream.wait(self._config.max_delay + (self._config.lookahead or 0))
 
     def _stage(self, stream: Stream, frame: object, format: str | None) -> Staged:
         layout, arrays = recognise(frame, format, self._config)
@@ -132,21 +142,45 @@ class Encoder:
         copy_arrays(staged.data, arrays)
         return staged
 
-    @_exclusive
     def flush(self) -> list[Packet]:
         """Waits for all packets still to come. Encoding may go on afterwards, to the same bytes."""
-        stream = self._stream
-        with self._closing_on_failure():
-            return self._flush(stream)
+        return self._packets_after(self._flush)
 
-    @_exclusive
+    def _flush(self) -> None:
+        if self._config.lookahead:
+            self._stream.call(lambda pipeline: pipeline.close_group())
+        self._stream.wait(0)
+
+    def _packets_after(self, step: Callable[[], None]) -> list[Packet]:
+        """A packet that is lost leaves references that no decoder has.
+
+        So the public method must return these at once, with no call in between.
+        """
+        packets: list[Packet] = []
+        try:
+            with self._turn():
+                step()
+                count = len(self._packets)
+                packets = self._packets[:count]
+                del self._packets[:count]
+        except BaseException as error:
+            self._packets[:0] = packets
+            if (stream := self._open) and error is stream.failure:
+                self._open = None
+            raise
+        return packets
+
     def reconfigure(self, /, **changes: Any) -> None:
         """Changes fields of the config from the next frame on.
 
         Rate, frame rate, quantiser bounds and the other settings of rate control need no key frame.
         A new size, preset or stream structure starts with one. Timestamps keep their timebase.
         """
-        stream = self._stream
+        with self._turn():
+            self._reconfigure(changes)
+
+    def _reconfigure(self, changes: dict[str, Any]) -> None:
+        stream = successor = self._stream
         if unknown := sorted(changes.keys() - {field.name for field in fields(Config)}):
             raise ConfigError(f"{unknown[0]} is not a setting")
         config = replace(self._config, **changes)
@@ -155,28 +189,26 @@ class Encoder:
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")
         if not changed:
             return
+        timing = _timing(config.fps, self._timebase)
         if not changed <= _LIVE_SETTINGS:
-            successor = Stream(self._runtime, config)
-            with self._closing_on_failure():
-                self._held = self._flush(stream)
-                self._open = successor
-                stream.close()
-        self._config = config
-        self._due_pts -= self._frame_ticks
-        self._set_frame_rate(config.fps)
-        self._due_pts = 0 if self._last_pts is None else self._due_pts + self._frame_ticks
+            self._flush()
+            successor = Stream(self._runtime, config, self._packets)
+        self._open, self._config, self._timing = successor, config, timing
+        if stream is not successor:
+            stream.close()
 
-    @_exclusive
     def stage_times(self) -> dict[str, float]:
         """Each stage's mean milliseconds a frame, if the config has `profile_stages`."""
-        return self._stream.call(lambda pipeline: pipeline.stage_times())
+        with self._turn():
+            return self._stream.call(lambda pipeline: pipeline.stage_times())
 
-    @_exclusive
     def close(self) -> None:
         """Frees the device's memory. Packets that `flush` has not returned are lost."""
-        stream, self._open = self._open, None
-        if stream is not None:
-            stream.close()
+        with self._turn():
+            stream, self._open = self._open, None
+            if stream is not None:
+                stream.close()
+                self._packets.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -189,51 +221,27 @@ class Encoder:
     ) -> None:
         self.close()
 
-    def _set_frame_rate(self, fps: Fraction) -> None:
-        ticks = 1 / (fps * self._timebase)
-        self._frame_ticks = ticks.numerator if ticks.denominator == 1 else ticks
-        if ticks < 1:
-            _log.warning(
-                "a frame at %s frames/s is shorter than a tick of the timebase, %s s, so "
-                "timestamps will run ahead of time: give the config a finer timebase",
-                fps,
-                self._timebase,
-            )
-        self._frame_seconds = float(1 / fps)
-        self._tick_seconds = float(self._timebase)
+    def _due_pts(self) -> Fraction | int:
+        return 0 if self._last_pts is None else self._last_exact_pts + self._timing.frame_ticks
 
     def _checked_pts(self, pts: object) -> int:
         last = self._last_pts
         if pts is None:
-            return round(self._due_pts) if last is None else max(round(self._due_pts), last + 1)
+            return 0 if last is None else max(round(self._due_pts()), last + 1)
         if isinstance(pts, bool) or not isinstance(pts, Integral):
             raise InputError(f"pts is {pts!r}, but must be an integer")
         if last is not None and int(pts) <= last:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
 
-    def _flush(self, stream: Stream) -> list[Packet]:
-        if self._config.lookahead:
-            stream.call(lambda pipeline: pipeline.close_group())
-        return self._packets(stream, 0)
-
-    def _packets(self, stream: Stream, most_pending: int) -> list[Packet]:
-        packets, self._held = self._held + stream.packets(most_pending), []
-        return packets
-
-    @contextmanager
-    def _closing_on_failure(self) -> Iterator[None]:
-        """A packet that is lost leaves references that no decoder has."""
-        try:
-            yield
-        except BaseException:
-            with suppress(Error):
-                self.close()
-            raise
-
 
 class SessionEncoder(Encoder):
     """What sessions need beyond the public interface. `encode` takes a `Staged` as its frame."""
+
+    @property
+    def has_ended(self) -> bool:
+        stream = self._open
+        return stream is None or stream.failure is not None
 
     def acquire(self, layout: FrameLayout) -> Staged:
         """Memory to fill with a frame of any size. Any thread may wait here for some to be free."""

@@ -1,34 +1,181 @@
-"""Threads that a KeyboardInterrupt cannot leave half started."""
+"""Threads and waits that a KeyboardInterrupt cannot leave half done.
+
+Python runs a signal's handler on the main thread only: where a function starts, where a loop goes
+round, and in or after a call to C. What `threading` writes in Python (`Thread.start` and `join`,
+`Condition`, `Semaphore`) can be cut at any of those, and an exception in a finaliser is lost. So
+the main thread uses only `with` on a lock and what is here, and finalisers are C functions.
+"""
 
 import _thread
+import os
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
+
+from vp9gpu._errors import Error
+
+T = TypeVar("T")
+
+submitting: set[int] = set()
+"""The threads that are doing a submitter's work."""
+
+
+def may_wait() -> bool:
+    """False in a `__del__` that holds up a submitter, or runs once Python has stopped threads."""
+    return _thread.get_ident() not in submitting and not sys.is_finalizing()
+
+
+def cannot_wait() -> Error:
+    return Error(
+        "this __del__ runs where it cannot wait for vp9gpu's threads: flush and close before the "
+        "object is dropped"
+    )
+
+
+def checked(lock: "threading.RLock") -> "threading.RLock":
+    """The lock, unless waiting for it might never end."""
+    if not may_wait():
+        if not lock.acquire(blocking=False):
+            raise cannot_wait()
+        lock.release()
+    return lock
 
 
 class Thread:
-    """A daemon thread, which runs from its construction on.
-
-    `threading.Thread.start` waits on a condition, and an interrupt there can turn into another
-    error. Here a bare thread, which no signal reaches, does that waiting.
-    """
+    """A daemon thread. A bare one, on which no handler runs, starts, joins and frees it."""
 
     def __init__(self, name: str, target: Callable[[], object]) -> None:
-        self._starting = threading.Lock()
-        self._starting.acquire()
-        self._thread = threading.Thread(target=target, name=name, daemon=True)
-        _thread.start_new_thread(self._start, ())
+        self._name = name
+        self._targets = [target]
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._started_in: int | None = None
+        self._ident: int | None = None
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Does nothing the second time."""
+        if self._started_in is None:
+            if sys.is_finalizing():
+                raise cannot_wait()
+            self._started_in = os.getpid()
+            try:
+                _thread.start_new_thread(self._supervise, ())
+            except RuntimeError:
+                self._started_in = None
+                raise
+
+    def _supervise(self) -> None:
         try:
-            self._thread.start()
+            thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+            thread.start()
+            thread.join()
+            del thread
+        except RuntimeError:  # The system has no thread to spare.
+            self._run()
         finally:
-            self._starting.release()
+            self._running.release()
+
+    def _run(self) -> None:
+        self._ident = _thread.get_ident()
+        try:
+            self._targets.pop()()
+        finally:
+            self._ident = None
 
     @property
     def is_current(self) -> bool:
-        return self._thread.ident == threading.get_ident()
+        return self._ident == _thread.get_ident()
+
+    @property
+    def has_ended(self) -> bool:
+        return not self._running.locked()
 
     def join(self, timeout: float | None = None) -> None:
-        with self._starting:
-            pass
-        self._thread.join(timeout)
+        """Returns at once if it has not started, not in this process, or unless `may_wait`."""
+        if self._started_in != os.getpid() or not may_wait():
+            return
+        if timeout is None:
+            with self._running:
+                pass
+        elif self._running.acquire(timeout=timeout):
+            self._running.release()
+
+
+class Call(Thread, Generic[T]):
+    """A thread that keeps what its function returns or raises."""
+
+    def __init__(self, name: str, function: Callable[[], T]) -> None:
+        super().__init__(name, lambda: self._call(function))
+        self._results: list[T] = []
+        self._errors: list[BaseException] = []
+
+    def _call(self, function: Callable[[], T]) -> None:
+        try:
+            self._results.append(function())
+        except BaseException as error:
+            self._errors.append(error)
+
+    def result(self) -> T:
+        """Waits for it. Only one caller gets it."""
+        self.join()
+        if self._errors:
+            raise self._errors.pop()
+        return self._results.pop()
+
+
+def uninterrupted(function: Callable[[], T]) -> T:
+    """Calls a function where no signal handler runs. An interrupt is raised once it has ended."""
+    if _thread.get_ident() != threading.main_thread().ident or sys.is_finalizing():
+        return function()
+    thread = Call("vp9gpu-call", function)
+    try:
+        thread.start()
+        return thread.result()
+    finally:
+        thread.join()
+
+
+class Condition:
+    """Lets one thread at a time wait for a state that others change, and then `notify`."""
+
+    def __init__(self) -> None:
+        self._notices: SimpleQueue[object] = SimpleQueue()
+        self.notify: Callable[[object], None] = self._notices.put
+        """Ignores its argument, and can be the callback of a weak reference."""
+
+    def wait_for(self, predicate: Callable[[], T | None]) -> T:
+        """Returns the predicate's first true value."""
+        with suppress(Empty):
+            for _ in range(self._notices.qsize()):
+                self._notices.get_nowait()
+        while not (value := predicate()):
+            if not may_wait():
+                raise cannot_wait()
+            self._notices.get()
+        self.notify(None)  # This may be a signal handler's wait, inside another.
+        return value
+
+
+class Queue(SimpleQueue[T]):
+    """For one reader that waits with a time limit.
+
+    `SimpleQueue.get` waits for ever if its timeout runs out while the thread is held up inside it.
+    """
+
+    def __init__(self) -> None:
+        self._wakeup = threading.Lock()
+
+    def notify(self) -> None:
+        """Ends a `wait`, which `put` alone does not."""
+        with suppress(RuntimeError):
+            self._wakeup.release()
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether there is an item."""
+        self._wakeup.acquire(blocking=False)
+        if self.empty():
+            self._wakeup.acquire(timeout=seconds)
+        return not self.empty()

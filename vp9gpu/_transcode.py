@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,24 +75,24 @@ def encode(
     )
     output = OutputFile(destination)
     container = options.container_for(output)
-    with ExitStack() as stack:
-        file = stack.enter_context(closing(InputFile(source)))
+    with closing(InputFile(source)) as file:
         output.refuse_to_overwrite(file)
         if file.is_live:
             runtime_for(options.settings.base)  # OpenCL starts while the producer does.
-        opened = stack.enter_context(options.open(file, container))
-        video, config, info, alpha = opened.video, opened.config, opened.info, opened.alpha
-        sink = open_sink(output, container, config, info, alpha=alpha, live=file.is_live)
-        session = stack.enter_context(Session(config, sink, alpha=alpha, on_packet=on_packet))
-        frames = stack.enter_context(closing(video.frames(session.encoder, config)))
-        if on_start:
-            on_start(
-                StreamInfo(
+        with options.open(file, container) as opened:
+            video, config, info, alpha = opened.video, opened.config, opened.info, opened.alpha
+            sink = open_sink(output, container, config, info, alpha=alpha, live=file.is_live)
+            with (
+                Session(config, sink, alpha=alpha, on_packet=on_packet) as session,
+                closing(video.frames(session.encoder, config)) as frames,
+            ):
+                stream = StreamInfo(
                     config=config,
                     device=session.encoder.device,
                     source=f"{info.kind} {video.info.width}x{video.info.height}",
                     container=container,
                     frames=info.frames,
                 )
-            )
-        return session.run(frames, stop)
+                if on_start:
+                    on_start(stream)
+                return session.run(frames, stop)

@@ -1,6 +1,9 @@
 """`Writer`: a video file made from a program's own frames."""
 
+import _thread
+import atexit
 import logging
+import signal
 import sys
 import threading
 import weakref
@@ -8,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from numbers import Integral
-from queue import SimpleQueue
 from typing import Any, Self
 
 import numpy as np
@@ -18,18 +20,21 @@ from vp9gpu._config import Config
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.layout import YUV_FORMATS
-from vp9gpu._input.readahead import DEPTH, Pace
+from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
 from vp9gpu._media.files import File, OutputFile
 from vp9gpu._media.video import DEFAULT_FPS, Frame, VideoInfo, check_size, frame_ticks, nearest
+from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._output.sinks import choose_container, open_sink
 from vp9gpu._packet import Packet
 from vp9gpu._session.session import Session
 from vp9gpu._session.settings import Settings
 from vp9gpu._session.summary import Summary
-from vp9gpu._threads import Thread
+from vp9gpu._stages.staging import Staged
+from vp9gpu._threads import Condition, Queue, Thread, checked
 
 _MAX_PTS = 2**62 - 1
+_CLOSED = "the writer is closed, and takes no more frames"
 
 logger = logging.getLogger("vp9gpu")
 
@@ -65,6 +70,7 @@ class Writer:
         self._alpha = alpha
         self._on_packet = on_packet
         self._worker: _Worker | None = None
+        self._finaliser: weakref.finalize[[], Writer] | None = None
         self._lock = threading.RLock()
         self._is_closed = False
         self._last_pts: int | None = None
@@ -87,21 +93,26 @@ class Writer:
 
         `pts` counts ticks of `timebase`, by default frames, and must rise.
         """
-        with self._lock:
+        if self._worker:
+            refuse_forked_child()  # Its copy of the lock may be held for ever.
+        with checked(self._lock):
             self._write(frame, format or self._format, pts, keyframe)
 
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:
-            raise InputError("the writer is closed, and takes no more frames")
-        worker = self._worker or self._start(frame, format)
-        config = worker.config
-        placed = self._place(pts, config)
-        alpha = _alpha_of(frame, format, config) if self._alpha else None
-        worker.submit(frame, format, Frame(None, placed, keyframe, alpha=alpha))
+            raise InputError(_CLOSED)
+        self._worker = worker = self._worker or self._open(frame, format)
+        # A writer that is dropped, or still open at exit, finishes its file too.
+        self._finaliser = self._finaliser or weakref.finalize(self, worker.finish_unattended)
+        placed = self._place(pts, worker.config)
+        alpha = _alpha_of(frame, format, worker.config) if self._alpha else None
+        staged = Frame(worker.stage(frame, format), placed, keyframe, alpha=alpha)
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
         self._last_pts = placed
+        worker.frames.put(staged)  # No call comes between, so no interrupt does.
+        worker.frames.notify()
 
     def _place(self, pts: object, config: Config) -> int:
         if pts is None:
@@ -111,23 +122,20 @@ class Writer:
             raise InputError(f"pts is {pts!r}, but must be an integer from {least} to {_MAX_PTS}")
         return int(pts)
 
-    def _start(self, frame: object, format: str | None) -> "_Worker":
+    def _open(self, frame: object, format: str | None) -> "_Worker":
         info = _describe(frame, format, self._settings)
         config, info = self._settings.complete("the first frame", info, self._container)
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
-        self._worker = _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
-        # A writer that is dropped, or still open at exit, finishes its file too.
-        self._finish = weakref.finalize(self, self._worker.finish)
-        return self._worker
+        return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
 
     def close(self) -> None:
         """Encodes what is pending and finishes the file."""
         # Called from `on_packet`, it must not wait for a `write` that waits for that thread.
-        with nullcontext() if self._worker and self._worker.is_calling else self._lock:
+        is_own_thread = self._worker and self._worker.thread.is_current
+        with nullcontext() if is_own_thread else checked(self._lock):
             was_closed, self._is_closed = self._is_closed, True
         if self._worker:
-            self._finish()
-            self._worker.wait()  # Another thread may have been the first to close.
+            self._worker.finish(self._finaliser)
         elif not was_closed:
             logger.warning("no frames were written, so %s was not created", self._output.name)
 
@@ -150,59 +158,88 @@ class _Worker:
         self.config = session.encoder.config
         self.summary: Summary | None = None
         self._encoder = session.encoder
-        self._queue: SimpleQueue[Frame | None] = SimpleQueue()
-        self._room = threading.Semaphore(DEPTH)
+        self.frames: Queue[Frame | None] = Queue()
+        self._changed = Condition()
         self._failure: BaseException | None = None
-        self._is_failure_raised = False
-        self._thread = Thread("vp9gpu-write", partial(self._run, session))
-
-    @property
-    def is_calling(self) -> bool:
-        return self._thread.is_current
+        self._is_failure_raised = self._is_finishing = False
+        self.thread = Thread("vp9gpu-write", partial(self._run, session))
 
     def _run(self, session: Session) -> None:
         try:
             with session:
-                summary = session.run(self._frames())
+                summary = session.run(self._take_frames())
             self.summary = summary
         except BaseException as error:
             self._failure = error
-            self._room.release(DEPTH)
+        self._changed.notify(None)
 
-    def _frames(self) -> Iterator[Frame | None]:
-        pace = Pace()
-        while (frame := (yield from pace.wait_for(self._queue))) is not None:
+    def _take_frames(self) -> Iterator[Frame | None]:
+        pauses = PauseDetector()
+        while True:
+            while not pauses.wait(self.frames):
+                yield None
+            if (frame := self.frames.get()) is None:
+                return
+            self._changed.notify(None)
             yield frame
-            self._room.release()
 
-    def submit(self, picture: object, format: str | None, frame: Frame) -> None:
-        self._raise_failure()
-        self._room.acquire()
+    def stage(self, picture: object, format: str | None) -> Staged:
+        """Waits until `frames` has room, and copies the picture."""
+        self.thread.start()
+        self._changed.wait_for(
+            lambda: self.frames.qsize() < DEPTH - 1 or self._failure or self._is_finishing
+        )
+        self._refuse_if_ended()
         try:
-            staged = self._encoder.stage(picture, format)
-        except BaseException as error:
-            self._room.release()
-            if isinstance(error, Error):
-                recognise(picture, format, self.config)  # Raises again if the frame is at fault.
-                self._thread.join()  # Otherwise the encoder has closed, and the thread knows why.
-                self._raise_failure()
+            return self._encoder.stage(picture, format)
+        except Error:
+            recognise(picture, format, self.config)  # Raises again if the frame is at fault.
+            if self._encoder.has_ended:
+                self._wait()
+                self._refuse_if_ended()
             raise
-        self._queue.put(frame._replace(picture=staged))
+
+    def _refuse_if_ended(self) -> None:
+        self._raise_failure()
+        if self._is_finishing:
+            if threading.current_thread().daemon and _is_exiting():
+                raise SystemExit  # which ends a thread without a word
+            raise InputError(_CLOSED)
 
     def _raise_failure(self) -> None:
         if self._failure:
             self._is_failure_raised = True
             raise self._failure from self._failure.__cause__
 
-    def wait(self) -> None:
-        if not self.is_calling:  # Any thread may collect garbage.
-            self._thread.join()
+    def _wait(self) -> None:
+        if not self.thread.is_current:  # Any thread may collect garbage.
+            self.thread.join()
 
-    def finish(self) -> None:
-        self._queue.put(None)
-        self.wait()
+    def finish(self, finaliser: "weakref.finalize[[], Writer] | None" = None) -> None:
+        self._is_finishing = True
+        self.frames.put(None)
+        self.frames.notify()
+        self.thread.start()
+        self._wait()
+        if finaliser:
+            finaliser.detach()
+        if not self.thread.has_ended:  # It could not be waited for here.
+            atexit.register(self.thread.join)
         if not self._is_failure_raised:
             self._raise_failure()
+
+    def finish_unattended(self) -> None:
+        """Python drops what a finaliser raises, so another thread sends an interrupt again."""
+        try:
+            self.finish()
+        except KeyboardInterrupt:
+            if _is_exiting():
+                raise
+            _thread.start_new_thread(signal.pthread_kill, (_thread.get_ident(), signal.SIGINT))
+
+
+def _is_exiting() -> bool:
+    return not threading.main_thread().is_alive()
 
 
 def _is_av_frame(frame: object) -> bool:

@@ -10,14 +10,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { RELAY_BYTES = 524288 };
+enum { RELAY_BYTES = 524288, RELAY_POLL_MS = 20 };
 
 typedef struct {
     uint8_t bytes[RELAY_BYTES];
     /* Nothing more is read once this is set: by the pipe's end, which another sender could undo, or
-     * by any thread that is about to close the descriptor. */
+     * by any thread. A read that is waiting then returns within `RELAY_POLL_MS`. */
     bool has_ended;
+    int error; /* the `errno` of the last read that stopped early for another reason */
 } Relay;
 
-/* Returns how many bytes it read. It also stops early, without saying why, if a read fails. */
-size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t bytes);
+/* Reads from `least` to `most` bytes, unless it ends, fails or gets a signal. Returns how many. */
+size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t least, size_t most);

@@ -1,18 +1,31 @@
 #define _POSIX_C_SOURCE 200809L
 
+#include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "api/relay.h"
 #include "base/util.h"
 
-size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t bytes)
+static bool has_ended(const Relay *relay)
+{
+    return __atomic_load_n(&relay->has_ended, __ATOMIC_RELAXED);
+}
+
+size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t least, size_t most)
 {
     size_t done = 0;
-    while (done < bytes && !__atomic_load_n(&relay->has_ended, __ATOMIC_RELAXED)) {
-        const ssize_t count = read(descriptor, relay->bytes, smaller(bytes - done, RELAY_BYTES));
-        if (count < 0)
+    while (done < least && !has_ended(relay)) {
+        const int ready = poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, RELAY_POLL_MS);
+        if (!ready || has_ended(relay))
+            continue;
+        const size_t wanted = smaller(most - done, RELAY_BYTES);
+        const ssize_t count = ready < 0 ? -1 : read(descriptor, relay->bytes, wanted);
+        if (count < 0) {
+            relay->error = errno == EAGAIN ? EINTR : errno; /* Either is worth another try. */
             break;
+        }
         if (count == 0)
             __atomic_store_n(&relay->has_ended, true, __ATOMIC_RELAXED);
         memcpy(target + done, relay->bytes, (size_t)count);

@@ -1,6 +1,5 @@
 """Frames of every kind against NumPy references, compared over the whole device picture."""
 
-import queue
 import shutil
 import subprocess
 import sys
@@ -275,12 +274,12 @@ def test_a_stalled_device_holds_up_the_caller_and_adds_no_buffers():
 
 
 def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_buffer(monkeypatch):
-    class SlowQueue(queue.SimpleQueue):
-        def get(self):
+    class SlowStaged(staging.Staged):
+        def __init__(self, *arguments):
             time.sleep(0.01)
-            return super().get()
+            super().__init__(*arguments)
 
-    monkeypatch.setattr(staging, "SimpleQueue", SlowQueue)
+    monkeypatch.setattr(staging, "Staged", SlowStaged)
     rig, layout = Rig(16, 16), FrameLayout("i420", 16, 16)
     dropped = [rig.acquire(layout) for _ in range(SPARE_BUFFERS)]
     dropped.clear()

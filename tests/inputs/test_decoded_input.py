@@ -1,6 +1,8 @@
 """Inputs that go through PyAV: their times, tags, orientation, audio and damage."""
 
 import io
+import signal
+import threading
 from collections import deque
 from fractions import Fraction
 from itertools import pairwise
@@ -300,9 +302,12 @@ def test_a_cut_between_two_packets_is_found(format, kind, tmp_path):
 
 def test_an_interrupt_while_a_pipe_is_probed_reaches_the_caller(capfd):
     class Interrupted(Pipe):
+        has_signalled = False
+
         def readinto(self, buffer):
-            if self.data.tell() > 200:
-                raise KeyboardInterrupt
+            if self.data.tell() > 200 and not self.has_signalled:
+                self.has_signalled = True
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             return super().readinto(buffer)
 
     with pytest.raises(KeyboardInterrupt):

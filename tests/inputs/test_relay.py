@@ -78,7 +78,7 @@ def test_a_failed_read_is_no_end():
 
 
 @pytest.mark.parametrize("buffering", [0, -1])
-def test_closing_ends_a_fill_after_the_read_that_is_under_way(buffering):
+def test_closing_ends_a_fill_that_waits_and_leaves_later_bytes_in_the_pipe(buffering):
     reading, writing = os.pipe()
     with open(reading, "rb", buffering=buffering) as pipe, ThreadPoolExecutor() as pool:
         file = InputFile(pipe)
@@ -87,9 +87,9 @@ def test_closing_ends_a_fill_after_the_read_that_is_under_way(buffering):
             sender.write(b"a")
             wait_until_drained(writing)
             file.close()
+            assert filled.result(timeout=30) <= 1
             sender.write(b"b")
-            count = filled.result(timeout=30)
-        assert (count, pipe.read()) in [(1, b"b"), (2, b"")]
+        assert pipe.read() in (b"b", b"ab")
 
 
 def test_a_second_sender_does_not_complete_the_frame_of_one_that_died(tmp_path):

@@ -6,11 +6,11 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from numbers import Real
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 
 from tqdm import tqdm
@@ -24,6 +24,7 @@ from vp9gpu._batch.workers import Cluster, Outcome, Task, Threads, Workers
 from vp9gpu._config import checked_integer
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._session.options import Options
+from vp9gpu._threads import Call, Queue
 
 DEFAULT_STREAMS = 4
 MAX_STREAMS = 256
@@ -65,20 +66,67 @@ def encode_many(
     names = _checked_devices(devices, options)
     _check_chunk_seconds(chunk_seconds)
     check_claims(checked)
-    workers = _workers(client, streams, names, options)
     order_for = partial(Order, keywords=settings, devices=names, chunk_seconds=chunk_seconds)
-    with (
-        tqdm(total=len(checked), disable=not progress, leave=False, bar_format=_BAR) as bar,
-        closing(_Batch(checked, workers, bar, on_result)) as batch,
-    ):
-        stop = stop or threading.Event()
-        for number, job in enumerate(checked):
-            if not overwrite and is_done(job):
-                batch.end(number, status="skipped")
-            elif not stop.is_set():
-                batch.start(number, order_for)
-        batch.wait(stop)
-    return batch.results
+
+    def run(
+        report: Callable[[BatchResult], None], is_abandoned: Callable[[], bool]
+    ) -> list[BatchResult]:
+        def is_stopped() -> bool:
+            return is_abandoned() or (stop is not None and stop.is_set())
+
+        workers = _workers(client, streams, names, options)
+        with (
+            _Bar(total=len(checked), disable=not progress, leave=False, bar_format=_BAR) as bar,
+            closing(_Batch(checked, workers, bar, report)) as batch,
+        ):
+            for number, job in enumerate(checked):
+                if not overwrite and is_done(job):
+                    batch.end(number, status="skipped")
+                elif not is_stopped():
+                    batch.start(number, order_for)
+            batch.wait(is_stopped)
+        return batch.results
+
+    return _run_on_a_thread(run, on_result)
+
+
+def _run_on_a_thread(
+    run: Callable[[Callable[[BatchResult], None], Callable[[], bool]], list[BatchResult]],
+    on_result: Callable[[BatchResult], None] | None,
+) -> list[BatchResult]:
+    """No interrupt lands in an executor, in Dask or in the tidying up. Each result comes back to
+    this thread, and the batch waits until `on_result` has had it."""
+    reports: SimpleQueue[BatchResult | None] = SimpleQueue()
+    answers: SimpleQueue[None] = SimpleQueue()
+    is_abandoned = False
+
+    def report(result: BatchResult) -> None:
+        if on_result and not is_abandoned:
+            reports.put(result)
+            answers.get()
+
+    def run_to_the_end() -> list[BatchResult]:
+        try:
+            return run(report, lambda: is_abandoned)
+        finally:
+            reports.put(None)
+
+    batch = Call("vp9gpu-batch", run_to_the_end)
+    try:
+        batch.start()
+        while (result := reports.get()) is not None and on_result:
+            on_result(result)
+            answers.put(None)
+        return batch.result()
+    except BaseException:
+        is_abandoned = True
+        answers.put(None)
+        batch.join()
+        raise
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # Or tqdm would start a thread that never ends.
 
 
 def _checked_job(job: object) -> BatchJob:
@@ -144,14 +192,14 @@ class _Batch:
         jobs: Sequence[BatchJob],
         workers: Workers,
         bar: tqdm[Any],
-        on_result: Callable[[BatchResult], None] | None,
+        on_result: Callable[[BatchResult], None],
     ) -> None:
         self._jobs = jobs
         self._workers = workers
         self._bar = bar
         self._on_result = on_result
         self._open: dict[int, _Open] = {}
-        self._ended: SimpleQueue[tuple[int, Outcome]] = SimpleQueue()
+        self._ended: Queue[tuple[int, Outcome]] = Queue()
         self._is_closed = False
         self.results = [_result(job, status="cancelled") for job in jobs]
 
@@ -164,10 +212,10 @@ class _Batch:
             self._open[number] = _Open(order)
             self._submit(number, partial(tasks.begin, order))
 
-    def wait(self, stop: threading.Event) -> None:
-        while self._open and not stop.is_set():
-            with suppress(Empty):
-                self._advance(*self._ended.get(timeout=_STOP_POLL_SECONDS))
+    def wait(self, is_stopped: Callable[[], bool]) -> None:
+        while self._open and not is_stopped():
+            if self._ended.wait(_STOP_POLL_SECONDS):
+                self._advance(*self._ended.get())
         if self._open:
             self._close_workers()
             self._record_last_outputs()
@@ -175,9 +223,13 @@ class _Batch:
     def _submit(self, number: int, task: Task) -> None:
         self._open[number].running += 1
         try:
-            self._workers.submit(task, number, lambda outcome: self._ended.put((number, outcome)))
+            self._workers.submit(task, number, partial(self._note_end, number))
         except Exception as error:  # The cluster has gone.
-            self._ended.put((number, partial(Error, _describe(error))))
+            self._note_end(number, partial(Error, _describe(error)))
+
+    def _note_end(self, number: int, outcome: Outcome) -> None:
+        self._ended.put((number, outcome))
+        self._ended.notify()
 
     def _advance(self, number: int, outcome: Outcome) -> None:
         job, value = self._open[number], _value(outcome)
@@ -230,8 +282,7 @@ class _Batch:
             self._show(job, 1)
         else:
             self._bar.update()
-        if self._on_result:
-            self._on_result(result)
+        self._on_result(result)
 
     def _show(self, job: _Open, share: float) -> None:
         # Rounding must not carry the bar past its end.

@@ -1,19 +1,20 @@
 """One thread for each device, which makes all of its streams' calls to OpenCL.
 
-Callers only put messages on a queue and take answers from another, and either is a single step.
-A KeyboardInterrupt can therefore leave nothing half done, and no thread is inside a driver at exit.
-The thread runs while any stream is open.
+Callers only put messages on a queue, which is a single step, so a KeyboardInterrupt can leave
+nothing half done. The thread runs while any stream is open. It stops after the last `atexit`
+handler, so that nothing is inside a driver when the process ends.
 """
 
+import atexit
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from vp9gpu._core.pipeline import ENQUEUE, Pipeline
@@ -23,9 +24,11 @@ from vp9gpu._opencl.runtime import Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.stages import Stages
-from vp9gpu._threads import Thread
+from vp9gpu._threads import Condition, Queue, Thread, cannot_wait, submitting
 
 T = TypeVar("T")
+Message = Callable[[], None]
+"""Runs on the submitter's thread, and raises nothing."""
 
 # The device is polled, as NVIDIA's own wait spins a core. Oversleeping adds 3% to a long wait.
 _SHORTEST_POLL_S = 20e-6
@@ -37,136 +40,159 @@ _POLL_SHARE = 1 / 32
 class Client:
     """A stream, as the submitter knows it. Only the submitter's thread changes it."""
 
-    on_end: Callable[[BaseException], None]
-    """Told why the stream takes no more frames."""
-    pipeline: Pipeline | None = None
+    changed: Condition = field(default_factory=Condition)
+    delivered: int = 0
+    """Frames, the dropped ones too."""
     failure: BaseException | None = None
+    """Why the stream takes no more frames."""
     owner: weakref.ref[Any] | None = None
 
 
 class Submitter:
     def __init__(self, runtime: Runtime) -> None:
         self._resources = DeviceResources(runtime)
-        self.inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        """What is put here runs on the thread, provided that a stream is open."""
+        self._pid = os.getpid()
+        self.inbox: Queue[Message] = Queue()
+        """Call `wake` after putting a message here."""
         self._serving = threading.Lock()
-        self._pipelines: dict[Client, Pipeline] = {}
-        self._farewells: list[Callable[[], None]] = []
-        self._is_exiting = False
-        # Finalisers run at exit in reverse order, so every `Writer` has finished before this.
-        weakref.finalize(self, self._exit, os.getpid())
+        self._thread: Thread | None = None
+        self._last_move = 0.0
+        self.pipelines: dict[Client, Pipeline] = {}
+        """Those that are open. Only for the thread."""
+
+    def wake(self) -> None:
+        """After `stop`, the last thread does the work itself, and any other goes no further."""
+        self.inbox.notify()
+        if _last_thread == threading.get_ident():
+            self._finish_work()
+        elif _last_thread is not None:
+            threading.Event().wait()
+        elif not self._serving.locked():  # A thread that leaves looks at the inbox once more.
+            thread: Thread = Thread("vp9gpu-submit", lambda: self._run(thread))
+            thread.start()
 
     def call(self, function: Callable[[], T]) -> T:
         """Runs a function on the thread, and waits for its result."""
         refuse_forked_child()
-        answer: SimpleQueue[tuple[Any, BaseException | None, threading.Thread | None]]
-        answer = SimpleQueue()
-        is_daemon = threading.current_thread().daemon
-        self.inbox.put(partial(self._answer, function, is_daemon, answer.put))
-        self._wake()
-        result, error, ended = answer.get()
-        if ended:
-            ended.join()
+        if threading.get_ident() in submitting:
+            raise cannot_wait()
+        answer: SimpleQueue[tuple[Any, BaseException | None, Thread | None]] = SimpleQueue()
+        self.inbox.put(partial(self._answer, function, answer.put))
+        self.wake()
+        result, error, leaving = answer.get()
+        if leaving:
+            leaving.join()
         if error:
             raise error
         return result  # type: ignore[no-any-return]
 
-    def _wake(self) -> None:
-        """A thread that is leaving looks at the inbox once more, after its lock is free."""
-        if not self._serving.locked():
-            Thread("vp9gpu-submit", self._run)
+    def close_when_dropped(self, client: Client, owner: object) -> None:
+        """Before the stream opens. `put` ignores the argument that it is called with."""
+        callback: Any = partial(self.inbox.put, partial(self.abandon, client))
+        client.owner = weakref.ref(owner, callback)
 
-    def _answer(self, function: Callable[[], Any], is_daemon: bool, reply: Any) -> None:
+    def stop(self) -> None:
+        """Ends the thread for good, and leaves the device and the writers with nothing to do."""
+        if self._pid == os.getpid():
+            self.inbox.put(lambda: None)
+            self._serving.acquire()
+            self._thread = None
+            self._finish_work()
+
+    # All the rest runs on the thread.
+
+    def _run(self, thread: Thread) -> None:
+        if not self._serving.acquire(blocking=False):
+            return
+        submitting.add(threading.get_ident())
+        try:
+            self._thread = thread
+            self._read_inbox()
+            while self.pipelines and _last_thread is None:
+                self._step()
+                self._read_inbox(waits=bool(self.pipelines) and not self._busy())
+        finally:
+            submitting.remove(threading.get_ident())
+            self._serving.release()
+        if not self.inbox.empty():
+            self.wake()
+
+    def _finish_work(self) -> None:
+        if threading.get_ident() in submitting:
+            return
+        submitting.add(threading.get_ident())
+        try:
+            while self._busy() or not self.inbox.empty():
+                self._read_inbox()
+                self._step()
+            with suppress(Error), device_errors():
+                self._resources.wait_for_device()
+        finally:
+            submitting.remove(threading.get_ident())
+
+    def _read_inbox(self, *, waits: bool = False) -> None:
+        """Takes only the messages that are there now, so that a flood of them stops no stream."""
+        for _ in range(max(self.inbox.qsize(), waits)):
+            self.inbox.get()()
+            self._last_move = time.monotonic()
+            if not self.pipelines:
+                return  # The caller may be waiting for the thread to end.
+
+    def _answer(self, function: Callable[[], Any], reply: Callable[[Any], None]) -> None:
         result = error = None
         try:
-            if self._is_exiting and is_daemon:
-                raise SystemExit  # which ends a thread without a word
             with device_errors():
                 result = function()
         except BaseException as raised:
             error = raised
-        if self._pipelines:
-            reply((result, error, None))
-        else:
-            self._farewells.append(partial(reply, (result, error, threading.current_thread())))
+        reply((result, error, None if self.pipelines else self._thread))
 
-    def _run(self) -> None:
-        if self.inbox.empty() or not self._serving.acquire(blocking=False):
-            return
-        try:
-            self._serve()
-        finally:
-            farewells, self._farewells = self._farewells, []
-            self._serving.release()
-            for farewell in farewells:
-                farewell()
-            if not self.inbox.empty():
-                self._wake()
+    def _busy(self) -> dict[Client, Pipeline]:
+        return {client: own for client, own in self.pipelines.items() if not own.is_drained}
 
-    def _serve(self) -> None:
-        last_move = time.monotonic()
-        with suppress(Empty):
-            self.inbox.get_nowait()()
-        while self._pipelines:
-            if not self.inbox.empty():
-                self.inbox.get()()
-            elif not self._advance():
-                idle = time.monotonic() - last_move
-                if not self._sleep(min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)):
-                    continue
-            last_move = time.monotonic()
+    def _step(self) -> None:
+        if self._advance():
+            self._last_move = time.monotonic()
+        elif self.inbox.empty() and (busy := self._busy().values()):
+            idle = time.monotonic() - self._last_move
+            seconds = min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)
+            if not any(pipeline.wait_for_writer(seconds) for pipeline in busy):
+                self.inbox.wait(seconds)
 
     def _advance(self) -> bool:
         """Lets every stream do what it can, and then launches the frames that they have planned."""
-        moved = False
-        busy = [pair for pair in self._pipelines.items() if not pair[1].is_drained]
-        for client, pipeline in busy:
+        moved, busy = False, self._busy()
+        for client, pipeline in busy.items():
             try:
                 moved |= pipeline.advance()
             except Exception as error:
                 self._fail(client, error)
-        for coder, pipeline in {own.stages.coder: own for _, own in busy}.items():
+        for coder, pipeline in {own.stages.coder: own for own in busy.values()}.items():
             try:
                 started = time.perf_counter()
                 moved |= coder.launch()
                 pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
             except Exception as error:
-                for client, own in list(self._pipelines.items()):
+                for client, own in self._busy().items():
                     if own.stages.coder is coder:
                         self._fail(client, error)
         return moved
 
-    def _sleep(self, seconds: float) -> bool:
-        """Returns whether a message came."""
-        busy = [pipeline for pipeline in self._pipelines.values() if not pipeline.is_drained]
-        if any(pipeline.wait_for_writer(seconds) for pipeline in busy):
-            return False
-        with suppress(Empty):  # Or `get` never returns if its time runs out as it starts.
-            self.inbox.get_nowait()()
-            return True
-        if busy:
-            time.sleep(seconds)  # SimpleQueue.get can hang for ever on so short a timeout.
-            return False
-        self.inbox.get()()
-        return True
-
     def open(
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]
     ) -> Pipeline:
-        """On the thread, like `close`."""
         stages = self._resources.open(settings)
         try:
-            self._pipelines[client] = client.pipeline = make(stages)
+            self.pipelines[client] = make(stages)
         except BaseException:
             self._resources.close(stages)
             raise
-        return client.pipeline
+        return self.pipelines[client]
 
     def close(self, client: Client, cause: BaseException | None = None) -> None:
-        if (pipeline := self._pipelines.pop(client, None)) is None:
+        if (pipeline := self.pipelines.pop(client, None)) is None:
             return
-        client.pipeline = client.owner = None
-        client.failure = cause or Error("the encoder is closed")
+        client.owner, client.failure = None, cause or Error("the encoder is closed")
         try:
             pipeline.close()
             if _kept_stages and pipeline.is_drained and not cause and not pipeline.stages.clock:
@@ -175,49 +201,45 @@ class Submitter:
             else:
                 self._resources.close(pipeline.stages)
         finally:
-            client.on_end(client.failure)
+            client.changed.notify(None)
 
-    def abandon(self, client: Client) -> None:
-        """Closes a stream for which nobody waits."""
-        with suppress(Error), device_errors():
-            self.close(client)
+    def abandon(self, client: Client, cause: BaseException | None = None) -> None:
+        """Closes a stream with nobody to tell if that fails."""
+        with suppress(Exception):
+            self.close(client, cause)
 
-    def _fail(self, client: Client, error: BaseException) -> None:
-        """The first failure names the cause."""
+    def _fail(self, client: Client, error: Exception) -> None:
         try:
             with device_errors():
                 raise error
-        except BaseException as cause:
-            with suppress(Error), device_errors():
-                self.close(client, cause)
+        except Exception as cause:
+            self.abandon(client, cause)
 
     def trim(self) -> None:
         self._resources.trim(sum(_kept_stages))
 
-    def _exit(self, pid: int) -> None:
-        def close_all() -> None:
-            self._is_exiting = True
-            for client in list(self._pipelines):
-                self._fail(client, Exiting("the encoder is closed, as the program is ending"))
-
-        if os.getpid() == pid:
-            self.call(close_all)
-
-
-class Exiting(Error):
-    """Ends the streams that are still open when the program ends."""
-
 
 _submitters: dict[Runtime, Submitter] = {}
-_submitters_lock = threading.Lock()
 _kept_stages: list[int] = []
+_last_thread: int | None = None
+"""The thread that ends the program, once it has stopped the submitters."""
 
 
 def submitter_for(runtime: Runtime) -> Submitter:
-    with _submitters_lock:
-        if runtime not in _submitters:
-            _submitters[runtime] = Submitter(runtime)
-        return _submitters[runtime]
+    return _submitters.get(runtime) or _submitters.setdefault(runtime, Submitter(runtime))
+
+
+class _StopAtExit:
+    """`atexit` lets go of its handlers' arguments after it has called the last handler."""
+
+    def __del__(self) -> None:
+        global _last_thread
+        _last_thread = threading.get_ident()
+        for submitter in list(_submitters.values()):
+            submitter.stop()
+
+
+atexit.register(id, _StopAtExit())
 
 
 @contextmanager

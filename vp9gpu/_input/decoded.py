@@ -51,7 +51,8 @@ class DecodedSource:
         self._skipped_jumps = 0
         self._frames_decoded = 0
         self._has_noted_damage = False
-        self._is_reading = False
+        self._is_reading = self._is_closed = False
+        self._decoded: Iterator[av.VideoFrame] = iter(())
         try:
             self._video = self._choose_video()
             self._audio = self._choose_audio() if audio else None
@@ -61,7 +62,7 @@ class DecodedSource:
             self.info = self._describe(first, alpha)
             self._want_alpha = alpha and self.info.has_alpha
         except BaseException:
-            self._container.close()
+            self.close()
             raise
 
     def _choose_video(self) -> av.VideoStream:
@@ -103,7 +104,7 @@ class DecodedSource:
         """Returns the first frame to encode."""
         for number, frame in enumerate(self._decoded):
             self._skipped_jumps += self._restarts(frame)
-            if number == self._span.skip:
+            if number == self._span.skip or self._file.is_stopped:
                 return frame
         raise self._span.nothing_left(self._file.name, self._frames_decoded)
 
@@ -212,11 +213,11 @@ class DecodedSource:
         def read(index: int) -> Frame | None:
             self._is_reading = True
             try:
-                return next(staged, None)
+                return None if self._is_closed else next(staged, None)
             finally:
                 self._is_reading = False
 
-        return read_ahead(read, None, live=self._file.is_live)
+        return read_ahead(self._file, read, None)
 
     def _staged(self, staging: Staging, config: Config) -> Iterator[Frame]:
         clock = self._clock(config)
@@ -269,9 +270,11 @@ class DecodedSource:
         return False
 
     def close(self) -> None:
-        # A thread blocked on a silent pipe is still inside the container, and frees it later.
+        self._is_closed = True
+        # A thread blocked on a silent file object is inside the container, and frees it later.
         if not self._is_reading:
             self._container.close()
+            self._decoded = iter(())
 
 
 def _fraction(value: Any) -> Fraction | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
 import av
@@ -35,8 +34,7 @@ class Demuxer:
         target: Any = f"file:{os.path.abspath(file.path or '')}" if is_plain else self._reader
         options = DECODER_OPTIONS | {"pattern_type": "none"}
         try:
-            with _interrupts():
-                opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
+            opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
         except av.FFmpegError as error:
             raise InputError(
                 f"{file.name} is not video that FFmpeg can read ({reason(error)}); "
@@ -60,15 +58,14 @@ class Demuxer:
     def packets(self) -> Iterator[av.Packet[Any]]:
         """Of every stream. Raises `EOFError` at the end of an input that was cut short."""
         damaged = None
-        with _interrupts():
-            for packet in self.container.demux():
-                if not packet.size:
-                    continue
-                if damaged is not None:  # It was not the last one, so let the decoder conceal it.
-                    yield damaged
-                damaged = packet if packet.is_corrupt else None
-                if damaged is None:
-                    yield packet
+        for packet in self.container.demux():
+            if not packet.size:
+                continue
+            if damaged is not None:  # It was not the last one, so let the decoder conceal it.
+                yield damaged
+            damaged = packet if packet.is_corrupt else None
+            if damaged is None:
+                yield packet
         if damaged is not None or self.is_cut:
             raise EOFError
 
@@ -82,25 +79,12 @@ def _length_in_header(head: bytes) -> int:
     return 0
 
 
-class _Interrupted(Exception):
-    """Carries a `KeyboardInterrupt` through PyAV, which passes on nothing but `Exception`."""
-
-
-@contextmanager
-def _interrupts() -> Iterator[None]:
-    try:
-        yield
-    except _Interrupted:
-        raise KeyboardInterrupt from None
-
-
 class _Reader:
-    """An input as PyAV reads it."""
+    """An input as PyAV reads it. Not for the main thread, as PyAV swallows interrupts here."""
 
     def __init__(self, file: InputFile) -> None:
         self._file = file
         self._count = 0
-        self._is_interrupted = False
         self.name, self.seekable = file.name, file.seekable
         self.seek, self.tell = file.seek, file.tell
         self.length: int | None = None
@@ -109,13 +93,7 @@ class _Reader:
             file.seek(0)
 
     def read(self, size: int) -> bytes:
-        if self._is_interrupted:  # FFmpeg may try again, and must not block.
-            return b""
-        try:
-            data = self._file.read(size)
-        except KeyboardInterrupt:
-            self._is_interrupted = True
-            raise _Interrupted from None
+        data = self._file.read(size)
         self._count += len(data)
         if not data and self.length is None:
             self.length = self._count

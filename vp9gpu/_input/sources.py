@@ -10,6 +10,7 @@ from vp9gpu._input import y4m
 from vp9gpu._input.uncompressed import open_raw, open_y4m
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import Source, Span
+from vp9gpu._threads import Call
 
 _RAW_SUFFIXES = {".yuv": "i420", ".raw": "i420", ".i420": "i420", ".yv12": "yv12", ".nv12": "nv12"}
 
@@ -64,9 +65,27 @@ def open_source(
     if raw_format:
         raise InputError(f"{file.name} is raw video, so both its width and height must be given")
 
-    from vp9gpu._input.decoded import DecodedSource
+    def make() -> Source:
+        from vp9gpu._input.decoded import DecodedSource
 
-    return (decoder or DecodedSource)(file, span, audio=audio, alpha=alpha, retime=retime)
+        return (decoder or DecodedSource)(file, span, audio=audio, alpha=alpha, retime=retime)
+
+    return _open_on_a_thread(file, make)
+
+
+def _open_on_a_thread(file: InputFile, make: Callable[[], Source]) -> Source:
+    """PyAV swallows an interrupt in the Python that it calls, such as a file's `read`."""
+    opened: list[Source] = []
+    opening = Call("vp9gpu-read", lambda: opened.append(make()))
+    try:
+        opening.start()
+        opening.result()
+    except BaseException:
+        opening.join(file.stop_reading())
+        for source in opened:
+            source.close()
+        raise
+    return opened[0]
 
 
 def _is_coded(file: InputFile, suffix: str) -> bool:

@@ -129,7 +129,7 @@ class UncompressedSource:
         else:
             read = partial(self._read_foreign if self._foreign else self._read_next, staging)
             depth = min(DEPTH * self._batch, PIPE_DEPTH)  # never more memory than a file takes
-            pictures = read_ahead(read, self._span.length, depth=depth, live=self._file.is_live)
+            pictures = read_ahead(self._file, read, self._span.length, depth=depth)
         ticks = frame_ticks(config)
         index = 0
         with closing(pictures):
@@ -191,7 +191,7 @@ class UncompressedSource:
             ]
 
         batches = None if length is None else -(-length // batch)
-        with closing(read_ahead(guess, batches, threads=FILE_THREADS)) as guesses:
+        with closing(read_ahead(file, guess, batches, threads=FILE_THREADS)) as guesses:
             frames = (frame for guessed in guesses for frame in guessed or ())
             for index, (staged, offset) in enumerate(frames):
                 if offset == position:

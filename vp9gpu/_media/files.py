@@ -1,11 +1,13 @@
 """The bytes at either end: a path or a caller's file object, on a disk or a pipe."""
 
+import errno
 import fcntl
 import io
 import os
 import select
 import stat
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, TypeAlias, cast
 
 from vp9gpu._errors import InputError, OutputError
@@ -14,6 +16,7 @@ from vp9gpu._native._bitstream import ffi, lib
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
 
 PIPE_BYTES = 1 << 20
+_PATIENCE_SECONDS = 0.1
 
 
 def _path_of(file: File) -> str | None:
@@ -79,13 +82,12 @@ class InputFile:
         mode = self.status.st_mode if self.status else 0
         #: Set for a regular file, which several threads may read at once.
         self.descriptor = self._file.fileno() if stat.S_ISREG(mode) and _is_builtin(file) else None
-        is_plain_pipe = stat.S_ISFIFO(mode) and _is_builtin(file)
+        is_pipe = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+        is_plain_pipe = is_pipe and _is_builtin(file) and self._file.readable()
         self._relay = ffi.new("Relay *") if is_plain_pipe else None
-        self._owner = cast(io.BufferedReader, file)  # which closes its raw file when dropped
+        self.is_stopped = False
         #: A buffered pipe is read through its buffer until that is empty, and past it afterwards.
-        self._may_hold_bytes = is_plain_pipe and hasattr(file, "raw")
-        if self._may_hold_bytes:
-            self._file = cast(io.RawIOBase, self._owner.raw)
+        self._buffered = None if is_plain_pipe and hasattr(file, "raw") else 0
         if stat.S_ISFIFO(mode):
             with suppress(OSError):  # A user's quota of pipe memory may be spent.
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
@@ -124,7 +126,7 @@ class InputFile:
         """Fills `buffer` unless the input ends first, and returns the number of bytes read."""
         filled = 0
         while filled < len(buffer):
-            if self._peeked or self._may_hold_bytes or not hasattr(self._file, "readinto"):
+            if self._peeked or self._buffered != 0 or not hasattr(self._file, "readinto"):
                 data = self.read(len(buffer) - filled)
                 count = len(data)
                 buffer[filled : filled + count] = data
@@ -135,25 +137,38 @@ class InputFile:
             filled += count
         return filled
 
-    def _read_into(self, buffer: memoryview) -> int | None:
-        if self._relay is not None:
-            target = ffi.from_buffer(buffer)
-            count: int = lib.vp9c_read_pipe(self._relay, self._file.fileno(), target, len(buffer))
+    def _read_into(self, buffer: memoryview, least: int | None = None) -> int | None:
+        if self.is_stopped:
+            return 0
+        if self._relay is None:
+            return self._file.readinto(buffer)
+        target, size = ffi.from_buffer(buffer), len(buffer)
+        while True:
+            count: int = lib.vp9c_read_pipe(
+                self._relay, self._file.fileno(), target, least or size, size
+            )
             if count or self._relay.has_ended:
                 return count
-        return self._file.readinto(buffer)  # After the relay, this names what failed.
+            if (code := self._relay.error) != errno.EINTR:
+                raise OSError(code, os.strerror(code))
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, and none only at the end."""
         if self._peeked:
             data, self._peeked = self._peeked[:size], self._peeked[size:]
             return data
-        if self._may_hold_bytes:
-            data = bytes(self._call(self._owner.read1, size))
-            self._may_hold_bytes = len(data) == size
-            if data:  # Nothing is also its answer to a pause in a non-blocking pipe.
-                return data
-        return bytes(self._call(getattr(self._file, "read1", self._file.read), size))
+        if self.is_stopped or not size:
+            return b""
+        if self._relay is None:
+            return bytes(self._call(getattr(self._file, "read1", self._file.read), size))
+        if self._buffered is None:
+            self._buffered = len(self._call(cast(io.BufferedReader, self._file).peek, 1))
+        if self._buffered:
+            data = bytes(self._call(self._file.read, min(size, self._buffered)))
+            self._buffered -= len(data)
+            return data
+        buffer = memoryview(bytearray(size))
+        return bytes(buffer[: self._call(partial(self._read_into, least=1), buffer)])
 
     def _call(self, read: Any, argument: int | memoryview) -> Any:
         try:
@@ -176,9 +191,18 @@ class InputFile:
         self._peeked = b""
         return self.tell()
 
-    def close(self) -> None:
+    def stop_reading(self) -> float | None:
+        """Makes the input end here. Returns how long to wait for a thread that is reading.
+
+        There is a limit only where nothing can end a read that has begun.
+        """
+        self.is_stopped = True
         if self._relay is not None:
             self._relay.has_ended = True
+        return _PATIENCE_SECONDS if self.is_live and self._relay is None else None
+
+    def close(self) -> None:
+        self.stop_reading()
         if self.path is not None:
             self._file.close()
 
@@ -262,6 +286,7 @@ class OutputFile:
 
     def finish(self) -> None:
         """Closes a file that `open` created. A caller's file object stays open."""
+        self._seekable = False
         if self.path is not None and isinstance(self._file, io.FileIO):
             try:
                 self._file.close()

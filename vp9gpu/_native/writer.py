@@ -42,12 +42,13 @@ class BitstreamWriter:
             threads = cores - cores // 4  # the rest feed the device and read the input
         opened = ffi.new("Writer **")
         _check(lib.vp9w_open(opened, _c_settings(geometry, threads, depth, prompt)))
-        self._opened = opened[0]
+        self._opened = [opened[0]]  # until it is closed
         self.work_ms = 0.0
         """What its threads have spent on the frames collected."""
         self._in_flight: deque[list[Any]] = deque()  # keeps the memory that C is reading alive
-        self._close = weakref.finalize(self, _close, self._opened, self._in_flight, os.getpid())
-        self._close.atexit = False  # Another thread may be using it then.
+        self._pid = os.getpid()
+        self._finaliser = weakref.finalize(self, _close, self._opened, self._in_flight, self._pid)
+        self._finaliser.atexit = False  # Another thread may be using it then.
 
     def submit(
         self, header: FrameHeader, sub_frames: SubFrames, *, measure_only: bool = False
@@ -88,13 +89,14 @@ class BitstreamWriter:
 
     def close(self) -> None:
         """Drops the frames in flight and ends the threads."""
-        self._close()
+        self._finaliser.detach()  # Calling it does nothing once the program has begun to end.
+        _close(self._opened, self._in_flight, self._pid)
 
     @property
     def _writer(self) -> Any:
-        if not self._close.alive:
+        if not self._opened:
             raise BitstreamError("the bitstream writer is closed")
-        return self._opened
+        return self._opened[0]
 
 
 def default_rates(is_key: bool) -> NDArray[np.void]:
@@ -104,10 +106,11 @@ def default_rates(is_key: bool) -> NDArray[np.void]:
     return rates
 
 
-def _close(writer: Any, in_flight: deque[list[Any]], owner_pid: int) -> None:
+def _close(opened: list[Any], in_flight: deque[list[Any]], owner_pid: int) -> None:
     # A forked child has none of the threads, and would wait for them for ever.
-    if os.getpid() == owner_pid:
-        lib.vp9w_close(writer)
+    if opened and os.getpid() == owner_pid:
+        lib.vp9w_close(opened.pop())
+    opened.clear()
     in_flight.clear()
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from typing import Any, cast
 
 import av
@@ -22,6 +23,7 @@ from vp9gpu._media.video import Frame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
 from vp9gpu._output.audio import AudioTrack
 from vp9gpu._output.spool import Spool
+from vp9gpu._threads import uninterrupted
 from vp9gpu._vp9.levels import UNDEFINED, Level
 
 _FORMATS = {"webm": "webm", "mkv": "matroska", "mp4": "mp4"}
@@ -94,7 +96,6 @@ class MuxedSink:
 
     def _start(self, first_packet: bytes) -> av.container.OutputContainer:
         config, info = self._config, self._info
-        self._file.open()
         container: av.container.OutputContainer = av.open(
             cast(Any, self._spool), "w", _FORMATS[self._kind], container_options=self._options()
         )
@@ -127,7 +128,9 @@ class MuxedSink:
 
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None:
         with self._errors():
-            container = self._container or self._start(data)
+            if self._container is None:
+                self._file.open()
+            container = self._container or uninterrupted(partial(self._start, data))
             packet = av.Packet(data)
             packet.stream = self._stream
             packet.time_base = self._stream_tick
@@ -173,14 +176,24 @@ class MuxedSink:
             self._audio.write(packets.popleft())
 
     def close(self) -> None:
-        with ExitStack() as stack:
-            stack.callback(self._file.finish)
-            if self._container is not None:
-                stack.callback(self._spool.drain)
-                with self._errors(), self._container:
-                    self._write_audio(everything=self._has_whole_input)
-                    if self._audio:
-                        self._audio.finish()
+        try:
+            uninterrupted(self._end_container)
+            self._spool.drain()
+        except Exception:  # After an interrupt the file stays open, for the next call.
+            with suppress(OutputError):
+                self._spool.drain()
+            self._spool.discard()
+            self._file.finish()
+            raise
+        self._file.finish()
+
+    def _end_container(self) -> None:
+        container, self._container = self._container, None
+        if container is not None:
+            with self._errors(), container:
+                self._write_audio(everything=self._has_whole_input)
+                if self._audio:
+                    self._audio.finish()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -26,7 +26,7 @@ class Sink(Protocol):
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None: ...
 
     def close(self) -> None:
-        """Finishes the file so that it plays."""
+        """Finishes the file so that it plays. If that raises anything, it is called again."""
 
 
 def choose_container(file: OutputFile, wanted: str | None, *, alpha: bool) -> str:

@@ -1,37 +1,60 @@
 """The file that PyAV's muxer writes to."""
 
 import os
+from itertools import groupby
+from typing import Any
 
 from vp9gpu._media.files import OutputFile
 
 
 class Spool:
-    """Collects the muxer's bytes until `drain` passes them on.
+    """Collects the muxer's writes and seeks until `drain` passes them on.
 
-    PyAV swallows a `KeyboardInterrupt` that is raised in a file's `write`, and loses those bytes.
-    Signal handlers run only in Python code, so `write` is a built-in method that never blocks.
+    PyAV swallows a `KeyboardInterrupt` that is raised in a file's method. Signal handlers run only
+    in Python code, so `write` is a built-in method. The muxer seeks only as it starts and ends.
     """
 
     def __init__(self, file: OutputFile) -> None:
         self._file = file
-        self._chunks: list[bytes] = []
+        self._steps: list[Any] = []  # bytes to write, and positions to seek to
+        self._position = self._size = 0  # before those steps
         self._is_torn = False
-        self.write = self._chunks.append
+        self.write = self._steps.append
         self.seekable = file.seekable
 
     def drain(self) -> None:
-        """A pipe gets nothing more after a write that did not end, as it may be stalled."""
-        data = b"".join(self._chunks)
-        self._chunks.clear()
-        if data and not self._is_torn:
-            self._is_torn = not self._file.seekable()
-            self._file.write(data)
-            self._is_torn = False
+        """After a drain that did not end, a file gets all of it again.
+
+        A pipe gets nothing more, as it may be stalled.
+        """
+        if not self._steps or (self._is_torn and not self._file.seekable()):
+            return
+        if self._is_torn:
+            self._file.seek(self._position)
+        self._is_torn = True
+        for kind, run in groupby(self._steps, type):
+            if kind is int:
+                self._file.seek(list(run)[-1])
+            else:
+                self._file.write(b"".join(run))
+        self._position, self._size = self._after_steps()
+        self._steps[:], self._is_torn = [], False
+
+    def discard(self) -> None:
+        self._steps.clear()
+
+    def _after_steps(self) -> tuple[int, int]:
+        position, size = self._position, self._size
+        for step in self._steps:
+            position = step if isinstance(step, int) else position + len(step)
+            size = max(size, position)
+        return position, size
 
     def tell(self) -> int:
-        self.drain()
-        return self._file.tell()
+        return self._after_steps()[0]
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.drain()
-        return self._file.seek(offset, whence)
+        position, size = self._after_steps()
+        offset += {os.SEEK_SET: 0, os.SEEK_CUR: position, os.SEEK_END: size}[whence]
+        self._steps.append(offset)
+        return offset

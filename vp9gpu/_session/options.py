@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -74,13 +74,17 @@ class Options:
             retime=wanted.has_fps,
             decoder=decoder,
         )
-        with closing(video):
+        try:
             if self._alpha and not video.info.has_alpha:
                 logger.warning("%s has no transparency to keep", file.name)
             elif video.info.has_alpha and not self._alpha:
                 logger.warning("%s has an alpha channel, which is kept only on request", file.name)
             config, info = wanted.complete(file.name, video.info, container)
             yield Opened(video, config, info, self._alpha and info.has_alpha)
+            video.close()
+        except BaseException:  # Unlike `finally`, this also follows an interrupt in `close`.
+            video.close()
+            raise
 
 
 def _checked_span(skip: object, limit: object) -> Span:

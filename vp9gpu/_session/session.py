@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from typing import Self
 
 from vp9gpu._config import Config
@@ -25,16 +25,19 @@ class Session:
         self._sink = sink
         self._on_packet = on_packet
         self._tally = Tally(config)
-        with ExitStack() as stack:
-            self.encoder = stack.enter_context(SessionEncoder(config))
+        self._is_closed = False
+        self.encoder = SessionEncoder(config)
+        try:
             self._alpha = AlphaTrack(config) if alpha else None
-            if self._alpha:
-                stack.callback(self._alpha.close)
-            stack.callback(sink.close)
-            self._cleanup = stack.pop_all()
+        except BaseException:
+            self.encoder.close()
+            raise
 
     def run(self, frames: Iterable[Frame | None], stop: threading.Event | None = None) -> Summary:
-        """Encodes until the frames end or `stop` is set. `None` writes out what is pending."""
+        """Encodes until the frames end or `stop` is set, and finishes the file.
+
+        `None` writes out what is pending.
+        """
         started = time.perf_counter()
         is_pending = False
         iterator = iter(frames)
@@ -52,7 +55,9 @@ class Session:
                 self._deliver(self.encoder.flush(), flush=True)
             is_pending = frame is not None
         self._deliver(self.encoder.flush(), flush=True)
-        return self._tally.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
+        summary = self._tally.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
+        self._close()  # If this is interrupted, `__exit__` does the rest.
+        return summary
 
     def _encode(self, frame: Frame) -> None:
         self._sink.note(frame)
@@ -78,12 +83,18 @@ class Session:
         if self._on_packet:
             self._on_packet(packet)
 
+    def _close(self) -> None:
+        if not self._is_closed:
+            with closing(self.encoder), closing(self._alpha or self.encoder):
+                self._sink.close()
+            self._is_closed = True
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None:
-            self._cleanup.close()
+            self._close()
         else:
             with suppress(Error):  # The first failure names the cause.
-                self._cleanup.close()
+                self._close()

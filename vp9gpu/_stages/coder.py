@@ -152,5 +152,8 @@ class Coder:
     def forget(self, stream: object) -> None:
         """Drops a stream's waiting jobs, and waits for those that have been launched."""
         self._waiting.pop(stream, None)
+        self.wait_for_device()
+
+    def wait_for_device(self) -> None:
         self.pack_queue.finish()
         self._queue.finish()

@@ -50,6 +50,10 @@ class DeviceResources:
         while len(self._idle) > count:
             self.close(self._idle.pop(0))
 
+    def wait_for_device(self) -> None:
+        for stages in self._open:
+            stages.wait_for_device()
+
     def close(self, stages: Stages) -> None:
         self._open.remove(stages)
         try:

@@ -130,6 +130,11 @@ class Stages:
             for workspace in workspaces:
                 workspace.analyses.clear(self._queue)
 
+    def wait_for_device(self) -> None:
+        self.coder.wait_for_device()
+        self._spare_queue.finish()
+        self._queue.finish()
+
     def close(self) -> None:
         """Afterwards no command uses the block."""
         self.ingest.close()

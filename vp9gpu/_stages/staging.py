@@ -3,9 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
-from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.process import refuse_forked_child
+from vp9gpu._threads import Condition
 
 BUFFERS = 20
 SPARE_BUFFERS = 2
@@ -25,6 +24,11 @@ class StagingBuffer:
     def __init__(self) -> None:
         self.memory: NDArray[np.uint8] = np.empty(0, np.uint8)
         self.loan: weakref.ref[Staged] | None = None
+        self.is_uploading = False
+
+    @property
+    def is_free(self) -> bool:
+        return self.loan is None or self.loan() is None
 
 
 class Staged:
@@ -33,12 +37,15 @@ class Staged:
     Encoding the frame ends the loan, and so does dropping the last reference.
     """
 
-    __slots__ = ("__weakref__", "buffer", "data", "layout")
+    __slots__ = ("__weakref__", "buffer", "layout")
 
     def __init__(self, layout: FrameLayout, buffer: StagingBuffer) -> None:
         self.buffer = buffer
         self.layout = layout
-        self.data = buffer.memory[: layout.nbytes]
+
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        return self.buffer.memory[: self.layout.nbytes]
 
 
 class Staging(Protocol):
@@ -52,51 +59,44 @@ class StagingPool:
 
     def __init__(self) -> None:
         self._buffers: list[StagingBuffer] = []
-        self._uploading: set[StagingBuffer] = set()
-        self._taking = threading.Lock()
-        self._free: SimpleQueue[StagingBuffer | None] = SimpleQueue()  # None: the pool is closed
+        self._lending = threading.Lock()
+        self._changed = Condition()
         self._is_closed = False
 
     def lend(self, layout: FrameLayout, allocate: Allocator) -> Staged:
-        """Blocks until a buffer is free."""
+        """Blocks until a buffer is free. One assignment takes it, so no interrupt can lose it."""
         refuse_forked_child()
-        with self._taking:
-            spare = len(self._uploading) + self._free.qsize()
-            if len(self._buffers) < BUFFERS and spare < SPARE_BUFFERS:
-                self._buffers.append(StagingBuffer())
-                self._free.put(self._buffers[-1])
-            buffer = None if self._is_closed else self._free.get()
-        if buffer is None:
-            raise InputError("the encoder is closed, and takes no more frames")
+        with self._lending:
+            buffer = self._changed.wait_for(self._free_buffer)
+            staged = Staged(layout, buffer)
+            buffer.is_uploading = False
+            buffer.loan = weakref.ref(staged, self._changed.notify)
         if buffer.memory.size < layout.nbytes:
-            try:
-                buffer.memory = allocate(layout.nbytes)
-            except BaseException:
-                self._free.put(buffer)
-                raise
-        staged = Staged(layout, buffer)
-        # An interrupt inside a finaliser is lost, so this one runs no Python. `put` ignores the
-        # argument that it is called with.
-        give_back: Any = partial(self._free.put, buffer)
-        buffer.loan = weakref.ref(staged, give_back)
+            buffer.memory = allocate(layout.nbytes)
         return staged
+
+    def _free_buffer(self) -> StagingBuffer | None:
+        if self._is_closed:
+            raise InputError("the encoder is closed, and takes no more frames")
+        spare = [each for each in self._buffers if each.is_uploading or each.is_free]
+        if len(self._buffers) < BUFFERS and len(spare) < SPARE_BUFFERS:
+            self._buffers.append(StagingBuffer())
+            return self._buffers[-1]
+        return next(iter([each for each in spare if each.is_free]), None)
 
     def end_loan(self, staged: Staged) -> None:
         """The frame belongs to the stream from now on, until `give_back`."""
         buffer = staged.buffer
-        if buffer.loan is None or buffer.loan() is not staged:
+        if buffer.is_uploading or buffer.loan is None or buffer.loan() is not staged:
             raise InputError("this frame's memory was given back: a staged frame is encoded once")
-        buffer.loan = None
-        self._uploading.add(buffer)
+        buffer.is_uploading = True
 
     def give_back(self, staged: Staged) -> None:
         """Once the device has copied the frame."""
-        self._free.put(staged.buffer)
-        self._uploading.discard(staged.buffer)
+        staged.buffer.loan = None
+        self._changed.notify(None)
 
     def close(self) -> None:
-        """`lend` raises from now on, in waiting threads too."""
-        self._is_closed = True
-        self._free.put(None)
-        for buffer in self._buffers:
-            buffer.loan, buffer.memory = None, np.empty(0, np.uint8)
+        """`lend` raises from now on, in waiting threads too. A loan keeps its memory."""
+        self._is_closed, self._buffers = True, []
+        self._changed.notify(None)
