@@ -4,12 +4,16 @@ Python runs a signal's handler on the main thread only: where a function starts,
 round, and in or after a call to C. What `threading` writes in Python (`Thread.start` and `join`,
 `Condition`, `Semaphore`) can be cut at any of those, and an exception in a finaliser is lost. So
 the main thread uses only `with` on a lock and what is here, and finalisers are C functions.
+
+A signal that comes just before a wait does not end it, so every long wait wakes now and then.
 """
 
 import _thread
+import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -18,6 +22,8 @@ from typing import Generic, TypeVar
 from vp9gpu._errors import Error
 
 T = TypeVar("T")
+
+_WAKE_SECONDS = 0.1
 
 submitting: set[int] = set()
 """The threads that are doing a submitter's work."""
@@ -54,6 +60,7 @@ class Thread:
         self._running.acquire()
         self._started_in: int | None = None
         self._ident: int | None = None
+        self.has_ended = False
 
     def start(self) -> None:
         """Does nothing the second time."""
@@ -76,6 +83,7 @@ class Thread:
         except RuntimeError:  # The system has no thread to spare.
             self._run()
         finally:
+            self.has_ended = True
             self._running.release()
 
     def _run(self) -> None:
@@ -89,19 +97,14 @@ class Thread:
     def is_current(self) -> bool:
         return self._ident == _thread.get_ident()
 
-    @property
-    def has_ended(self) -> bool:
-        return not self._running.locked()
-
     def join(self, timeout: float | None = None) -> None:
         """Returns at once if it has not started, not in this process, or unless `may_wait`."""
         if self._started_in != os.getpid() or not may_wait():
             return
-        if timeout is None:
-            with self._running:
-                pass
-        elif self._running.acquire(timeout=timeout):
-            self._running.release()
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while not self.has_ended and time.monotonic() < deadline:
+            if self._running.acquire(timeout=_WAKE_SECONDS):
+                self._running.release()
 
 
 class Call(Thread, Generic[T]):
@@ -138,6 +141,13 @@ def uninterrupted(function: Callable[[], T]) -> T:
         thread.join()
 
 
+def take(queue: SimpleQueue[T]) -> T:
+    """Waits for the next item."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=_WAKE_SECONDS)
+
+
 class Condition:
     """Lets one thread at a time wait for a state that others change, and then `notify`."""
 
@@ -154,7 +164,7 @@ class Condition:
         while not (value := predicate()):
             if not may_wait():
                 raise cannot_wait()
-            self._notices.get()
+            take(self._notices)
         self.notify(None)  # This may be a signal handler's wait, inside another.
         return value
 

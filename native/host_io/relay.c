@@ -18,12 +18,14 @@ size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t leas
     size_t done = 0;
     while (done < least && !has_ended(relay)) {
         const int ready = poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, RELAY_POLL_MS);
-        if (!ready || has_ended(relay))
-            continue;
+        if (!ready || has_ended(relay)) {
+            relay->error = EAGAIN;
+            break;
+        }
         const size_t wanted = smaller(most - done, RELAY_BYTES);
         const ssize_t count = ready < 0 ? -1 : read(descriptor, relay->bytes, wanted);
         if (count < 0) {
-            relay->error = errno == EAGAIN ? EINTR : errno; /* Either is worth another try. */
+            relay->error = errno;
             break;
         }
         if (count == 0)

@@ -1,13 +1,19 @@
 """Interrupts and exits, in programs of their own. support/interrupts.py also runs for longer."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import threading
+from functools import partial
 
 import exits
 import interrupts
 import pytest
 from media import PATIENCE, play
+
+import vp9gpu
 
 
 def run(module, *arguments):
@@ -62,3 +68,49 @@ def test_a_writer_finishes_its_file(tmp_path, program):
     name, *arguments = program.split()
     assert run(exits, name, tmp_path, *arguments) == ["ok"]
     assert len(play(tmp_path / "out.mp4").frames) == len(exits.FRAMES)
+
+
+def silent_pipe(folder, sent):
+    reading, writing = os.pipe()
+    with open(reading, "rb") as pipe, open(writing, "wb", buffering=0) as sender:
+        sender.write(sent)
+        vp9gpu.encode(pipe, folder / "out.ivf", speed=9)
+
+
+def long_batch(folder):
+    with (folder / "long.yuv").open("wb") as file:
+        file.truncate(768 << 20)
+    vp9gpu.encode_many([(folder / "long.yuv", folder / "out.ivf")], width=32, height=16, speed=9)
+
+
+def stalled_writer(folder):
+    gate = threading.Event()
+    with vp9gpu.Writer(
+        folder / "out.ivf", on_packet=lambda _: gate.wait(), **interrupts.CONFIG
+    ) as writer:
+        try:
+            while True:
+                writer.write(interrupts.FRAMES[0])
+        finally:
+            gate.set()
+
+
+WAITS = {
+    "header": partial(silent_pipe, sent=b""),
+    "probe": partial(silent_pipe, sent=bytes(200)),
+    "batch": long_batch,
+    "writer": stalled_writer,
+}
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_a_signal_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_path, name):
+    """So it is with one that comes just before the wait begins, or goes to another thread."""
+    late = threading.Timer(30, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    late.start()
+    threading.Timer(0.4, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        WAITS[name](tmp_path)
+    was_prompt = not late.finished.is_set() and late.is_alive()
+    late.cancel()
+    assert was_prompt

@@ -24,7 +24,7 @@ from vp9gpu._batch.workers import Cluster, Outcome, Task, Threads, Workers
 from vp9gpu._config import checked_integer
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._session.options import Options
-from vp9gpu._threads import Call, Queue
+from vp9gpu._threads import Call, Queue, take
 
 DEFAULT_STREAMS = 4
 MAX_STREAMS = 256
@@ -114,7 +114,7 @@ def _run_on_a_thread(
     batch = Call("vp9gpu-batch", run_to_the_end)
     try:
         batch.start()
-        while (result := reports.get()) is not None and on_result:
+        while (result := take(reports)) is not None and on_result:
             on_result(result)
             answers.put(None)
         return batch.result()

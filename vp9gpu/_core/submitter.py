@@ -24,7 +24,7 @@ from vp9gpu._opencl.runtime import Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.stages import Stages
-from vp9gpu._threads import Condition, Queue, Thread, cannot_wait, submitting
+from vp9gpu._threads import Condition, Queue, Thread, cannot_wait, submitting, take
 
 T = TypeVar("T")
 Message = Callable[[], None]
@@ -79,7 +79,7 @@ class Submitter:
         answer: SimpleQueue[tuple[Any, BaseException | None, Thread | None]] = SimpleQueue()
         self.inbox.put(partial(self._answer, function, answer.put))
         self.wake()
-        result, error, leaving = answer.get()
+        result, error, leaving = take(answer)
         if leaving:
             leaving.join()
         if error:

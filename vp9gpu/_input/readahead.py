@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from vp9gpu._media.files import InputFile
-from vp9gpu._threads import Queue, Thread
+from vp9gpu._threads import Queue, Thread, take
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ def read_ahead(
         for reader in itertools.islice(itertools.cycle(readers), count):
             while file.is_live and not pauses.wait(reader.results):
                 yield None
-            result = reader.results.get()
+            result = take(reader.results)
             if isinstance(result, BaseException):
                 raise result
             if result is None:

@@ -149,7 +149,7 @@ class InputFile:
             )
             if count or self._relay.has_ended:
                 return count
-            if (code := self._relay.error) != errno.EINTR:
+            if (code := self._relay.error) not in (errno.EINTR, errno.EAGAIN):
                 raise OSError(code, os.strerror(code))
 
     def read(self, size: int) -> bytes:
