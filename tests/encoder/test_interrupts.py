@@ -26,6 +26,8 @@ def run(module, *arguments):
 @pytest.fixture(scope="module", autouse=True)
 def compiled_kernels():
     interrupts.short_stream()
+    with exits.new_encoder(lookahead=8) as encoder:
+        exits.payloads(encoder, exits.FRAMES * 3)
     exits.expected_payloads()
 
 
@@ -45,6 +47,7 @@ def test_a_program_ends_quietly_while_daemon_threads_encode(tmp_path, seconds):
     "program",
     [
         "an_encoder_is_left_open",
+        "an_encoder_is_left_open 8",
         "an_atexit_handler_encodes",
         "an_atexit_handler_makes_a_writer",
         "a_del_encodes_in_a_cycle",
@@ -52,7 +55,8 @@ def test_a_program_ends_quietly_while_daemon_threads_encode(tmp_path, seconds):
     ],
 )
 def test_encoders_work_to_the_very_end(tmp_path, program):
-    assert run(exits, program, tmp_path) == ["ok"]
+    name, *arguments = program.split()
+    assert run(exits, name, tmp_path, *arguments) == ["ok"]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +76,7 @@ def test_a_writer_finishes_its_file(tmp_path, program):
 
 def silent_pipe(folder, sent):
     reading, writing = os.pipe()
-    with open(reading, "rb") as pipe, open(writing, "wb", buffering=0) as sender:
+    with open(reading, "rb", buffering=0) as pipe, open(writing, "wb", buffering=0) as sender:
         sender.write(sent)
         vp9gpu.encode(pipe, folder / "out.ivf", speed=9)
 

@@ -25,8 +25,8 @@ SIZED = {"width": WIDTH, "height": HEIGHT, **SETTINGS}
 kept = []
 
 
-def new_encoder(max_delay=0):
-    return vp9gpu.Encoder(vp9gpu.Config(**SIZED, max_delay=max_delay))
+def new_encoder(**settings):
+    return vp9gpu.Encoder(vp9gpu.Config(**SIZED, **settings))
 
 
 def payloads(encoder, frames):
@@ -84,9 +84,9 @@ def daemon_threads_encode(folder, seconds, *names):
     print("ok")
 
 
-def an_encoder_is_left_open(folder):
-    kept.append(new_encoder(max_delay=12))
-    for frame in FRAMES:
+def an_encoder_is_left_open(folder, lookahead=None):
+    kept.append(new_encoder(max_delay=12, **({"lookahead": int(lookahead)} if lookahead else {})))
+    for frame in FRAMES * 3:
         kept[0].encode(frame)
     print("ok")
 

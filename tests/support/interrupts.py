@@ -61,8 +61,8 @@ class Way:
 
 
 class Encoding(Way):
-    def __init__(self, folder, max_delay):
-        self.config = vp9gpu.Config(**CONFIG, max_delay=max_delay, reconstruction=True)
+    def __init__(self, folder, **settings):
+        self.config = vp9gpu.Config(**CONFIG, **settings, reconstruction=True)
 
     def prepare(self):
         self.encoder, self.packets = None, []
@@ -190,6 +190,7 @@ class Batch(Way):
 WAYS = {
     "Encoder": partial(Encoding, max_delay=0),
     "Encoder-delayed": partial(Encoding, max_delay=12),
+    "Encoder-lookahead": partial(Encoding, max_delay=2, lookahead=4),
     "Writer": Writing,
     "encode-y4m": partial(Transcoding, kind="y4m", container="mp4"),
     "encode-pipe": partial(Transcoding, kind="y4m pipe", container="ivf"),

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
@@ -82,7 +82,7 @@ class LivePipeline(Pipeline):
         self._search_uploaded()
         return True
 
-    def _plan_frames(self) -> Iterator[bool]:
+    def _plan_frames(self) -> Generator[bool, None, None]:
         """Yields False while it waits, and True after each step."""
         while True:
             while not self._is_next_frame_due():

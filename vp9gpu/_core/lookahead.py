@@ -97,7 +97,20 @@ class LookaheadPipeline(Pipeline):
         self._on_device: deque[_Coded] = deque()  # in coding order, like the next
         self._written: deque[_Coded] = deque()  # or being written
         self._output = _Output()
+        self._is_between_groups = True
         self._planning = self._plan_groups()
+
+    @property
+    def is_idle(self) -> bool:
+        """Also while the next group waits for frames that have not come."""
+        if self._arrived or self._in_search or self._on_device or self._written:
+            return False
+        return (
+            self._is_between_groups
+            and self._uploads < self._window_end()
+            and len(self._uploaded) < _LEAST_SEARCHES
+            and self.stages.ingest.is_idle
+        )
 
     def close_group(self) -> None:
         self._closings.append(self._uploads + len(self._arrived))
@@ -139,12 +152,13 @@ class LookaheadPipeline(Pipeline):
             self._searches_done += 1
         return moved
 
-    def _plan_groups(self) -> Iterator[bool]:
+    def _plan_groups(self) -> Generator[bool, None, None]:
         """Yields False while it waits, and True after each step."""
         planner = self._planner
         while True:
             while self._searches_done < self._window_end():
                 yield False
+            self._is_between_groups = False
             summaries = yield from self._analyse(planner.look_ahead(self._window_end()))
             group = planner.window[0]
             filtered = yield from self._filter(group)
@@ -153,6 +167,7 @@ class LookaheadPipeline(Pipeline):
             started = time.perf_counter()
             self._code(group, planner.plan(summaries), filtered)
             self.host_seconds[PLAN] += time.perf_counter() - started
+            self._is_between_groups = True
             yield True
 
     def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:

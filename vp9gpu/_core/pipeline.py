@@ -7,7 +7,7 @@ Each stage holds a few frames, so all of them work at once; none of that changes
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,6 +73,7 @@ class Pipeline(ABC):
         self._last_searched: SourceFrame | None = None
         self._uploads = self._delivered = self._in_writer = 0
         self._buffer, self._buffer_config = Buffer(config), config
+        self._planning: Generator[bool, None, None]
         self.host_seconds = dict.fromkeys((PLAN, ENQUEUE, WAIT), 0.0)
 
     def add(self, staged: Staged, arrival: Arrival) -> None:
@@ -82,6 +83,11 @@ class Pipeline(ABC):
     def is_drained(self) -> bool:
         """Whether every frame has been delivered."""
         return not self._arrived and self._delivered == self._uploads
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether `advance` has nothing to do or to wait for, until the caller does something."""
+        return self.is_drained
 
     @abstractmethod
     def advance(self) -> bool:
@@ -199,4 +205,5 @@ class Pipeline(ABC):
 
     def close(self) -> None:
         """The stages stay open."""
+        self._planning.close()  # It refers to the pipeline, which would keep its device memory.
         self._writer.close()

@@ -148,7 +148,7 @@ class Submitter:
         reply((result, error, None if self.pipelines else self._thread))
 
     def _busy(self) -> dict[Client, Pipeline]:
-        return {client: own for client, own in self.pipelines.items() if not own.is_drained}
+        return {client: own for client, own in self.pipelines.items() if not own.is_idle}
 
     def _step(self) -> None:
         if self._advance():

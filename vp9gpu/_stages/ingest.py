@@ -50,6 +50,10 @@ class Ingest:
             launch()
         self._queue.flush()
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._copies
+
     def poll(self) -> None:
         """Gives back the staging buffers that the device has copied."""
         while self._copies and is_done(self._copies[0][0]):
