@@ -20,6 +20,7 @@ from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.references import SLOTS
 from vp9gpu._core.pipeline import PLAN, Arrival, Deliver, Pipeline, SourceFrame
+from vp9gpu._native.writer import SubFrames
 from vp9gpu._packet import Planes
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.lookahead import Related
@@ -83,6 +84,12 @@ class _Output:
     feedback: list[tuple[FramePlan, int, Rates]] = field(default_factory=list)
 
 
+def _finished(job: Job) -> Generator[bool, None, SubFrames]:
+    while (sub_frames := job.results.poll()) is None:
+        yield False
+    return sub_frames
+
+
 class LookaheadPipeline(Pipeline):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         super().__init__(stages, config, deliver)
@@ -97,6 +104,7 @@ class LookaheadPipeline(Pipeline):
         self._on_device: deque[_Coded] = deque()  # in coding order, like the next
         self._written: deque[_Coded] = deque()  # or being written
         self._output = _Output()
+        self._held: tuple[int, ...] = ()  # the coding indices in the slots before the next group
         self._is_between_groups = True
         self._planning = self._plan_groups()
 
@@ -116,7 +124,7 @@ class LookaheadPipeline(Pipeline):
         self._closings.append(self._uploads + len(self._arrived))
 
     def forgive_past_bits(self) -> None:
-        pass
+        self._planner.forgive_past_bits()
 
     def advance(self) -> bool:
         moved = self._fetch() | self._take_searched()
@@ -160,13 +168,22 @@ class LookaheadPipeline(Pipeline):
                 yield False
             self._is_between_groups = False
             summaries = yield from self._analyse(planner.look_ahead(self._window_end()))
-            group = planner.window[0]
+            if planner.needs_second_analysis(summaries):
+                summaries = yield from self._analyse(planner.window)
+            group, must_measure, due = planner.window[0], planner.must_measure, planner.feedback_due
             filtered = yield from self._filter(group)
-            while not planner.has_feedback:
+            while planner.groups_written < due:
                 yield False
             started = time.perf_counter()
-            self._code(group, planner.plan(summaries), filtered)
+            coded = self._code(group, planner.plan(summaries), filtered)
             self.host_seconds[PLAN] += time.perf_counter() - started
+            if must_measure:
+                yield from self._measure(coded, filtered)
+            else:
+                self._on_device += coded
+            planner.commit()
+            self._held = group.held
+            self.stages.keep_references(group.held)
             self._is_between_groups = True
             yield True
 
@@ -232,10 +249,12 @@ class LookaheadPipeline(Pipeline):
 
     def _code(
         self, group: Group, plans: dict[GroupFrame, FramePlan], filtered: dict[GroupFrame, Picture]
-    ) -> None:
+    ) -> deque[_Coded]:
+        """Launches those of the group's frames that have plans. They come in coding order."""
         jobs: dict[GroupFrame, Job] = {}
         most = self.stages.settings.frames_at_once
-        for level in group.levels():
+        for whole in group.levels():
+            level = [frame for frame in whole if frame in plans]
             for first in range(0, len(level), most):
                 frames = level[first : first + most]
                 originals = [self._sources[frame.spec.display_index].picture for frame in frames]
@@ -244,21 +263,48 @@ class LookaheadPipeline(Pipeline):
                     for frame, original in zip(frames, originals, strict=True)
                 ]
                 jobs.update(zip(frames, self.stages.code(planned), strict=True))
-        self.stages.keep_references(group.held)
-        self._on_device += (_Coded(group, frame, jobs[frame]) for frame in group.frames)
+        return deque(_Coded(group, frame, jobs[frame]) for frame in plans)
+
+    def _measure(
+        self, waiting: deque[_Coded], filtered: dict[GroupFrame, Picture]
+    ) -> Iterator[bool]:
+        """Writes each frame once the planner has accepted its size. A frame that it refuses is
+        coded again with all that follow in its group, since they may lean on it."""
+        kept = set(self._held)
+        while waiting:
+            coded = waiting[0]
+            sub_frames = yield from _finished(coded.job)
+            while self._written:
+                yield False
+            self._write(coded.job.plan, sub_frames, measure_only=True)
+            while (measured := self._poll_writer()) is None:
+                yield False
+            if plans := self._planner.review(8 * len(measured[0])):
+                for later in list(waiting)[1:]:
+                    yield from _finished(later.job)
+                for each in waiting:
+                    self.stages.release_results(each.job)
+                self.stages.keep_references(kept)
+                waiting = self._code(coded.group, plans, filtered)
+            else:
+                kept.add(coded.frame.spec.coding_index)
+                self._hand_over(waiting.popleft(), sub_frames)
+            yield True
 
     def _fetch(self) -> bool:
         """Hands the next frames in coding order to the writer, as far as they are finished."""
         before = len(self._on_device)
         while self._on_device and (sub_frames := self._on_device[0].job.results.poll()):
-            coded = self._on_device.popleft()
-            self._write(coded.job.plan, sub_frames)
-            self._written.append(coded)
-            if coded.job.source is not coded.job.original:
-                self._analysis.filtered.release(coded.job.source)
-            if coded.frame is coded.group.frames[-1]:
-                self._release_sources(coded.group.span)
+            self._hand_over(self._on_device.popleft(), sub_frames)
         return len(self._on_device) != before
+
+    def _hand_over(self, coded: _Coded, sub_frames: SubFrames) -> None:
+        self._write(coded.job.plan, sub_frames)
+        self._written.append(coded)
+        if coded.job.source is not coded.job.original:
+            self._analysis.filtered.release(coded.job.source)
+        if coded.frame is coded.group.frames[-1]:
+            self._release_sources(coded.group.span)
 
     def _release_sources(self, span: range) -> None:
         """An anchor's goes with the next group, which is searched against it."""
@@ -266,7 +312,7 @@ class LookaheadPipeline(Pipeline):
             self.stages.sources.release(self._sources.pop(index).picture)
 
     def _collect(self) -> bool:
-        if (written := self._poll_writer()) is None:
+        if not self._written or (written := self._poll_writer()) is None:
             return False
         (data, rates), coded, output = written, self._written.popleft(), self._output
         plan, results = coded.job.plan, coded.job.results
@@ -277,7 +323,7 @@ class LookaheadPipeline(Pipeline):
         output.feedback.append((plan, 8 * len(data), rates))
         self.stages.release_results(coded.job)
         if coded.frame is coded.group.frames[-1]:
-            self._planner.note_written(output.feedback)
+            self._planner.note_written(coded.group, output.feedback)
             output.feedback = []
         if plan.spec.is_shown:
             self._show(plan.spec.display_index)

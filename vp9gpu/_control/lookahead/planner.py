@@ -1,23 +1,42 @@
 """Plans a stream group by group, from the frames that follow within the look-ahead."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config
+from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
 from vp9gpu._control.lookahead.frame_plans import CONTEXTS, frame_plan, step_ratio
-from vp9gpu._control.lookahead.groups import SIGHT_PAST_GROUP, Grouping
+from vp9gpu._control.lookahead.groups import SIGHT_PAST_GROUP, Grouping, SeenFrame
 from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, GroupFrame
 from vp9gpu._control.lookahead.presets import LookaheadPreset
 from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
-from vp9gpu._control.plan import FramePlan, Rates
+from vp9gpu._control.plan import FramePlan, Quantizer, Rates
+from vp9gpu._control.rate.caps import COARSEST_STEP, has_cap, step_range
+from vp9gpu._control.rate.coefficient_model import (
+    ANCHOR,
+    INNER,
+    KEY,
+    LEAF,
+    RATIO_ONE,
+    FrameStatistics,
+)
+from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
+from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX
+
+Summaries = Mapping[GroupFrame, NDArray[np.void]]
+Written = list[tuple[FramePlan, int, Rates]]
 
 _FEEDBACK_DELAY = 2  # groups
+_FIRST_LEVEL = 36  # of quality, at which the first window is analysed before a rate sets it
+_STALE_RATIO = 1.5  # between the base step and the window's, past which that is analysed again
+_ALL_STATIC = 1 << 30
 
 
 def longest_group(preset: LookaheadPreset, lookahead: int) -> int:
@@ -37,9 +56,17 @@ class LookaheadPlanner:
         """The first frame of the next group to be planned."""
         self._end, self._is_closed = 0, False
         self._config = config
-        self._base = base_step(config.cq_level)
+        self._superblocks = len(samples)
+        self._rate: LookaheadRate | None = None  # none while a quality alone sets the steps
+        self._base = base_step(_FIRST_LEVEL) if is_steered(config) else quality_base(config)
+        self._window_base = self._base  # at which the whole window's costs were last estimated
+        self._coefficients: dict[GroupFrame, tuple[int, ...]] = {}
+        self._last_key = 0
+        self._group: Group  # being coded, with what follows
+        self._seen: dict[int, SeenFrame] = {}
+        self._summaries: Summaries = {}
         self._rates: dict[int, Rates] = {}
-        self._feedback: deque[list[tuple[FramePlan, int, Rates]]] = deque()
+        self._feedback: deque[tuple[Group, Written]] = deque()
         self._planned = self._learnt = 0
 
     @property
@@ -48,7 +75,10 @@ class LookaheadPlanner:
         return self.start + self._lookahead + 1
 
     def look_ahead(self, end: int) -> list[Group]:
-        """Lays out the new groups in sight. An `end` before `wanted_end` closes the last one."""
+        """Lays out the new groups in sight, and returns those whose costs are to be estimated.
+
+        An `end` before `wanted_end` closes the last one.
+        """
         self._end, self._is_closed = end, end < self.wanted_end
         grouping, new = self.grouping, []
         sight = min(self._longest + SIGHT_PAST_GROUP, self._lookahead + 1)
@@ -56,7 +86,68 @@ class LookaheadPlanner:
             span, is_key = grouping.next_group(min(grouping.start + sight, end))
             new.append(self._pyramids.key_group(span[0]) if is_key else self._pyramids.group(span))
         self.window += new
-        return new
+        self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
+        self._config = self._next_config()
+        if not _needs_rate_control(self._config):
+            self._base = quality_base(self._config)
+        return list(self.window) if self._renews_window() else new
+
+    def _next_config(self) -> Config:
+        """The next group's latest, unless only an earlier one has a rate to keep."""
+        configs = [self.grouping.frames[index].config for index in reversed(self.window[0].span)]
+        if configs[0] is configs[-1]:
+            return configs[0]
+        return next(filter(_needs_rate_control, configs), configs[0])
+
+    def _renews_window(self) -> bool:
+        if 1 / _STALE_RATIO < self._base / self._window_base < _STALE_RATIO:
+            return False
+        self._window_base = self._base
+        return True
+
+    def needs_second_analysis(self, summaries: Summaries) -> bool:
+        """Only the first window can: its base step was a guess until it had been analysed."""
+        if self._planned or not (rate := self._rate_control()):
+            return False
+        rate.preview(self._rate_window(summaries))
+        self._follow(rate.base)
+        return self._renews_window()
+
+    def _follow(self, base: float) -> None:
+        self._base = clamp(base, base_step(0), base_step(63))
+
+    def _rate_control(self) -> LookaheadRate | None:
+        if not _needs_rate_control(self._config):
+            self._rate = None
+            self._coefficients.clear()
+        elif not self._rate:
+            self._rate = LookaheadRate(self._config, self._superblocks)
+        return self._rate
+
+    def _rate_window(self, summaries: Summaries) -> Window:
+        group, seen = self.window[0], self.grouping.frames
+        frames = [frame for each in self.window for frame in each.frames]
+        return Window(
+            group=group,
+            seen={index: seen[index] for index in group.span},
+            config=self._config,
+            frames=[self._statistics(frame, summaries[frame]) for frame in frames],
+            since_key=self.window[-1].span.stop - self._last_key,
+            is_closed=self._is_closed,
+        )
+
+    def _statistics(self, frame: GroupFrame, summary: NDArray[np.void]) -> FrameStatistics:
+        if not (counts := self._coefficients.get(frame)):
+            counts = tuple(np.einsum("ij->j", summary["coefficients"].astype(np.int64)).tolist())
+            self._coefficients[frame] = counts
+        spec, seen = frame.spec, self.grouping.frames[frame.spec.display_index]
+        kind = KEY if spec.is_key else ANCHOR if spec.is_anchor else INNER if frame.height else LEAF
+        ratio = max(round(RATIO_ONE * step_ratio(frame, summary)), 1)
+        return FrameStatistics(kind, seen.seconds, ratio, seen.difficulty.intra, counts)
+
+    def forgive_past_bits(self) -> None:
+        if self._rate:
+            self._rate.forgive_past_bits()
 
     def cost_model(self) -> CostModel:
         return propagation.cost_model(self._base)
@@ -75,35 +166,100 @@ class LookaheadPlanner:
     def filter_strength(self, frame: GroupFrame) -> FilterStrength:
         return temporal_filter.filter_strength(frame, self._base)
 
-    def note_written(self, frames: list[tuple[FramePlan, int, Rates]]) -> None:
+    def note_written(self, group: Group, frames: Written) -> None:
         """Each group's plans, bits and the rates after each, in order."""
-        self._feedback.append(frames)
+        self._feedback.append((group, frames))
 
     @property
-    def has_feedback(self) -> bool:
-        """Whether the groups that the next one learns from have been written."""
-        return self._learnt + len(self._feedback) >= self._feedback_due
+    def must_measure(self) -> bool:
+        """Whether the next group's frames go to `review` before they are written.
+
+        Those with a cap do, and the first, which tells rate control how true its model is.
+        """
+        if not _needs_rate_control(self._config):
+            return False
+        group, seen = self.window[0], self.grouping.frames
+        configs = {id(seen[index].config): seen[index].config for index in group.span}
+        return not self._planned or any(has_cap(each, group.is_key) for each in configs.values())
 
     @property
-    def _feedback_due(self) -> int:
+    def feedback_due(self) -> int:
+        """How many groups must have been written before the next one is planned."""
+        if self.must_measure:
+            return self._planned
         return self._planned + 1 - (_FEEDBACK_DELAY if self._rates or self._planned < 2 else 1)
 
-    def plan(self, summaries: Mapping[GroupFrame, NDArray[np.void]]) -> dict[GroupFrame, FramePlan]:
-        """Takes the next group out of the window. It needs `has_feedback`."""
-        due = self._feedback_due
+    @property
+    def groups_written(self) -> int:
+        return self._learnt + len(self._feedback)
+
+    def plan(self, summaries: Summaries) -> dict[GroupFrame, FramePlan]:
+        """Takes the next group out of the window. `commit` follows once it is settled."""
+        due, rate = self.feedback_due, self._rate_control()
         while self._learnt < due:
-            self._learnt += 1
-            for plan, _, rates in self._feedback.popleft():
-                if not plan.spec.is_key:
-                    self._rates[plan.header.context] = rates
-        group = self.window.popleft()
+            self._learn(*self._feedback.popleft())
+        window = self._rate_window(summaries) if rate else None
+        group = self._group = self.window.popleft()
+        self._seen = {index: self.grouping.frames[index] for index in group.span}
+        self._summaries = summaries
         self._planned += 1
         self.start = group.span.stop
         for index in group.span:
             self.grouping.frames.pop(index - SIGHT_PAST_GROUP, None)
-        return {frame: self._frame_plan(frame, summaries[frame]) for frame in group.frames}
+        if rate and window:
+            return self._plans_at(rate.plan(window))
+        return {frame: self._quality_plan(frame) for frame in group.frames}
 
-    def _frame_plan(self, frame: GroupFrame, summary: NDArray[np.void]) -> FramePlan:
-        step = self._base * step_ratio(frame, summary)
+    def review(self, bits: int) -> dict[GroupFrame, FramePlan] | None:
+        """None accepts the group's next frame. Else these plans replace its and the later ones."""
+        assert self._rate
+        steps = self._rate.review(bits)
+        return None if steps is None else self._plans_at(steps)
+
+    def commit(self) -> None:
+        if self._rate:
+            self._rate.commit()
+            self._follow(self._rate.base)
+            for frame in self._group.frames:
+                del self._coefficients[frame]
+
+    def _learn(self, group: Group, frames: Written) -> None:
+        self._learnt += 1
+        for plan, _, rates in frames:
+            if not plan.spec.is_key:
+                self._rates[plan.header.context] = rates
+        if self._rate:
+            self._rate.note_written(group, [bits for _, bits, _ in frames])
+
+    def _quality_plan(self, frame: GroupFrame) -> FramePlan:
+        config = self._seen[frame.spec.display_index].config
+        step = quality_base(config) * step_ratio(frame, self._summaries[frame])
+        return self._frame_plan(frame, step, config)
+
+    def _plans_at(self, steps: Sequence[float]) -> dict[GroupFrame, FramePlan]:
+        """For the group's last frames."""
+        frames = self._group.frames[-len(steps) :]
+        return {frame: self._plan_at(frame, s) for frame, s in zip(frames, steps, strict=True)}
+
+    def _plan_at(self, frame: GroupFrame, step: float) -> FramePlan:
+        """Past the coarsest quantiser lambda goes on rising, and past that no residual is coded."""
+        config = self._seen[frame.spec.display_index].config
+        if step > step_range(config)[1] and config.max_q < 63:  # A level outranks it.
+            config = replace(config, max_q=63)
+        plan = self._frame_plan(frame, step, config)
+        if (gain := min(step, COARSEST_STEP) / AC_STEPS[MAX_QINDEX]) > 1:
+            plan.quantizers = [
+                Quantizer(each.segment, gain * each.step) for each in plan.quantizers
+            ]
+        if step > COARSEST_STEP:
+            plan.static_threshold = _ALL_STATIC
+        return plan
+
+    def _frame_plan(self, frame: GroupFrame, step: float, config: Config) -> FramePlan:
         rates = None if frame.spec.is_key else self._rates.get(CONTEXTS.of(frame))
-        return frame_plan(frame, summary, step, self._config, self._preset.tools.of(frame), rates)
+        tools = self._preset.tools.of(frame)
+        return frame_plan(frame, self._summaries[frame], step, config, tools, rates)
+
+
+def _needs_rate_control(config: Config) -> bool:
+    return is_steered(config) or has_cap(config, True) or has_cap(config, False)

@@ -1,0 +1,136 @@
+"""Rate control with look-ahead, judged from the packets alone."""
+
+import numpy as np
+import pytest
+import scenes
+from round_trip import encode, encoder_for, feed, fixed, payloads, round_trip
+
+WIDTH, HEIGHT, FPS = 64, 64, 15
+AHEAD = {"fps": FPS, "lookahead": 24, "max_delay": 32}
+CBR = {"rate_control": "cbr", "buffer_ms": 1000, "buffer_initial_ms": 500, "buffer_optimal_ms": 600}
+ORDINARY = scenes.moving(WIDTH, HEIGHT, 20 * FPS)
+HARD = scenes.moving(WIDTH, HEIGHT, 60, seed=5, grain=10)
+
+
+def bits(packets):
+    return np.array([8 * len(packet.data) for packet in packets])
+
+
+def kbps(packets):
+    return bits(packets).mean() * FPS / 1000
+
+
+def test_vbr_holds_its_rate_across_cuts():
+    frames = ORDINARY[:100] + HARD + ORDINARY[:1] * 40 + ORDINARY[200:]
+    assert kbps(encode(frames, bitrate_kbps=30, **AHEAD)) == pytest.approx(30, rel=0.03)
+
+
+def test_vbr_spends_more_on_a_harder_scene():
+    packets = encode(ORDINARY[:1] * 45 + HARD[:45] + ORDINARY[:1] * 30, bitrate_kbps=40, **AHEAD)
+    assert kbps(packets[45:90]) > 1.5 * 40 > 3 * kbps(packets[:45])
+
+
+@pytest.mark.parametrize("rate", [20, 100])
+def test_a_short_clip_lands_near_its_rate(rate):
+    packets = round_trip(ORDINARY[:45], bitrate_kbps=rate, **AHEAD)
+    assert kbps(packets) == pytest.approx(rate, rel=0.1)
+
+
+def test_the_rate_is_a_ceiling_on_constant_quality():
+    frames, settings = ORDINARY[:60], {"cq_level": 30, **AHEAD}
+    free = encode(frames, rate_control="q", **settings)
+    high, low = (
+        encode(frames, rate_control="cq", bitrate_kbps=share * kbps(free), **settings)
+        for share in (3, 0.5)
+    )
+    assert kbps(high) == pytest.approx(kbps(free), rel=0.02)
+    assert kbps(low) == pytest.approx(kbps(free) / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(("rate", "quantizer"), [(2, 40), (5000, 20)])
+def test_the_quantiser_keeps_its_bounds(rate, quantizer):
+    packets = encode(ORDINARY[:20], bitrate_kbps=rate, min_q=20, max_q=40, **AHEAD)
+    assert {packet.quantizer for packet in packets} == {quantizer}
+
+
+def test_lambda_rises_past_the_coarsest_quantiser():
+    frames = scenes.noise(WIDTH, HEIGHT, 12)
+    coarsest = kbps(encode(frames, **fixed(63), **AHEAD))
+    assert kbps(encode(frames, bitrate_kbps=1, **AHEAD)) < 0.8 * coarsest
+
+
+def test_the_rate_is_per_second_whatever_the_frames_times():
+    with encoder_for(ORDINARY, bitrate_kbps=30, **AHEAD) as encoder:
+        packets = [p for n, f in enumerate(ORDINARY[:60]) for p in encoder.encode(f, pts=3 * n)]
+        packets += encoder.flush()
+    assert kbps(packets) / 3 == pytest.approx(30, rel=0.1)
+
+
+def test_new_settings_take_effect_without_a_key_frame():
+    with encoder_for(ORDINARY, rate_control="q", cq_level=10, **AHEAD) as encoder:
+        packets = feed(encoder, ORDINARY[:17])
+        encoder.reconfigure(rate_control="vbr", bitrate_kbps=15)
+        packets += feed(encoder, ORDINARY[17:65])
+        encoder.reconfigure(bitrate_kbps=60)
+        packets += feed(encoder, ORDINARY[65:113])
+        encoder.reconfigure(**fixed(50))
+        packets += feed(encoder, ORDINARY[113:120]) + encoder.flush()
+    assert [packet.frame_number for packet in packets if packet.is_keyframe] == [0]
+    assert kbps(packets[17:65]) == pytest.approx(15, rel=0.3)
+    assert kbps(packets[65:113]) == pytest.approx(60, rel=0.3)
+    assert {packet.quantizer for packet in packets[113:]} == {50}
+
+
+def upset(event):
+    white, still = scenes.flat(WIDTH, HEIGHT, [255]), ORDINARY[:1] * 20
+    return {
+        "cuts": ORDINARY[:20] + HARD[:10] + ORDINARY[200:203] + HARD[20:30],
+        "flashes": ORDINARY[:10] + white + ORDINARY[11:20] + (white + HARD[:1]) * 6,
+        "noise after a still": still + scenes.noise(WIDTH, HEIGHT, 20),
+        "detail after black": scenes.flat(WIDTH, HEIGHT, [0] * 20) + HARD[:20],
+    }[event]
+
+
+@pytest.mark.parametrize("event", ["cuts", "flashes", "noise after a still", "detail after black"])
+def test_cbr_never_empties_its_buffer(event):
+    rate, level, levels = 25, CBR["buffer_initial_ms"], []
+    packets = round_trip(upset(event), bitrate_kbps=rate, **CBR, **AHEAD)
+    for size in bits(packets):
+        level = min(level + 1000 / FPS - size / rate, CBR["buffer_ms"])
+        levels.append(level)
+    assert min(levels) >= 0
+    assert [packet.buffer_ms for packet in packets] == pytest.approx(levels)
+
+
+def test_cbr_holds_its_rate():
+    packets = encode(ORDINARY[:120], bitrate_kbps=40, **CBR, **AHEAD)
+    assert kbps(packets) == pytest.approx(40, rel=0.05)
+
+
+def test_packets_keep_their_caps():
+    frames, mean = upset("cuts"), 40_000 / FPS
+    free = bits(encode(frames, bitrate_kbps=40, **AHEAD))
+    caps = {"max_intra_rate_pct": 200, "max_inter_rate_pct": 300}
+    packets = round_trip(frames, bitrate_kbps=40, **caps, **AHEAD)
+    is_key = np.array([packet.is_keyframe for packet in packets])
+    assert bits(packets)[is_key].max() <= 2 * mean < free[is_key].max()
+    assert bits(packets)[~is_key].max() <= 3 * mean < free[~is_key].max()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"rate_control": "q", "cq_level": 0}, {"bitrate_kbps": 50, "max_q": 8}], ids=str
+)
+def test_a_target_level_outranks_the_mode(settings):
+    frames = scenes.noise(WIDTH, HEIGHT, 40)
+    sizes = bits(round_trip(frames, level=10, **settings, **AHEAD | {"fps": 60}))
+    means = np.cumsum(sizes) / np.arange(1, len(sizes) + 1) * 60 / 1000
+    assert 0.6 * 200 < means[29:].max() <= 200
+
+
+@pytest.mark.parametrize("settings", [{}, CBR], ids=["vbr", "cbr"])
+def test_the_bytes_do_not_depend_on_the_delay(settings):
+    prompt, late = (
+        encode(upset("cuts"), bitrate_kbps=25, **settings, **AHEAD | {"max_delay": delay})
+        for delay in (0, 64)
+    )
+    assert payloads(prompt) == payloads(late)

@@ -1,0 +1,309 @@
+"""Rate control with look-ahead: the step of each frame of a group.
+
+All frames share a base step, which steering sets. A frame is coarser than its share of that only
+to keep a cap, and a group that has any cap is measured frame by frame before it is written.
+"""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vp9gpu._config import Config
+from vp9gpu._control.exact import clamp
+from vp9gpu._control.lookahead.groups import SeenFrame
+from vp9gpu._control.lookahead.plan import Group
+from vp9gpu._control.lookahead.quality import base_step
+from vp9gpu._control.rate.caps import COARSEST_STEP, Cap, Delivery, has_cap, is_fixed, step_range
+from vp9gpu._control.rate.coefficient_model import (
+    ANCHOR,
+    KEY,
+    RATIO_ONE,
+    Curves,
+    FrameStatistics,
+    Refinement,
+    Scales,
+    bits_at,
+    by_base,
+    size_curves,
+    step_for,
+    sum_by_kind,
+)
+from vp9gpu._control.rate.steering import Outlook, Steering, Stretch, scaled_total
+
+_PRIOR_S = 0.1  # the bits of so much time count for as much as the model's first scales
+_SLACK_SHARE = 0.6  # of the buffer's goal: the debt that a window may be planned to leave
+_PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
+_LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
+_NEAR_ENOUGH = (0.87, 1.15)  # of the first key frame's better step to the one measured
+# Over its cap, a frame's step grows at least by this share for each attempt so far.
+_LEAST_GROWTH = 0.06
+
+
+def is_steered(config: Config) -> bool:
+    return config.rate_control != "q" and not is_fixed(config)
+
+
+def quality_base(config: Config) -> float:
+    """The base step where no rate sets it."""
+    return base_step(config.min_q if config.min_q == config.max_q else config.cq_level)
+
+
+@dataclass(slots=True)
+class Window:
+    """What a group is planned with."""
+
+    group: Group
+    seen: Mapping[int, SeenFrame]
+    """The group's frames, by display index."""
+    config: Config
+    frames: Sequence[FrameStatistics]
+    """The group's in coding order, and then the later ones."""
+    since_key: int
+    """The frames from the last key frame to the window's end."""
+    is_closed: bool
+
+
+@dataclass(slots=True)
+class _Planned:
+    """A group whose sizes are not all known. The lists are in coding order."""
+
+    window: Window
+    curves: Curves
+    """Of the whole window, by each frame's own step."""
+    steps: list[float] = field(default_factory=list)
+    forecasts: list[float] = field(default_factory=list)
+    """Before any learnt scale."""
+    known: int = 0
+    """How many frames have their true size."""
+    attempts: int = 0  # at the next of them
+    least_step: float = 0  # that those leave it
+    is_forgiven: bool = False
+
+    def cost_seconds(self, place: int, bits: float) -> float:
+        """A frame's bits, as time at its rate, less its own time."""
+        seen = self.window.seen[self.window.group.frames[place].spec.display_index]
+        if self.is_forgiven or not is_steered(seen.config):
+            return 0
+        return bits / (1000 * seen.config.target_kbps) - seen.seconds
+
+
+class LookaheadRate:
+    def __init__(self, config: Config, superblocks: int) -> None:
+        self._superblocks = superblocks
+        self._delivery = Delivery(config)
+        self._steering = Steering()
+        self._refinement = Refinement()
+        self.scales = Scales()
+        self._pending: deque[_Planned] = deque()
+        self._planning: _Planned
+        self._credit = 0.0  # in seconds, after the frames whose sizes are known
+        self._base = self._level_base = 0.0  # that the mode asks for, and that the level does
+
+    @property
+    def base(self) -> float:
+        return max(self._base, self._level_base)
+
+    def forgive_past_bits(self) -> None:
+        self._credit = 0
+        self._delivery.forgive_past_bits()
+        for planned in self._pending:
+            planned.is_forgiven = True
+
+    def preview(self, window: Window) -> None:
+        """Sets `base`, and plans nothing."""
+        self._solve(_Planned(window, size_curves(window.frames, self._superblocks)))
+
+    def plan(self, window: Window) -> list[float]:
+        """The steps of the group's frames. `commit` must follow."""
+        self._planning = _Planned(window, size_curves(window.frames, self._superblocks))
+        return self._choose()
+
+    def commit(self) -> None:
+        planned = self._planning
+        window, count = planned.window, len(planned.steps)
+        if (kind := window.frames[0].kind) in (KEY, ANCHOR):
+            self._refinement.note_coded(kind, planned.curves[0], planned.steps[0])
+        frames, config = window.frames[:count], window.config
+        table = by_base(planned.curves[:count], _ratios(frames), self._widest_range(config))
+        group = _stretch(self._within_caps(table, frames, config), frames)
+        self.scales.fade(self._steering.note_planned(group, self._is_short(config)))
+        if planned.known < count:
+            self._pending.append(planned)
+
+    def note_written(self, group: Group, sizes: Sequence[int]) -> None:
+        """Takes groups in order, and passes over those that were measured or not planned here."""
+        if self._pending and self._pending[0].window.group is group:
+            planned = self._pending.popleft()
+            for bits in sizes:
+                self._learn(planned, bits)
+                self._enter(planned, bits)
+
+    def review(self, bits: int) -> list[float] | None:
+        """For the next frame of the group being planned, once all sizes before it are known.
+
+        None accepts it. Otherwise it and the rest of the group are coded again with new steps.
+        """
+        planned = self._planning
+        window, place = planned.window, planned.known
+        frame, step = window.group.frames[place], planned.steps[place]
+        self._learn(planned, bits)
+        planned.attempts += 1
+        if broken := [cap for cap in self._caps(planned) if bits > cap.room(frame)[1]]:
+            most = max(cap.most_step for cap in broken)
+            if step < most or step == COARSEST_STEP:
+                aim = max(min(cap.room(frame)[0] for cap in broken), 1)
+                curve = planned.curves[place]
+                wanted = step_for(curve, bits_at(curve, step) * aim / bits)
+                least = max(wanted, step * (1 + _LEAST_GROWTH * planned.attempts))
+                planned.least_step = min(least, most) if step < most else 2 * step
+                return self._choose()
+        elif planned.attempts == 1 and frame.spec.coding_index == 0:
+            measured = planned.steps, planned.forecasts
+            if not _NEAR_ENOUGH[0] < self._choose()[0] / step < _NEAR_ENOUGH[1]:
+                return planned.steps
+            planned.steps, planned.forecasts = measured
+        self._enter(planned, bits)
+        return None
+
+    def _learn(self, planned: _Planned, bits: int) -> None:
+        place = planned.known
+        self.scales.learn(planned.window.frames[place].kind, planned.forecasts[place], bits)
+
+    def _enter(self, planned: _Planned, bits: int) -> None:
+        window = planned.window
+        self._credit -= planned.cost_seconds(planned.known, bits)
+        if not planned.is_forgiven:
+            self._delivery.add(window.group.frames[planned.known], bits, window.seen)
+        planned.known += 1
+        planned.attempts, planned.least_step = 0, 0
+
+    def _scales(self, config: Config) -> list[float]:
+        return self.scales.values(_PRIOR_S * 1000 * config.target_kbps)
+
+    def _caps(self, planned: _Planned) -> list[Cap]:
+        """On the packet that the group's next frame goes into."""
+        group, seen = planned.window.group, planned.window.seen
+        shown = next(each for each in group.frames[planned.known :] if each.spec.is_shown)
+        own = seen[shown.spec.display_index]
+        return self._delivery.caps(own, group.is_key) if has_cap(own.config, group.is_key) else []
+
+    def _choose(self) -> list[float]:
+        """The steps of the group's frames that have no true size yet."""
+        planned = self._planning
+        window, known = planned.window, planned.known
+        if not known:
+            self._solve(planned)
+        scales, caps = self._scales(window.config), self._caps(planned)
+        steps, forecasts = planned.steps[:known], planned.forecasts[:known]
+        for place, frame in enumerate(window.group.frames[known:], known):
+            config, own = window.seen[frame.spec.display_index].config, window.frames[place]
+            curve, scale = planned.curves[place], scales[own.kind]
+            if own.kind == ANCHOR:
+                curve = curve + self._refinement.curve(curve)
+            base = self._base if is_steered(config) else quality_base(config)
+            step = clamp(base * own.ratio / RATIO_ONE, *step_range(config))
+            step = clamp(self._level_base * own.ratio / RATIO_ONE, step, COARSEST_STEP)
+            for cap in caps:
+                step = max(step, min(step_for(curve, cap.room(frame)[0] / scale), cap.most_step))
+            steps.append(max(step, planned.least_step) if place == known else step)
+            forecasts.append(bits_at(curve, steps[-1]))
+            for cap in caps:
+                cap.spend(frame, scale * forecasts[-1])
+        planned.steps, planned.forecasts = steps, forecasts
+        return steps[known:]
+
+    def _widest_range(self, config: Config) -> tuple[float, float]:
+        least, most = step_range(config)
+        return least, COARSEST_STEP if self._delivery.allowance else most
+
+    @staticmethod
+    def _is_short(config: Config) -> bool:
+        return config.rate_control == "cbr" or not is_steered(config)
+
+    def _solve(self, planned: _Planned) -> None:
+        window = planned.window
+        config, scales = window.config, self._scales(window.config)
+        base = 0.0
+        if is_steered(config):
+            outlook = self._outlook(planned, scales, step_range(config), self._is_short(config))
+            buffer, bit_rate = self._delivery.buffer, 1000.0 * config.target_kbps
+            slack = _SLACK_SHARE * buffer.goal / buffer.bit_rate
+            credit = self._credit_now(config, scales)
+            base = self._steering.base(outlook, config, bit_rate, credit, slack)
+        if config.rate_control in ("q", "cq") or is_fixed(config):
+            base = max(base, quality_base(config))
+        self._base, self._level_base = base, self._base_for_level(planned, scales)
+
+    def _base_for_level(self, planned: _Planned, scales: list[float]) -> float:
+        if not (allowance := self._delivery.allowance):
+            return 0
+        config = planned.window.config
+        outlook = self._outlook(planned, scales, self._widest_range(config), True)
+        seconds = float(1 / config.fps)
+        span = outlook.window_seconds + outlook.horizon_seconds
+        bits = _LEVEL_SHARE * allowance.limits.gain(seconds) * span / seconds
+        return step_for(outlook.window + outlook.beyond, bits + allowance.room(0) / 2)
+
+    def _credit_now(self, config: Config, scales: list[float]) -> float:
+        """With forecasts for the sizes to come. A ceiling saves one buffer's worth at most."""
+        if config.rate_control == "cbr":
+            buffer = self._delivery.buffer
+            self._credit = (buffer.level - buffer.goal) / buffer.bit_rate
+        most = config.buffer_ms / 1000
+        if config.rate_control != "cq":
+            most = max(most, self._steering.horizon_seconds(False))
+        credit = self._credit = clamp(self._credit, -most, most)
+        for planned in self._pending:
+            for place, (own, bits) in enumerate(
+                zip(planned.window.frames, planned.forecasts, strict=False)
+            ):
+                credit -= planned.cost_seconds(place, scales[own.kind] * bits)
+        return credit
+
+    def _outlook(
+        self, planned: _Planned, scales: list[float], steps: tuple[float, float], is_short: bool
+    ) -> Outlook:
+        window = planned.window
+        frames, config = window.frames, window.config
+        table = self._within_caps(by_base(planned.curves, _ratios(frames), steps), frames, config)
+        whole = _stretch(table, frames)
+        total = scaled_total(whole.bits, scales)
+        if frames[0].kind == ANCHOR:
+            extra = self._refinement.curve(planned.curves[0])
+            total += scales[ANCHOR] * by_base(extra[None], _ratios(frames[:1]), steps)[0]
+        steering = self._steering
+        beyond = steering.beyond(whole, scales, config, window.since_key, is_short)
+        horizon = steering.horizon_seconds(is_short)
+        return Outlook(total, whole.seconds, beyond, horizon, window.is_closed)
+
+    def _within_caps(
+        self, table: Curves, frames: Sequence[FrameStatistics], config: Config
+    ) -> Curves:
+        """A frame that a cap will hold down is no reason to coarsen the others."""
+        if not (has_cap(config, True) or has_cap(config, False)):
+            return table
+        buffer, bit_rate = self._delivery.buffer, 1000.0 * config.target_kbps
+        mean = bit_rate / float(config.fps)
+        peak = _PEAK_SHARE * (bit_rate * buffer.goal / buffer.bit_rate + mean)
+        most = []
+        for kind, scale in enumerate(self._scales(config)):
+            percent = config.max_intra_rate_pct if kind == KEY else config.max_inter_rate_pct
+            bits = mean * percent / 100 if percent else np.inf
+            most.append((min(bits, peak) if config.rate_control == "cbr" else bits) / scale)
+        caps = np.array([[most[each.kind]] for each in frames])
+        held: Curves = np.minimum(table, caps)
+        return held
+
+
+def _ratios(frames: Sequence[FrameStatistics]) -> list[int]:
+    return [frame.ratio for frame in frames]
+
+
+def _stretch(table: Curves, frames: Sequence[FrameStatistics]) -> Stretch:
+    stretch = Stretch(sum_by_kind(table, frames).astype(np.float64))
+    for frame in frames:
+        stretch.seconds += frame.seconds
+        stretch.keys += frame.kind == KEY
+    return stretch

@@ -1,0 +1,122 @@
+"""The base step that spends a rate over the window and a horizon beyond it.
+
+Frames beyond the window are taken to be like the recent ones and those in it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._control.exact import clamp
+from vp9gpu._control.rate.coefficient_model import KEY, KINDS, POINTS, Curves, bits_at, step_for
+
+# The horizon grows with the stream, since an error then counts for less in its mean.
+_HORIZON_S = (6.0, 30.0)
+_HORIZON_SHARE = 0.5
+_SHORT_HORIZON_S = 1.5  # where a buffer or a level must be kept
+_MEMORY_HORIZONS = 1.5
+# Of a key frame's bits, the share that is repaid after it. The rest is saved up before.
+_KEY_DEBT = 0.6
+_FIRST_INTER_SHARE = 0.1  # of a key frame's bits: a guess until an inter frame is in sight
+_MOST_UNDERSHOOT_PCT = 90
+# At a stream's end, the base step changes by these factors at most, and makes up no error that is
+# under this share of the stream.
+_CLOSING_RANGE = (0.4, 3.0)
+_FORGIVEN_SHARE = 0.005
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Some frames, added up."""
+
+    bits: NDArray[np.float64]
+    """[kind][base step], before any learnt scale."""
+    seconds: float = 0
+    keys: float = 0
+
+    def plus(self, other: "Stretch", own_share: float = 1) -> "Stretch":
+        return Stretch(
+            own_share * self.bits + other.bits,
+            own_share * self.seconds + other.seconds,
+            own_share * self.keys + other.keys,
+        )
+
+
+def scaled_total(bits: NDArray[np.float64], scales: list[float]) -> Curves:
+    total = np.zeros(POINTS)
+    for kind in KINDS:
+        total += scales[kind] * bits[kind]
+    return total
+
+
+class Outlook(NamedTuple):
+    """Forecasts by the base step."""
+
+    window: Curves
+    window_seconds: float
+    beyond: Curves
+    horizon_seconds: float
+    is_closed: bool
+
+
+class Steering:
+    def __init__(self) -> None:
+        self._past = Stretch(np.zeros((len(KINDS), POINTS)))
+        self.elapsed = 0.0
+
+    def horizon_seconds(self, is_short: bool) -> float:
+        return _SHORT_HORIZON_S if is_short else clamp(_HORIZON_SHARE * self.elapsed, *_HORIZON_S)
+
+    def note_planned(self, group: Stretch, is_short: bool) -> float:
+        """Returns the share of the past that is still remembered."""
+        memory = _MEMORY_HORIZONS * self.horizon_seconds(is_short)
+        share = memory / (memory + group.seconds)
+        self._past = self._past.plus(group, share)
+        self.elapsed += group.seconds
+        return share
+
+    def beyond(
+        self, window: Stretch, scales: list[float], config: Config, since_key: int, is_short: bool
+    ) -> Curves:
+        """The bits over the horizon. `since_key` counts frames, up to the window's end."""
+        seen, horizon = self._past.plus(window), self.horizon_seconds(is_short)
+        key = scales[KEY] * seen.bits[KEY] / seen.keys if seen.keys else np.zeros(POINTS)
+        inter = scaled_total(seen.bits, [scales[kind] * (kind != KEY) for kind in KINDS])
+        keys = max(seen.keys - 1, 0) * horizon / seen.seconds
+        if not inter[0] and config.keyframe_max_distance not in (0, 1):
+            inter = _FIRST_INTER_SHARE * seen.keys * key
+        if config.keyframe_max_distance is not None:
+            interval = max(config.keyframe_max_distance, 1)
+            due = horizon * float(config.fps) / interval
+            keys = max(keys, due) + min(due, 1) * (since_key / interval - _KEY_DEBT)
+        return inter * (horizon / seen.seconds) + keys * key
+
+    def base(
+        self, outlook: Outlook, config: Config, bit_rate: float, credit: float, slack: float
+    ) -> float:
+        """`credit` is the time's worth of bits not yet spent, and `slack` the debt to stay within.
+        Both are in seconds."""
+        window, seconds = outlook.window, outlook.window_seconds
+        least = 1 - min(config.undershoot_pct, _MOST_UNDERSHOOT_PCT) / 100
+        span = seconds + outlook.horizon_seconds
+        share = clamp(1 + credit / span, least, 1 + config.overshoot_pct / 100)
+        base = max(
+            step_for(window + outlook.beyond, bit_rate * span * share),
+            step_for(window, bit_rate * max(seconds + credit + slack, least * seconds)),
+        )
+        if not outlook.is_closed:
+            return base
+        forgiven = _FORGIVEN_SHARE * (self.elapsed + seconds)
+        return closing_base(window, base, bit_rate * (seconds + credit), bit_rate * forgiven)
+
+
+def closing_base(rest: Curves, base: float, bits: float, tolerance: float) -> float:
+    """The nearest to `base` at which the rest of a stream takes `bits`."""
+    forecast = bits_at(rest, base)
+    if abs(forecast - bits) <= tolerance:
+        return base
+    wanted = step_for(rest, clamp(forecast, bits - tolerance, bits + tolerance))
+    return clamp(wanted, _CLOSING_RANGE[0] * base, _CLOSING_RANGE[1] * base)
