@@ -4,7 +4,6 @@ import _thread
 import atexit
 import logging
 import signal
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.av_frames import is_av_frame
 from vp9gpu._frames.layout import YUV_FORMATS
 from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
@@ -242,12 +242,8 @@ def _is_exiting() -> bool:
     return not threading.main_thread().is_alive()
 
 
-def _is_av_frame(frame: object) -> bool:
-    return isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ()))
-
-
 def _size_of(frame: Any, format: str | None) -> tuple[int, int]:
-    if _is_av_frame(frame):
+    if is_av_frame(frame):
         return frame.width, frame.height
     is_planes = isinstance(frame, tuple | list) and len(frame) > 0
     shape = np.shape(frame[0] if is_planes else frame)
@@ -268,18 +264,18 @@ def _describe(frame: Any, format: str | None, settings: Settings) -> VideoInfo:
         check_size("the first frame", width, height)
     layout, _ = recognise(frame, format, Config(width=width, height=height))
     colours = {"color_space": "unknown" if layout.format in YUV_FORMATS else RGB_COLOR_SPACE}
-    if _is_av_frame(frame):
+    if is_av_frame(frame):
         from vp9gpu._input import pixels
 
         colours = pixels.colours(frame)
     tags: dict[str, Any] = colours
     # Whoever passes decoded frames may expect their times to count, and must hear that they don't.
-    fps = None if _is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
+    fps = None if is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
     return VideoInfo(kind=layout.format, width=width, height=height, fps=fps, **tags)
 
 
 def _alpha_of(frame: object, format: str | None, config: Config) -> NDArray[np.uint8]:
-    if _is_av_frame(frame):
+    if is_av_frame(frame):
         return recognise(frame, "alpha", config)[1][0].copy()
     layout, arrays = recognise(frame, format, config)
     if layout.format not in ("rgba", "bgra"):

@@ -1,7 +1,6 @@
 """Recognising the frames that callers pass, without copying them."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
-from vp9gpu._frames.av_frames import av_planes
+from vp9gpu._frames.av_frames import av_planes, is_av_frame
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 
 Plane = NDArray[np.uint8]
@@ -27,8 +26,7 @@ def recognise(
     if format is not None and not isinstance(format, str):
         raise InputError(f"format is {format!r}, but must be a name such as 'rgb' or 'i420'")
     format = "grey" if format == "gray" else format
-    # A program that has not imported PyAV holds none of its frames.
-    if isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ())):
+    if is_av_frame(frame):
         format, frame = av_planes(frame, format, config)
     if isinstance(frame, tuple | list):
         return _separate([_samples(plane) for plane in frame], format, config)
@@ -81,7 +79,7 @@ def _packed_shapes(layout: FrameLayout) -> tuple[tuple[int, ...], ...]:
     """The shapes of a single array that holds the whole frame, the usual one first."""
     height, width, flat = layout.height, layout.width, (layout.nbytes,)
     if layout.format in YUV_FORMATS:
-        return (flat,) if height % 2 or width % 2 else ((height * 3 // 2, width), flat)
+        return (flat,) if height % 2 or width % 2 else ((layout.nbytes // width, width), flat)
     if layout.format == "grey":
         return (height, width), (height, width, 1), flat
     if layout.format == "alpha":

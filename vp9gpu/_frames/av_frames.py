@@ -1,5 +1,6 @@
-"""Views of the planes of PyAV's frames."""
+"""PyAV's frames: views of their planes, and every conversion by FFmpeg's scaler."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,46 @@ _FORMATS = {
     "gray": "grey",
 }
 # FFmpeg's AVColorRange; 0 is unspecified.
-_RANGES = {"limited": 1, "full": 2}
+RANGES = {"limited": 1, "full": 2}
+_RANGE_NAMES = {code: name for name, code in RANGES.items()}
+
+
+def is_av_frame(frame: object) -> bool:
+    """A program that has not imported PyAV holds none of its frames."""
+    return isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ()))
+
+
+def is_rgb(format: Any) -> bool:
+    return bool(format.is_rgb or format.has_palette)
+
+
+def view(plane: Any, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """FFmpeg pads its rows, and runs them backwards in a bottom-up picture."""
+    strides = (plane.line_size, *((shape[2], 1) if len(shape) == 3 else (1,)))
+    first_row = max(-plane.line_size, 0) * (shape[0] - 1)
+    return np.ndarray(shape, np.uint8, np.frombuffer(plane, np.uint8), first_row, strides)
+
+
+class Reformatter:
+    """Gives the same samples on every processor. Keep it for frames that are alike."""
+
+    def __init__(self) -> None:
+        from av.video.reformatter import Interpolation, VideoReformatter
+
+        self._reformatter = VideoReformatter()
+        self._flags = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
+
+    def reformat(
+        self, frame: Any, format: str, own_range: str = "full", new_range: str = "full"
+    ) -> Any:
+        """Equal ranges leave the levels alone."""
+        return self._reformatter.reformat(
+            frame,
+            format=format,
+            interpolation=self._flags,
+            src_color_range=RANGES[own_range],
+            dst_color_range=RANGES[new_range],
+        )
 
 
 def av_planes(
@@ -48,35 +88,28 @@ def av_planes(
         ) from error
     layout = FrameLayout(_FORMATS[frame.format.name], frame.width, frame.height)
     pairs = zip(frame.planes, layout.plane_shapes, strict=False)
-    return layout.format, tuple(_view(plane, shape) for plane, shape in pairs)
+    return layout.format, tuple(view(plane, shape) for plane, shape in pairs)
 
 
 def _readable(frame: Any, config: Config) -> Any:
     """The frame, converted by FFmpeg if its format is unusual or its range is not the stream's."""
     name = frame.format.name
-    if frame.format.is_rgb or frame.format.has_palette:
-        return frame if name in _FORMATS else frame.reformat(format="rgba")
-    wanted = _RANGES[config.color_range]
+    if is_rgb(frame.format):
+        return frame if name in _FORMATS else Reformatter().reformat(frame, "rgba")
+    wanted = config.color_range
     is_full = name.startswith(("yuvj", "gray", "ya", "mono"))
-    own = frame.color_range or (_RANGES["full"] if is_full else wanted)
-    if name == "gray" and own == _RANGES["full"]:
+    own = _RANGE_NAMES.get(frame.color_range, "full" if is_full else wanted)
+    if name == "gray" and own == "full":
         return frame
     if _FORMATS.get(name) in YUV_FORMATS and own == wanted:
         return frame
-    return frame.reformat(format="yuv420p", src_color_range=own, dst_color_range=wanted)
+    return Reformatter().reformat(frame, "yuv420p", own, wanted)
 
 
 def _alpha(frame: Any) -> NDArray[np.uint8]:
     shape = (frame.height, frame.width)
     if frame.format.name in ("yuva420p", "yuva422p", "yuva444p"):
-        return _view(frame.planes[3], shape)
+        return view(frame.planes[3], shape)
     if frame.format.name not in ("rgba", "bgra"):
-        frame = frame.reformat(format="rgba")
-    return _view(frame.planes[0], (*shape, 4))[..., 3]
-
-
-def _view(plane: Any, shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """FFmpeg pads its rows, and runs them backwards in a bottom-up picture."""
-    strides = (plane.line_size, *((shape[2], 1) if len(shape) == 3 else (1,)))
-    first_row = max(-plane.line_size, 0) * (shape[0] - 1)
-    return np.ndarray(shape, np.uint8, np.frombuffer(plane, np.uint8), first_row, strides)
+        frame = Reformatter().reformat(frame, "rgba")
+    return view(frame.planes[0], (*shape, 4))[..., 3]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
+from vp9gpu._vp9.pixel_format import PixelFormat
 
 YUV_FORMATS = ("i420", "yv12", "nv12")
 # Formats with one plane, and the bytes of a pixel. "grey" is an RGB picture with three equal
@@ -42,11 +43,11 @@ class FrameLayout:
     def plane_shapes(self) -> tuple[tuple[int, ...], ...]:
         """The array shape of each plane, in the order of memory."""
         full = (self.height, self.width)
-        half = ((self.height + 1) // 2, (self.width + 1) // 2)
+        chroma = PixelFormat().plane_shape(1, self.width, self.height)
         if self.format == "nv12":
-            return full, (*half, 2)
+            return full, (*chroma, 2)
         if self.format in YUV_FORMATS:
-            return full, half, half
+            return full, chroma, chroma
         channels = PIXEL_BYTES[self.format]
         return (full if channels == 1 else (*full, channels),)
 

@@ -14,6 +14,7 @@ from av.stream import Disposition
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
+from vp9gpu._frames.av_frames import is_rgb
 from vp9gpu._input import pixels
 from vp9gpu._input.clock import TOLERANCE_SECONDS, Clock
 from vp9gpu._input.demuxer import DECODER_OPTIONS, Demuxer
@@ -117,8 +118,8 @@ class DecodedSource:
     def _describe(self, first: av.VideoFrame, alpha: bool) -> VideoInfo:
         name, stream = self._file.name, self._video
         check_size(name, first.width, first.height)
-        is_rgb = pixels.is_rgb(first.format)
-        if not is_rgb and first.format.name not in ("yuv420p", "yuvj420p", "yuva420p", "nv12"):
+        is_420 = first.format.name in ("yuv420p", "yuvj420p", "yuva420p", "nv12")
+        if not is_420 and not is_rgb(first.format):
             logger.warning("%s is %s; converting it to 8-bit 4:2:0", name, first.format.name)
         if first.interlaced_frame:
             logger.warning("%s is interlaced; coding its frames as progressive", name)

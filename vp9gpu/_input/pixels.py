@@ -1,12 +1,13 @@
 """PyAV's frames as the arrays that the device takes."""
 
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
+from vp9gpu._frames.av_frames import RANGES, Reformatter, is_rgb, view
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._input.y4m import Planar
 from vp9gpu._media.colour import RGB_COLOR_SPACE, color_space_name
@@ -15,16 +16,6 @@ from vp9gpu._stages.staging import Staged, Staging
 
 Plane = NDArray[np.uint8]
 Picture = Plane | tuple[Plane, ...]
-
-# The last two flags make the result the same on every processor.
-_EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
-
-
-def _rows(plane: Any, row_bytes: int) -> Plane:
-    """FFmpeg pads its rows, and runs them backwards in a bottom-up picture."""
-    first_row = max(-plane.line_size, 0) * (plane.height - 1)
-    samples = np.frombuffer(plane, np.uint8)
-    return np.ndarray((plane.height, row_bytes), np.uint8, samples, first_row, (plane.line_size, 1))
 
 
 def stage(staging: Staging, picture: Picture) -> Staged:
@@ -51,10 +42,6 @@ def colours(frame: av.VideoFrame) -> dict[str, Any]:
     }
 
 
-def is_rgb(format: av.VideoFormat) -> bool:
-    return format.is_rgb or format.has_palette
-
-
 def has_alpha(format: av.VideoFormat) -> bool:
     return format.has_palette or any(component.is_alpha for component in format.components)
 
@@ -68,11 +55,11 @@ def shows_through(frame: av.VideoFrame) -> bool:
 def from_planar(data: Plane, planar: Planar, info: VideoInfo) -> av.VideoFrame:
     width, height = info.width, info.height
     frame = av.VideoFrame(width, height, planar.pixel_format)
-    frame.color_range = ColorRange.JPEG if info.color_range == "full" else ColorRange.MPEG
+    frame.color_range = RANGES[info.color_range]
     start = 0
     for plane, (rows, row_bytes) in zip(frame.planes, planar.shapes(width, height), strict=True):
         end = start + rows * row_bytes
-        _rows(plane, row_bytes)[:] = data[start:end].reshape(rows, row_bytes)
+        view(plane, (rows, row_bytes))[:] = data[start:end].reshape(rows, row_bytes)
         start = end
     return frame
 
@@ -81,34 +68,27 @@ class Converter:
     """Leaves RGB to the device, and brings any other format to 8-bit 4:2:0 in its own range."""
 
     def __init__(self) -> None:
-        self._reformatter = VideoReformatter()
+        self._reformatter = Reformatter()
 
     def convert(self, frame: av.VideoFrame, want_alpha: bool) -> tuple[Picture, Plane | None]:
         """Views of the picture, and of its alpha if that is wanted."""
         if is_rgb(frame.format):
             channels = 4 if want_alpha else 3
             frame = self._reformat(frame, "rgba" if want_alpha else "rgb24")
-            rows = _rows(frame.planes[0], frame.width * channels)
-            pixels = rows.reshape(frame.height, frame.width, channels)
+            pixels = view(frame.planes[0], (frame.height, frame.width, channels))
             return pixels, pixels[..., 3] if want_alpha else None
         if want_alpha or frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = self._reformat(frame, "yuva420p" if want_alpha else "yuv420p")
-        planes = tuple(_rows(plane, plane.width) for plane in frame.planes)
+        planes = tuple(view(plane, (plane.height, plane.width)) for plane in frame.planes)
         return planes[:3], planes[3] if want_alpha else None
 
     def _reformat(self, frame: av.VideoFrame, format: str) -> av.VideoFrame:
         if frame.format.name == format:
             return frame
-        # Equal ranges leave the levels alone. The scaler takes all grey for full range.
+        # The scaler takes all grey for full range.
         is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("gray")
-        levels = ColorRange.JPEG if is_full or is_rgb(frame.format) else ColorRange.MPEG
-        return self._reformatter.reformat(
-            frame,
-            format=format,
-            interpolation=_EXACT,
-            src_color_range=levels,
-            dst_color_range=levels,
-        )
+        levels = "full" if is_full or is_rgb(frame.format) else "limited"
+        return cast(av.VideoFrame, self._reformatter.reformat(frame, format, levels, levels))
 
 
 class Orientation:

@@ -8,13 +8,14 @@ from fractions import Fraction
 from vp9gpu._errors import InputError
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import VideoInfo, check_size
+from vp9gpu._vp9.pixel_format import PixelFormat
 
 MAGIC = b"YUV4MPEG2"
 MARKER = b"FRAME\n"
 MAX_LINE_BYTES = 65536
 MAX_RATIO_TERM = 2**31 - 1
 
-_CHROMA_DIVISORS = {"420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1), "411": (4, 1)}
+_SUBSAMPLINGS = {"420": (1, 1), "422": (1, 0), "440": (0, 1), "444": (0, 0), "411": (2, 0)}
 _COLORSPACE = re.compile(
     r"(?P<eight>420|422|440|444|411)|420(?:jpeg|mpeg2|paldv)|(?P<alpha>444alpha)"
     r"|(?P<deep>420|422|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
@@ -44,8 +45,9 @@ class Planar:
         luma = (height, width * sample_bytes)
         if self.sampling == "mono":
             return [luma]
-        across, down = _CHROMA_DIVISORS[self.sampling]
-        chroma = (-(-height // down), -(-width // across) * sample_bytes)
+        format = PixelFormat(self.depth, *_SUBSAMPLINGS[self.sampling])
+        rows, columns = format.plane_shape(1, width, height)
+        chroma = (rows, columns * sample_bytes)
         return [luma, chroma, chroma] + [luma] * self.has_alpha
 
 

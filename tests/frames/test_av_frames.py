@@ -1,0 +1,54 @@
+"""FFmpeg's conversions give the same samples on every processor."""
+
+import ctypes
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+from vp9gpu import Config
+from vp9gpu._frames.arrays import recognise
+from vp9gpu._input.pixels import Converter
+
+WIDTH, HEIGHT = 96, 40
+FORMATS = ["yuv444p", "yuv422p", "yuv410p", "yuv422p10le", "yuyv422", "yuvj444p", "gray16le"]
+FORMATS += ["yuva444p10le", "rgb48le", "rgb565le", "gbrp10le"]
+
+
+def noise_frame(format):
+    rgba = np.random.default_rng(0).integers(256, size=(HEIGHT, WIDTH, 4), dtype=np.uint8)
+    return av.VideoFrame.from_ndarray(rgba, "rgba").reformat(format=format)
+
+
+def from_a_caller(frame, format=None, color_range="limited"):
+    config = Config(width=WIDTH, height=HEIGHT, color_range=color_range)
+    return b"".join(plane.tobytes() for plane in recognise(frame, format, config)[1])
+
+
+def from_a_file(frame):
+    picture, _ = Converter().convert(frame, want_alpha=False)
+    return b"".join(plane.tobytes() for plane in picture)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_vector_instructions_change_no_sample(format):
+    def converted():
+        ranges = [from_a_caller(frame, color_range=each) for each in ("limited", "full")]
+        return *ranges, from_a_caller(frame, "alpha"), from_a_file(frame)
+
+    paths = Path("/proc/self/maps").read_text().split()
+    library = ctypes.CDLL(next(path for path in paths if "/libavutil" in path))
+    frame = noise_frame(format)
+    expected = converted()
+    library.av_force_cpu_flags(0)
+    try:
+        assert converted() == expected
+    finally:
+        library.av_force_cpu_flags(-1)
+
+
+@pytest.mark.parametrize("format", ["yuv444p", "yuv422p10le", "yuyv422"])
+def test_a_callers_frame_is_converted_as_a_files_is(format):
+    frame = noise_frame(format)
+    assert from_a_caller(frame) == from_a_file(frame)
