@@ -23,7 +23,7 @@ from vp9gpu._frames.layout import YUV_FORMATS
 from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
 from vp9gpu._media.files import File, OutputFile
-from vp9gpu._media.video import DEFAULT_FPS, Frame, VideoInfo, check_size, frame_ticks, nearest
+from vp9gpu._media.video import DEFAULT_FPS, InputFrame, VideoInfo, check_size, frame_ticks, nearest
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._output.sinks import choose_container, open_sink
 from vp9gpu._packet import Packet
@@ -106,7 +106,7 @@ class Writer:
         self._finaliser = self._finaliser or weakref.finalize(self, worker.finish_unattended)
         placed = self._place(pts, worker.config)
         alpha = _alpha_of(frame, format, worker.config) if self._alpha else None
-        staged = Frame(worker.stage(frame, format), placed, keyframe, alpha=alpha)
+        staged = InputFrame(worker.stage(frame, format), placed, keyframe, alpha=alpha)
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
@@ -158,7 +158,7 @@ class _Worker:
         self.config = session.encoder.config
         self.summary: Summary | None = None
         self._encoder = session.encoder
-        self.frames: Queue[Frame | None] = Queue()
+        self.frames: Queue[InputFrame | None] = Queue()
         self._changed = Condition()
         self._failure: BaseException | None = None
         self._is_failure_raised = self._is_finishing = False
@@ -173,7 +173,7 @@ class _Worker:
             self._failure = error
         self._changed.notify(None)
 
-    def _take_frames(self) -> Iterator[Frame | None]:
+    def _take_frames(self) -> Iterator[InputFrame | None]:
         pauses = PauseDetector()
         while True:
             while not pauses.wait(self.frames):

@@ -160,7 +160,7 @@ def test_audio_that_jumps_alone_follows_on_or_keeps_its_gap(later, placed):
     packets = deque(
         SimpleNamespace(pts=pts, duration=1, time_base=Fraction(1)) for pts in (5, 6, *later)
     )
-    sound = Soundtrack(Fraction(5), Jumps("mpegts").is_jump, patience=2, skipped=None)
+    sound = Soundtrack(Fraction(5), Jumps("mpegts").is_jump, longest_wait=2, skipped=None)
     taken = [[packet.pts for packet in sound.take(packets, Fraction(5))] for _ in range(3)]
     assert taken == [[0, 1], [], placed]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from vp9gpu._media.video import Frame
+from vp9gpu._media.video import InputFrame
 
 # pts, duration (0: unknown), whether a key frame, and the sizes of the data and the alpha.
 _HEADER = struct.Struct("<qq?II")
@@ -25,11 +25,11 @@ class PieceSink:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._durations: dict[int, int] = {}
-        self.first: Frame | None = None
-        self.last: Frame | None = None
+        self.first: InputFrame | None = None
+        self.last: InputFrame | None = None
         self.payload_bytes = 0
 
-    def note(self, frame: Frame) -> None:
+    def note(self, frame: InputFrame) -> None:
         if frame.keyframe or self.first:
             self.last = frame._replace(picture=None, alpha=None)
             self.first = self.first or self.last

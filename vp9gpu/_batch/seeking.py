@@ -78,8 +78,10 @@ class SeekingSource(DecodedSource):
         if self._skipped_jumps or any(self._jumps.is_jump(*pair) for pair in pairs):
             raise InputError(f"{name} has timestamps that jump")
         shown = [entry for entry in shown if entry[0] >= start]
-        clock = self._clock(config)
-        stamps = [Stamp(pts, *clock.place(pts, ticks)) for pts, ticks in shown[: self._span.length]]
+        retimer = self._retimer(config)
+        stamps = [
+            Stamp(pts, *retimer.place(pts, ticks)) for pts, ticks in shown[: self._span.length]
+        ]
         return Timeline(stamps, sorted(keys), len(stamps) == len(shown))
 
     def narrow(self, stamps: Sequence[Stamp], entries: Sequence[int]) -> None:
@@ -133,7 +135,7 @@ class SeekingSource(DecodedSource):
     def audio(self, config: Config) -> Iterator[av.Packet[av.AudioStream]]:
         """The audio alone, in the output's time."""
         if self._audio is not None:
-            clock = self._clock(config)
-            sound = self._soundtrack(clock)
+            retimer = self._retimer(config)
+            sound = self._soundtrack(retimer)
             for packet in self._packets_of(self._audio.index):
-                yield from sound.take(deque([packet]), clock.origin, is_last=True)
+                yield from sound.take(deque([packet]), retimer.origin, is_last=True)

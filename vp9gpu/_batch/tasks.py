@@ -24,7 +24,7 @@ from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._media.files import OutputFile
-from vp9gpu._media.video import Frame, frame_ticks, nearest
+from vp9gpu._media.video import InputFrame, frame_ticks, nearest
 from vp9gpu._output.sinks import Sink, open_sink
 from vp9gpu._packet import Packet, decibels
 from vp9gpu._session.options import Opened
@@ -145,8 +145,8 @@ def encode_chunk(order: Order, chunk: Chunk, stop: threading.Event | None) -> Pi
 
 
 def _placed(
-    frames: Iterable[Frame | None], chunk: Chunk, encoder: SessionEncoder
-) -> Iterator[Frame | None]:
+    frames: Iterable[InputFrame | None], chunk: Chunk, encoder: SessionEncoder
+) -> Iterator[InputFrame | None]:
     """The frames with the times that they have in the whole stream."""
     ticks = frame_ticks(encoder.config)
     for index, frame in enumerate(filter(None, frames)):
@@ -155,7 +155,7 @@ def _placed(
             yield None  # The session flushes the warm-up.
             encoder.forgive_past_bits()  # Or the chunk would open with a dip.
         pts, duration = chunk.stamps[index][1:] if chunk.stamps else (nearest(number, ticks), None)
-        yield Frame(frame.picture, pts, number == chunk.key, duration, frame.alpha)
+        yield InputFrame(frame.picture, pts, number == chunk.key, duration, frame.alpha)
 
 
 def join(order: Order, pieces: Sequence[Piece], stop: threading.Event | None) -> Encoded:
@@ -194,10 +194,10 @@ def _mux(opened: Opened, pieces: Sequence[Piece], sink: Sink, stop: threading.Ev
             while audio_seconds < horizon and (sound := next(audio, None)) is not None:
                 due.append(sound)
                 audio_seconds = (sound.pts or 0) * float(sound.time_base)
-            sink.note(Frame(None, packet.pts, duration=packet.duration, audio=due))
+            sink.note(InputFrame(None, packet.pts, duration=packet.duration, audio=due))
             sink.write(packet.data, packet.pts, packet.is_keyframe, packet.alpha)
     if pieces[-1].ends_input:
-        sink.note(Frame(None, 0, audio=list(audio), ends_input=True))
+        sink.note(InputFrame(None, 0, audio=list(audio), ends_input=True))
 
 
 def _label(device: Device) -> str:

@@ -16,13 +16,13 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.av_frames import is_rgb
 from vp9gpu._input import pixels
-from vp9gpu._input.clock import TOLERANCE_SECONDS, Clock
 from vp9gpu._input.demuxer import DECODER_OPTIONS, Demuxer
 from vp9gpu._input.jumps import Jumps
 from vp9gpu._input.readahead import read_ahead
+from vp9gpu._input.timestamps import TOLERANCE_SECONDS, Retimer
 from vp9gpu._media.files import InputFile, reason
 from vp9gpu._media.soundtrack import Soundtrack
-from vp9gpu._media.video import Frame, Span, VideoInfo, check_size
+from vp9gpu._media.video import InputFrame, Span, VideoInfo, check_size
 from vp9gpu._stages.staging import Staging
 
 # FFmpeg would draw text files as pictures of a terminal.
@@ -208,10 +208,10 @@ class DecodedSource:
             self._frames_decoded += 1
             yield frame
 
-    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
+    def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         staged = self._staged(staging, config)
 
-        def read(index: int) -> Frame | None:
+        def read(index: int) -> InputFrame | None:
             self._is_reading = True
             try:
                 return None if self._is_closed else next(staged, None)
@@ -220,40 +220,40 @@ class DecodedSource:
 
         return read_ahead(self._file, read, None)
 
-    def _staged(self, staging: Staging, config: Config) -> Iterator[Frame]:
-        clock = self._clock(config)
-        sound = self._soundtrack(clock)
+    def _staged(self, staging: Staging, config: Config) -> Iterator[InputFrame]:
+        retimer = self._retimer(config)
+        sound = self._soundtrack(retimer)
         converter = pixels.Converter()
         frames = itertools.chain([self._first], self._decoded)
         for frame in itertools.islice(frames, self._span.length):
             picture, alpha = converter.convert(frame, self._want_alpha)
             if self._restarts(frame):
-                clock.restart(self._seconds(frame.pts))
-            pts, duration = clock.place(frame.pts, frame.duration)
-            yield Frame(
+                retimer.restart(self._seconds(frame.pts))
+            pts, duration = retimer.place(frame.pts, frame.duration)
+            yield InputFrame(
                 pixels.stage(staging, self._orientation.picture(picture)),
                 pts,
                 duration=duration,
                 alpha=None if alpha is None else self._orientation.plane(alpha),
-                audio=sound.take(self._waiting_audio, clock.origin) if self._audio else (),
+                audio=sound.take(self._waiting_audio, retimer.origin) if self._audio else (),
             )
         if self._audio:
-            is_whole = self._catch_up_audio(float(clock.origin + clock.end_seconds))
-            rest = sound.take(self._waiting_audio, clock.origin, is_last=True)
-            yield Frame(None, 0, audio=rest, ends_input=is_whole)
+            is_whole = self._catch_up_audio(float(retimer.origin + retimer.end_seconds))
+            rest = sound.take(self._waiting_audio, retimer.origin, is_last=True)
+            yield InputFrame(None, 0, audio=rest, ends_input=is_whole)
 
-    def _clock(self, config: Config) -> Clock:
+    def _retimer(self, config: Config) -> Retimer:
         """The output starts with the video, or with the audio if that comes first."""
         origin = start = self._seconds(self._first.pts)
         if self._audio and self._audio.start_time is not None and not self._span.skip:
             audio = self._audio.start_time * (_fraction(self._audio.time_base) or Fraction(0))
             origin = min(start, max(audio, Fraction(0)))
-        return Clock(self._file.name, self.info.timebase, start, origin, config)
+        return Retimer(self._file.name, self.info.timebase, start, origin, config)
 
-    def _soundtrack(self, clock: Clock) -> Soundtrack:
-        patience = self._interleaved_frames() + MAX_REORDERING
+    def _soundtrack(self, retimer: Retimer) -> Soundtrack:
+        longest_wait = self._interleaved_frames() + MAX_REORDERING
         skipped = self._skipped_jumps if self._span.skip else None
-        return Soundtrack(clock.origin, self._jumps.is_jump, patience, skipped)
+        return Soundtrack(retimer.origin, self._jumps.is_jump, longest_wait, skipped)
 
     def _interleaved_frames(self) -> int:
         return int(_INTERLEAVE_SECONDS * (self.info.fps or 1)) + 1

@@ -17,14 +17,14 @@ from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._input import y4m
 from vp9gpu._input.readahead import DEPTH, read_ahead
 from vp9gpu._media.files import InputFile
-from vp9gpu._media.video import Frame, Span, VideoInfo, frame_ticks, nearest
+from vp9gpu._media.video import InputFrame, Span, VideoInfo, frame_ticks, nearest
 from vp9gpu._stages.staging import Staged, Staging
 
 #: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
 FILE_THREADS = 4
 #: Frames are read a few at a time, since each hand-over between threads holds up the encoder.
-MAX_BATCH = 3
-BATCH_BYTES = 10 << 20
+MOST_FRAMES_A_READ = 3
+BYTES_A_READ = 10 << 20
 #: A pipe is hardly faster than the encoder, so it needs this many frames to ride out a slow one.
 PIPE_DEPTH = 12
 
@@ -54,14 +54,14 @@ class UncompressedSource:
         self._span = span
         self._marker = marker
         self.info = info
-        self._foreign = format if isinstance(format, y4m.Planar) else None
+        self._to_convert = format if isinstance(format, y4m.Planar) else None
         if isinstance(format, str):
             self._layout = FrameLayout(format, info.width, info.height)
             self._nbytes = self._layout.nbytes
         else:
             self._nbytes = sum(rows * size for rows, size in format.shapes(info.width, info.height))
         self._stride = len(marker) + self._nbytes
-        self._batch = min(max(BATCH_BYTES // self._stride, 1), MAX_BATCH)
+        self._frames_a_read = min(max(BYTES_A_READ // self._stride, 1), MOST_FRAMES_A_READ)
 
         total = None
         if file.descriptor is not None:
@@ -121,14 +121,15 @@ class UncompressedSource:
         if count < self._nbytes:
             raise self._cut_short(number, count)
 
-    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
+    def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         pictures: Generator[Any, None, None]
         item: Any
-        if self._file.descriptor is not None and not self._foreign:
+        if self._file.descriptor is not None and not self._to_convert:
             pictures = self._read_in_parallel(staging, self._file.descriptor)
         else:
-            read = partial(self._read_foreign if self._foreign else self._read_next, staging)
-            depth = min(DEPTH * self._batch, PIPE_DEPTH)  # never more memory than a file takes
+            read = partial(self._read_and_convert if self._to_convert else self._read_next, staging)
+            # A pipe never takes more memory than a file.
+            depth = min(DEPTH * self._frames_a_read, PIPE_DEPTH)
             pictures = read_ahead(self._file, read, self._span.length, depth=depth)
         ticks = frame_ticks(config)
         index = 0
@@ -137,8 +138,8 @@ class UncompressedSource:
                 if item is None:
                     yield None
                     continue
-                picture, alpha = item if self._foreign else (item, None)
-                yield Frame(picture, nearest(index, ticks), alpha=alpha)
+                picture, alpha = item if self._to_convert else (item, None)
+                yield InputFrame(picture, nearest(index, ticks), alpha=alpha)
                 index += 1
         if not index:
             raise self._span.nothing_left(self._file.name, self._span.skip)
@@ -151,18 +152,18 @@ class UncompressedSource:
         self._fill(number, staged.data)
         return staged
 
-    def _read_foreign(
+    def _read_and_convert(
         self, staging: Staging, index: int
     ) -> tuple[Staged, NDArray[np.uint8] | None] | None:
         from vp9gpu._input import pixels
 
-        assert self._foreign
+        assert self._to_convert
         number = self._span.skip + index
         if not self._take_marker(number):
             return None
         data = np.empty(self._nbytes, np.uint8)
         self._fill(number, data)
-        frame = pixels.from_planar(data, self._foreign, self.info)
+        frame = pixels.from_planar(data, self._to_convert, self.info)
         picture, alpha = pixels.Converter().convert(frame, self.info.has_alpha)
         return pixels.stage(staging, picture), alpha
 
@@ -173,12 +174,12 @@ class UncompressedSource:
         """
         file, plain, stride = self._file, self._marker, self._stride
         position = start = file.offset
-        length, batch = self._span.length, self._batch
+        length, frames_a_read = self._span.length, self._frames_a_read
 
         def guess(number: int) -> list[tuple[Staged, int | None]]:
-            first = number * batch
+            first = number * frames_a_read
             offset = start + first * stride
-            count = batch if length is None else min(batch, length - first)
+            count = frames_a_read if length is None else min(frames_a_read, length - first)
             parts = [(bytearray(len(plain)), staging.acquire(self._layout)) for _ in range(count)]
             buffers = [each for marker, staged in parts for each in (marker, staged.data.data)]
             try:
@@ -190,8 +191,8 @@ class UncompressedSource:
                 for place, (marker, staged) in enumerate(parts)
             ]
 
-        batches = None if length is None else -(-length // batch)
-        with closing(read_ahead(file, guess, batches, threads=FILE_THREADS)) as guesses:
+        reads = None if length is None else -(-length // frames_a_read)
+        with closing(read_ahead(file, guess, reads, threads=FILE_THREADS)) as guesses:
             frames = (frame for guessed in guesses for frame in guessed or ())
             for index, (staged, offset) in enumerate(frames):
                 if offset == position:

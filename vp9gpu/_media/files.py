@@ -16,7 +16,7 @@ from vp9gpu._native._bitstream import ffi, lib
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
 
 PIPE_BYTES = 1 << 20
-_PATIENCE_SECONDS = 0.1
+_ABANDON_READ_SECONDS = 0.1
 
 
 def _path_of(file: File) -> str | None:
@@ -199,7 +199,7 @@ class InputFile:
         self.is_stopped = True
         if self._relay is not None:
             self._relay.has_ended = True
-        return _PATIENCE_SECONDS if self.is_live and self._relay is None else None
+        return _ABANDON_READ_SECONDS if self.is_live and self._relay is None else None
 
     def close(self) -> None:
         self.stop_reading()

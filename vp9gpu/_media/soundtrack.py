@@ -18,7 +18,7 @@ class Soundtrack:
     Args:
         origin: The second in the input that is 0 in the output.
         is_jump: Judges the times of two packets in a row.
-        patience: The frames after which a jump is taken to be the audio's alone.
+        longest_wait: The frames after which a jump is taken to be the audio's alone.
         skipped: If frames were skipped, how many jumps lay among them. Their audio is dropped.
     """
 
@@ -26,12 +26,12 @@ class Soundtrack:
         self,
         origin: Fraction,
         is_jump: Callable[[float, float], bool],
-        patience: int,
+        longest_wait: int,
         skipped: int | None,
     ) -> None:
         self._origin = self._video_origin = origin
         self._is_jump = is_jump
-        self._patience = patience
+        self._longest_wait = longest_wait
         self._trims = skipped is not None
         self._jumps_to_pass = skipped or 0
         self._waited = 0
@@ -63,7 +63,7 @@ class Soundtrack:
                 taken.append(packet)
         if packets or self._jumps_to_pass:
             self._waited += 1
-            if self._waited > self._patience:
+            if self._waited > self._longest_wait:
                 self._jumps_to_pass = 0
         return taken
 
@@ -73,7 +73,7 @@ class Soundtrack:
             self._jumps_to_pass -= 1
         elif video_origin != self._video_origin:
             self._origin = self._video_origin = video_origin
-        elif not is_last and self._waited < self._patience:
+        elif not is_last and self._waited < self._longest_wait:
             return False
         elif is_back:
             self._origin = to - self._end

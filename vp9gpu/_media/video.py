@@ -39,7 +39,7 @@ class VideoInfo:
     audio: "av.AudioStream | None" = None
 
 
-class Frame(NamedTuple):
+class InputFrame(NamedTuple):
     """A picture, and the audio that was read since the one before. Only audio may follow the last.
 
     `pts` and `duration` are in ticks of the encoder's time base.
@@ -59,7 +59,7 @@ class Source(Protocol):
 
     info: VideoInfo
 
-    def frames(self, staging: Staging, config: Config) -> Generator[Frame | None, None, None]:
+    def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         """The frames in order, and `None` again and again while a live input has none ready."""
 
     def close(self) -> None: ...

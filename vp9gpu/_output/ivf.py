@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from vp9gpu._config import Config, tick_of
 from vp9gpu._media.files import OutputFile
-from vp9gpu._media.video import Frame
+from vp9gpu._media.video import InputFrame
 
 _FILE_HEADER = struct.Struct("<4sHH4sHHIIII")
 _FRAME_HEADER = struct.Struct("<Iq")
@@ -34,7 +34,7 @@ class IvfSink:
         config = self._config
         return file_header(config.width, config.height, tick_of(config), self._frames)
 
-    def note(self, frame: Frame) -> None:
+    def note(self, frame: InputFrame) -> None:
         """IVF holds nothing but the packets."""
 
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None:

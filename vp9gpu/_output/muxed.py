@@ -19,7 +19,7 @@ from vp9gpu._control.level import level_of
 from vp9gpu._errors import OutputError
 from vp9gpu._media.colour import matrix_code
 from vp9gpu._media.files import OutputFile
-from vp9gpu._media.video import Frame, VideoInfo, frame_ticks, nearest
+from vp9gpu._media.video import InputFrame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
 from vp9gpu._output.audio import AudioTrack
 from vp9gpu._output.spool import Spool
@@ -75,7 +75,7 @@ class MuxedSink:
         self._last_start: int | None = None
         self._end = 0
 
-    def note(self, frame: Frame) -> None:
+    def note(self, frame: InputFrame) -> None:
         if frame.duration:
             self._durations.append((frame.pts, frame.duration))
         self._audio_packets.extend(frame.audio)

@@ -7,7 +7,7 @@ from typing import Protocol
 from vp9gpu._config import Config
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import OutputFile
-from vp9gpu._media.video import Frame, VideoInfo
+from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.ivf import IvfSink
 
 CONTAINERS = ("ivf", "webm", "mkv", "mp4")
@@ -20,7 +20,7 @@ logger = logging.getLogger("vp9gpu")
 class Sink(Protocol):
     """A container being written. It creates its file with the first packet."""
 
-    def note(self, frame: Frame) -> None:
+    def note(self, frame: InputFrame) -> None:
         """Takes the duration and audio of a frame that goes to the encoder."""
 
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None: ...

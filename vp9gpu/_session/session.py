@@ -9,11 +9,11 @@ from typing import Self
 from vp9gpu._config import Config
 from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import Error, InputError
-from vp9gpu._media.video import Frame
+from vp9gpu._media.video import InputFrame
 from vp9gpu._output.sinks import Sink
 from vp9gpu._packet import Packet
 from vp9gpu._session.alpha import AlphaTrack
-from vp9gpu._session.summary import Summary, Tally
+from vp9gpu._session.summary import Summary, Totals
 
 
 class Session:
@@ -24,7 +24,7 @@ class Session:
     ) -> None:
         self._sink = sink
         self._on_packet = on_packet
-        self._tally = Tally(config)
+        self._totals = Totals(config)
         self._is_closed = False
         self.encoder = SessionEncoder(config)
         try:
@@ -33,7 +33,9 @@ class Session:
             self.encoder.close()
             raise
 
-    def run(self, frames: Iterable[Frame | None], stop: threading.Event | None = None) -> Summary:
+    def run(
+        self, frames: Iterable[InputFrame | None], stop: threading.Event | None = None
+    ) -> Summary:
         """Encodes until the frames end or `stop` is set, and finishes the file.
 
         `None` writes out what is pending.
@@ -55,17 +57,17 @@ class Session:
                 self._deliver(self.encoder.flush(), flush=True)
             is_pending = frame is not None
         self._deliver(self.encoder.flush(), flush=True)
-        summary = self._tally.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
+        summary = self._totals.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
         self._close()  # If this is interrupted, `__exit__` does the rest.
         return summary
 
-    def _encode(self, frame: Frame) -> None:
+    def _encode(self, frame: InputFrame) -> None:
         self._sink.note(frame)
         if frame.picture is None:
             return
         if self._alpha and frame.alpha is not None:
             self._alpha.add(frame.pts, frame.alpha)
-        self._tally.add_frame(frame)
+        self._totals.add_frame(frame)
         packets = self.encoder.encode(frame.picture, pts=frame.pts, keyframe=frame.keyframe)
         self._deliver(packets, flush=False)
 
@@ -79,7 +81,7 @@ class Session:
 
     def _write(self, packet: Packet, alpha: bytes | None) -> None:
         self._sink.write(packet.data, packet.pts, packet.is_keyframe, alpha)
-        self._tally.add_packet(packet, len(alpha or b""))
+        self._totals.add_packet(packet, len(alpha or b""))
         if self._on_packet:
             self._on_packet(packet)
 

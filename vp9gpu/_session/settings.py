@@ -40,7 +40,7 @@ class Settings:
         base = self.base
         if not self.has_fps and info.fps is None:
             logger.warning("%s states no frame rate; using %s frames a second", name, DEFAULT_FPS)
-        if self.has_fps and info.audio and not _keeps_pace(info, base.fps):
+        if self.has_fps and info.audio and not _keeps_timing(info, base.fps):
             logger.warning(
                 "the frame rate given retimes the pictures of %s, but not its audio", name
             )
@@ -90,7 +90,7 @@ class Settings:
         return width, info.height, Fraction(1)
 
 
-def _keeps_pace(info: VideoInfo, fps: Fraction) -> bool:
+def _keeps_timing(info: VideoInfo, fps: Fraction) -> bool:
     return info.is_evenly_timed and info.fps in (None, fps)
 
 

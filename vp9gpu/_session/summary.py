@@ -8,7 +8,7 @@ from vp9gpu._config import Config, tick_of
 from vp9gpu._device import Device
 from vp9gpu._encoder import Encoder
 from vp9gpu._frames.layout import FrameLayout
-from vp9gpu._media.video import Frame, frame_ticks
+from vp9gpu._media.video import InputFrame, frame_ticks
 from vp9gpu._packet import Packet, decibels
 
 
@@ -54,7 +54,7 @@ class Summary:
         return (self.frames + self.dropped_frames) / self.seconds
 
 
-class Tally:
+class Totals:
     """Running totals, in constant memory."""
 
     def __init__(self, config: Config) -> None:
@@ -65,7 +65,7 @@ class Tally:
         self._errors = [0, 0, 0]
         self._psnr_sum = 0.0
 
-    def add_frame(self, frame: Frame) -> None:
+    def add_frame(self, frame: InputFrame) -> None:
         if not self._frames:
             self._first_pts = frame.pts
         self._frames += 1

@@ -12,7 +12,7 @@ TOLERANCE_SECONDS = 0.002
 logger = logging.getLogger("vp9gpu")
 
 
-class Clock:
+class Retimer:
     """Places frames in time. Without a `timebase`, they follow each other at the nominal rate.
 
     `start` and `origin` are the seconds in the input of the first frame, and of 0 in the output.
