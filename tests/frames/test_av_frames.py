@@ -48,6 +48,15 @@ def test_vector_instructions_change_no_sample(format):
         library.av_force_cpu_flags(-1)
 
 
+@pytest.mark.parametrize("size", [(35, 20), (36, 19), (35, 19)])
+@pytest.mark.parametrize("format", ["yuyv422", "uyvy422", "nv24", "nv42"])
+def test_an_odd_size_leaves_no_chroma_unwritten(format, size):
+    frame = av.VideoFrame(*size, format)
+    for plane in frame.planes:
+        plane.update(bytes([77]) * plane.buffer_size)
+    assert set(from_a_file(frame)) == {77}
+
+
 @pytest.mark.parametrize("format", ["yuv444p", "yuv422p10le", "yuyv422"])
 def test_a_callers_frame_is_converted_as_a_files_is(format):
     frame = noise_frame(format)

@@ -58,6 +58,8 @@ class Reformatter:
         self, frame: Any, format: str, own_range: str = "full", new_range: str = "full"
     ) -> Any:
         """Equal ranges leave the levels alone."""
+        if format in ("yuv420p", "yuva420p") and (planar := _detour(frame)):
+            frame = Reformatter().reformat(frame, planar)
         return self._reformatter.reformat(
             frame,
             format=format,
@@ -65,6 +67,14 @@ class Reformatter:
             src_color_range=RANGES[own_range],
             dst_color_range=RANGES[new_range],
         )
+
+
+def _detour(frame: Any) -> str | None:
+    """The scaler's shortcuts to 4:2:0 leave the last chroma row or column of these unwritten."""
+    name = frame.format.name
+    if name in ("yuyv422", "uyvy422") and frame.height % 2:
+        return "yuv422p"
+    return "yuv444p" if name in ("nv24", "nv42") and frame.width % 2 else None
 
 
 def av_planes(
