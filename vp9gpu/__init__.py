@@ -5,10 +5,10 @@ program makes. `Encoder` takes frames and returns packets, for live use. `encode
 encodes many files side by side.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
 from vp9gpu._errors import BitstreamError, ConfigError, DeviceError, Error, InputError, OutputError
+from vp9gpu._threads import import_whole
 
 if TYPE_CHECKING:
     from vp9gpu._batch.jobs import BatchJob, BatchResult
@@ -66,7 +66,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(import_whole(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

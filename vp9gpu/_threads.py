@@ -9,6 +9,7 @@ A signal that comes just before a wait does not end it, so every long wait wakes
 """
 
 import _thread
+import importlib
 import math
 import os
 import sys
@@ -17,6 +18,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from types import ModuleType
 from typing import Generic, TypeVar
 
 from vp9gpu._errors import Error
@@ -139,6 +141,13 @@ def uninterrupted(function: Callable[[], T]) -> T:
         return thread.result()
     finally:
         thread.join()
+
+
+def import_whole(name: str) -> ModuleType:
+    """NumPy and others cannot be imported again after an interrupt in their import."""
+    if name not in sys.modules:
+        uninterrupted(lambda: importlib.import_module(name))
+    return importlib.import_module(name)
 
 
 def take(queue: SimpleQueue[T]) -> T:

@@ -118,3 +118,7 @@ def test_a_signal_that_does_not_wake_the_main_thread_still_ends_its_wait(tmp_pat
     was_prompt = not late.finished.is_set() and late.is_alive()
     late.cancel()
     assert was_prompt
+
+
+def test_an_interrupt_in_the_first_import_breaks_nothing(tmp_path):
+    assert run(exits, "the_first_import_is_interrupted", tmp_path, "numpy.linalg") == ["ok"]

@@ -1,4 +1,4 @@
-"""Programs that end in unusual ways. Each prints "ok" last, and nothing on stderr.
+"""Programs that start or end in unusual ways. Each prints "ok" last, and nothing on stderr.
 
     python exits.py NAME FOLDER [ARGUMENT...]
 
@@ -10,6 +10,7 @@ import gc
 import io
 import os
 import random
+import signal
 import sys
 import threading
 import time
@@ -199,6 +200,21 @@ def a_child_is_forked(folder, state):
     assert os.waitpid(child, 0)[1] == 0
     assert expected_payloads() == expected
     print("ok")
+
+
+def the_first_import_is_interrupted(folder, module):
+    class Interrupter:
+        def find_spec(self, name, *details):
+            if name == module and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    sys.meta_path.insert(0, Interrupter())
+    try:
+        write(folder)
+    except KeyboardInterrupt:
+        write(folder)
+        print("ok")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.ivf import IvfSink
+from vp9gpu._threads import import_whole
 
 CONTAINERS = ("ivf", "webm", "mkv", "mp4")
 _BY_SUFFIX = {f".{name}": name for name in CONTAINERS} | {".m4v": "mp4"}
@@ -50,6 +51,7 @@ def open_sink(
     if container == "ivf":
         return IvfSink(file, config)
 
+    import_whole("vp9gpu._output.muxed")
     from vp9gpu._output.muxed import MuxedSink
 
     return MuxedSink(file, container, config, info, alpha=alpha, live=live)
