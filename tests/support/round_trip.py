@@ -32,11 +32,13 @@ def feed(encoder, frames):
     return [packet for frame in frames for packet in encoder.encode(frame)]
 
 
-def encode(frames, keyframes=(), **settings):
+def encode(frames, keyframes=(), flushes=(), **settings):
     with encoder_for(frames, **settings) as encoder:
         packets = []
         for number, frame in enumerate(frames):
             packets += encoder.encode(frame, keyframe=number in keyframes)
+            if number in flushes:
+                packets += encoder.flush()
         return packets + encoder.flush()
 
 
@@ -63,9 +65,9 @@ def assert_decodes(packets):
             assert_same_planes(picture, packet.reconstruction, what)
 
 
-def round_trip(frames, keyframes=(), **settings):
+def round_trip(frames, keyframes=(), flushes=(), **settings):
     """The packets, once their pictures and their reported errors have proved right."""
-    packets = encode(frames, keyframes, reconstruction=True, psnr=True, **settings)
+    packets = encode(frames, keyframes, flushes, reconstruction=True, psnr=True, **settings)
     if not settings.get("drop_frame_pct"):
         assert [packet.frame_number for packet in packets] == list(range(len(frames)))
     assert_decodes(packets)
