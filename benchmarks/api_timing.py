@@ -65,7 +65,7 @@ def rgb_writer(clip: Clip, config: vp9gpu.Config) -> Record:
     held = clip.with_length(HELD_FRAMES).frames()
     images = [video_frame(planes).to_ndarray(format="rgb24") for planes in held]
     loop = itertools.cycle(images + images[-2:0:-1])
-    settings = {name: getattr(config, name) for name in WRITER_SETTINGS}
+    settings = {name: getattr(config, name) for name in WRITER_SETTINGS} | {"lookahead": 0}
     with tempfile.TemporaryDirectory() as folder:
         with vp9gpu.Writer(Path(folder) / "out.webm", **settings) as writer:
             for image in itertools.islice(loop, WARM_UP_FRAMES):

@@ -171,6 +171,7 @@ def chunk_rows(clips: list[Clip], args: argparse.Namespace) -> Iterator[Record]:
         length = max(round(args.chunk_seconds * short.fps), 1)
         clip = short.with_length(args.chunks * length)
         settings = device_settings(args) | {"speed": preset, "keyframe_max_distance": length}
+        settings["lookahead"] = 0
         whole, chunked = (
             _curve(clip, mode, settings, seconds) for seconds in (None, args.chunk_seconds)
         )

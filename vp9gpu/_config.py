@@ -10,6 +10,7 @@ import numpy as np
 
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
+from vp9gpu._modes import MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
 from vp9gpu._vp9.levels import LEVELS
 
 _log = logging.getLogger("vp9gpu")
@@ -23,7 +24,6 @@ AQ_MODES = (0, 1, 3)
 _TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
 SLOWEST_SPEED = 5
-MAX_LOOKAHEAD = 250
 MAX_SIZE = 8192
 MAX_BITRATE_KBPS = 10_000_000
 _INT32_MAX = 2**31 - 1
@@ -36,6 +36,7 @@ _INTEGER_RANGES = {
     "min_q": (0, 63),
     "max_q": (0, 63),
     "cq_level": (0, 63),
+    "crf": (0, 63),
     "buffer_ms": (1, _HOUR_MS),
     "buffer_initial_ms": (0, _HOUR_MS),
     "buffer_optimal_ms": (0, _HOUR_MS),
@@ -55,7 +56,7 @@ _INTEGER_RANGES = {
     "lookahead": (0, MAX_LOOKAHEAD),
     "sub_frames": (1, 128),
 }
-_OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads", "lookahead")
+_OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads", "lookahead", "crf")
 _CHOICES = {
     "rate_control": RATE_CONTROLS,
     "content": CONTENTS,
@@ -133,7 +134,7 @@ class Config:
     rate_control: str = "vbr"
     """vbr, cbr, cq (constant quality under the bitrate) or q (constant quality)."""
     speed: int = 7
-    """From 5, which compresses best, to 9. The sign is ignored, and under 5 means 5."""
+    """From 0, which compresses best, to 9. The sign is ignored. Live, under 5 means 5."""
     min_q: int = 0
     max_q: int = 63
     cq_level: int = 10
@@ -181,16 +182,39 @@ class Config:
     profile_stages: bool = False
     lookahead: int | None = None
     """Frames held back to compress better; 0 is live. None is live too for an `Encoder`."""
+    crf: int | None = None
+    """Constant quality, under `bitrate_kbps` if that is given. It sets `rate_control` and
+    `cq_level`, and turns look-ahead on."""
 
     def __post_init__(self) -> None:
         self._check_each_field()
         self._check_order("min_q", "max_q")
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
         self._check_level()
+        self._apply_crf()
+        self._settle_mode()
+
+    def _apply_crf(self) -> None:
+        values = vars(self)
+        if self.crf is None:
+            return
+        if self.rate_control == "cbr":
+            _log.warning("crf is ignored in cbr, which keeps a bitrate")
+            values["crf"] = None
+            return
+        has_ceiling = self.bitrate_kbps is not None or self.rate_control == "cq"
+        values.update(rate_control="cq" if has_ceiling else "q", cq_level=self.crf)
+        if self.lookahead is None:
+            values["lookahead"] = default_lookahead(values)
+
+    def _settle_mode(self) -> None:
+        if self.lookahead and (reason := rules_out_lookahead(vars(self))):
+            _log.warning("lookahead is ignored, as a stream with %s is live", reason)
+            vars(self)["lookahead"] = 0
         vars(self)["speed"] = abs(self.speed)
         if self.speed < SLOWEST_SPEED and not self.lookahead:
             _log.warning(
-                "speed %d is slower than any preset: using %d, which compresses best",
+                "speed %d is slower than any live preset: using %d, which compresses best",
                 self.speed,
                 SLOWEST_SPEED,
             )

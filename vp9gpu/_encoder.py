@@ -29,7 +29,7 @@ _log = logging.getLogger("vp9gpu")
 
 # Settings that can change from one frame to the next. Any other change starts with a key frame.
 _LIVE_SETTINGS = frozenset(
-    {"bitrate_kbps", "fps", "min_q", "max_q", "cq_level", "rate_control", "max_delay"}
+    {"bitrate_kbps", "fps", "min_q", "max_q", "cq_level", "crf", "rate_control", "max_delay"}
     | {"buffer_ms", "buffer_initial_ms", "buffer_optimal_ms", "undershoot_pct", "overshoot_pct"}
     | {"max_intra_rate_pct", "max_inter_rate_pct", "drop_frame_pct", "static_threshold"}
     | {"keyframe_min_distance", "keyframe_max_distance", "aq_mode", "sharpness"}
@@ -56,11 +56,19 @@ def _timing(fps: Fraction, timebase: Fraction) -> _Timing:
     return _Timing(whole, float(1 / fps), float(timebase))
 
 
+def _differences(old: Config, new: Config) -> set[str]:
+    """One field may have changed another. No look-ahead is the same as one of 0."""
+    before, after = (vars(each) | {"lookahead": each.lookahead or 0} for each in (old, new))
+    return {name for name in before if before[name] != after[name]}
+
+
 class Encoder:
     """One stream. Calls from several threads take turns. Close it, best with `with`.
 
     A call that is interrupted loses no packet: the next `encode` or `flush` returns them.
     """
+
+    _most_frames: int | None = None
 
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
@@ -74,7 +82,7 @@ class Encoder:
         self._last_pts: int | None = None
         self._last_exact_pts: Fraction | int = 0
         self._packets: list[Packet] = []  # that the caller has yet to get
-        self._open: Stream | None = Stream(self._runtime, config, self._packets)
+        self._open: Stream | None = Stream(self._runtime, config, self._packets, self._most_frames)
 
     @property
     def config(self) -> Config:
@@ -105,8 +113,8 @@ class Encoder:
     ) -> list[Packet]:
         """Codes a frame, whose memory the caller may reuse as soon as this returns.
 
-        Returns this frame's packet, or with `max_delay` the packets that are ready, in order. A
-        frame that rate control drops has none.
+        Returns this frame's packet, or with `max_delay` or `lookahead` the packets that are ready,
+        in order. A frame that rate control drops has none.
 
         Args:
             frame: (y, u, v) planes, a NumPy array or a PyAV frame.
@@ -143,7 +151,10 @@ class Encoder:
         return staged
 
     def flush(self) -> list[Packet]:
-        """Waits for all packets still to come. Encoding may go on afterwards, to the same bytes."""
+        """Waits for all packets still to come. Encoding may go on afterwards.
+
+        Live, that changes no byte. With look-ahead it ends a group early, which costs bits.
+        """
         return self._packets_after(self._flush)
 
     def _flush(self) -> None:
@@ -183,8 +194,12 @@ class Encoder:
         stream = successor = self._stream
         if unknown := sorted(changes.keys() - {field.name for field in fields(Config)}):
             raise ConfigError(f"{unknown[0]} is not a setting")
+        if "crf" in changes:  # It turns look-ahead on only at the start.
+            changes = {"lookahead": self._config.lookahead or 0} | changes
+        elif changes.keys() & {"rate_control", "cq_level"}:
+            changes = {"crf": None} | changes
         config = replace(self._config, **changes)
-        changed = {name for name in changes if getattr(config, name) != getattr(self._config, name)}
+        changed = _differences(self._config, config)
         if fixed := sorted(changed & _FIXED_SETTINGS):
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")
         if not changed:
@@ -237,6 +252,15 @@ class Encoder:
 
 class SessionEncoder(Encoder):
     """What sessions need beyond the public interface. `encode` takes a `Staged` as its frame."""
+
+    def __init__(self, config: Config, most_frames: int | None = None) -> None:
+        """`most_frames` is a promise, which saves memory and changes no byte."""
+        self._most_frames = most_frames
+        super().__init__(config)
+
+    def ready(self) -> list[Packet]:
+        """The packets that have been finished meanwhile. It waits for none."""
+        return self._packets_after(lambda: self._stream.wait(self._frame_number))
 
     @property
     def has_ended(self) -> bool:

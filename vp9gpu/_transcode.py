@@ -48,7 +48,8 @@ def encode(
     """Encodes `source` to `destination`, each a path or a binary file object, which stays open.
 
     `settings` are the fields of `Config`. Size, frame rate and colour tags come from the input
-    unless given; `width` and `height` rescale, or state the size of raw video.
+    unless given; `width` and `height` rescale, or state the size of raw video. A regular file
+    gets look-ahead by default, and a pipe is live.
 
     Args:
         container: ivf, webm, mkv or mp4, for a destination whose name does not tell.
@@ -83,7 +84,9 @@ def encode(
             video, config, info, alpha = opened.video, opened.config, opened.info, opened.alpha
             sink = open_sink(output, container, config, info, alpha=alpha, live=file.is_live)
             with (
-                Session(config, sink, alpha=alpha, on_packet=on_packet) as session,
+                Session(
+                    config, sink, opened.most_frames, alpha=alpha, on_packet=on_packet
+                ) as session,
                 closing(video.frames(session.encoder, config)) as frames,
             ):
                 stream = StreamInfo(

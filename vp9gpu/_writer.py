@@ -45,6 +45,7 @@ class Writer:
     `settings` are the fields of `Config`; the size comes from the first frame unless given.
     Encoding runs on a thread of its own, beside the caller's work, and writes each packet as soon
     as it is ready. What goes wrong there is raised by the next `write` or by `close`.
+    It looks ahead by default, unless it has `on_packet` or the destination cannot seek.
 
     Args:
         container: ivf, webm, mkv or mp4, for a destination whose name does not tell.
@@ -124,7 +125,10 @@ class Writer:
 
     def _open(self, frame: object, format: str | None) -> "_Worker":
         info = _describe(frame, format, self._settings)
-        config, info = self._settings.complete("the first frame", info, self._container)
+        is_awaited = self._on_packet is not None or self._output.is_stream
+        config, info = self._settings.complete(
+            "the first frame", info, self._container, is_awaited=is_awaited
+        )
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
         return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
 

@@ -122,7 +122,7 @@ def test_stopping_cancels_the_job_in_progress_and_keeps_the_finished_one(monkeyp
 
     monkeypatch.setattr(tasks, "encode", stopped_in_b)
     jobs = [("a.y4m", "out/a.ivf"), ("b.y4m", "out/b.ivf"), ("a.y4m", "out/c.ivf")]
-    results = vp9gpu.encode_many(jobs, streams=1, stop=stop, speed=9, max_delay=0)
+    results = vp9gpu.encode_many(jobs, streams=1, stop=stop, lookahead=0, max_delay=0)
     assert statuses(results) == ["done", "cancelled", "cancelled"]
     assert tree("out") == ["a.ivf"]
 

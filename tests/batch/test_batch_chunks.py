@@ -123,11 +123,14 @@ def test_a_file_cut_short_in_its_last_chunk_fails_whole():
     assert "cut short in frame 26" in result.error and not list(Path("out").iterdir())
 
 
-def test_warm_up_is_discarded_and_streams_change_no_byte():
+@pytest.mark.parametrize("lookahead", [0, None])
+def test_warm_up_is_discarded_and_streams_change_no_byte(lookahead):
     Path("in.y4m").write_bytes(y4m(FRAMES))
     for streams in (1, 3):
         jobs = [("in.y4m", f"{streams}.ivf")]
-        (result,) = vp9gpu.encode_many(jobs, streams=streams, psnr=True, **THIRD)
+        (result,) = vp9gpu.encode_many(
+            jobs, streams=streams, psnr=True, lookahead=lookahead, **THIRD
+        )
     data = Path("1.ivf").read_bytes()
     assert data == Path("3.ivf").read_bytes()
     stored = media.ivf_packets(data)

@@ -18,6 +18,7 @@ import vp9gpu
 from vp9gpu._cli import reports
 from vp9gpu._cli.main import main
 from vp9gpu._cli.scene import Loop, Scene
+from vp9gpu._modes import DEFAULT_LOOKAHEAD
 
 FRAMES = pictures(4)
 
@@ -37,7 +38,8 @@ def test_a_run_names_its_device_and_writes_its_reports(folder, capsys):
     line = "--test-decode in.y4m -o out.ivf --recon=recon.y4m --stats=stats.json --psnr"
     assert main(line.split()) == 0
     first, closing, psnr = said(capsys)
-    assert first == f"vp9gpu: y4m 32x16 to ivf 32x16 at 30 frames/s, on {vp9gpu.devices()[0]}"
+    mode, device = f"look-ahead of {DEFAULT_LOOKAHEAD}", vp9gpu.devices()[0]
+    assert first == f"vp9gpu: y4m 32x16 to ivf 32x16 at 30 frames/s, {mode}, on {device}"
     sizes = [len(data) for _, data in media.ivf_packets((folder / "out.ivf").read_bytes())]
     assert closing.startswith(f"vp9gpu: 4 frames, {sum(sizes)} bytes, ")
     assert re.fullmatch(r"Stream 0 PSNR \(Overall/Avg/Y/U/V\)( \d+\.\d{3}){5}", psnr)
@@ -49,9 +51,9 @@ def test_a_run_names_its_device_and_writes_its_reports(folder, capsys):
 
 
 def test_flags_without_effect_get_one_notice_and_change_no_byte(folder, capsys):
-    assert main(["in.y4m", "-qo", "plain.ivf", "--lag-in-frames=0", "--passes=1"]) == 0
+    assert main(["in.y4m", "-qo", "plain.ivf", "--row-mt=1", "--passes=1"]) == 0
     assert len(said(capsys)) == 1
-    ignored = ["--good", "--lag-in-frames=25", "--auto-alt-ref=1"]
+    ignored = ["--tune=ssim", "--arnr-strength=5", "--auto-alt-ref=0"]
     assert main(["in.y4m", "-qo", "tuned.ivf", *ignored]) == 0
     notice, _ = said(capsys)
     assert all(flag.partition("=")[0] in notice for flag in ignored)
@@ -152,6 +154,17 @@ def test_a_signal_finishes_the_file_while_the_input_is_silent(number):
         assert process.stderr.read().decode().endswith(f"stopped by {number.name}\n")
     played = play("out.webm")
     assert (played.pictures, played.duration) == (FRAMES[:3], 0.1)
+
+
+def test_a_signal_codes_the_frames_that_lookahead_holds():
+    command = [*COMMAND, "-", "-o", "out.webm", "--lossless=1", "--stats=-", "--lag-in-frames=3"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+        process.stdin.write(y4m(FRAMES))
+        assert json.loads(process.stdout.readline())["frame"] == 0
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 128 + signal.SIGINT
+    assert play("out.webm").pictures == FRAMES
 
 
 def test_a_closed_pipe_ends_the_run_while_the_input_is_silent():

@@ -18,7 +18,9 @@ BY_NAME = {name: flag for flag in FLAGS for name in flag.names}
 
 def documented():
     """Each name in the manual's tables, with its class."""
-    rows = re.findall(r"^\| (`-.*?`) \| (\w+) \|", (DOCS / "command.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| (`-.*?`) \| ([a-z]+) \|", (DOCS / "command.md").read_text(), re.MULTILINE
+    )
     return {name.strip("`"): Class(kind) for names, kind in rows for name in names.split(", ")}
 
 

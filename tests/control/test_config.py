@@ -14,7 +14,7 @@ BASE = Config(width=1920, height=1080)
 RANGES = [
     (("width", "height"), 1, 8192),
     (("speed",), -9, 9),
-    (("min_q", "max_q", "cq_level"), 0, 63),
+    (("min_q", "max_q", "cq_level", "crf"), 0, 63),
     (("buffer_ms",), 1, 3_600_000),
     (("buffer_initial_ms", "buffer_optimal_ms"), 0, 3_600_000),
     (("undershoot_pct", "overshoot_pct", "drop_frame_pct"), 0, 100),
@@ -25,6 +25,7 @@ RANGES = [
     (("threads",), 1, 256),
     (("temporal_layers",), 1, 3),
     (("max_delay",), 0, 1024),
+    (("lookahead",), 0, 250),
     (("sub_frames",), 1, 128),
     (("bitrate_kbps",), 1, 10_000_000),
 ]

@@ -13,6 +13,8 @@ from types import SimpleNamespace
 import av
 import numpy as np
 import pytest
+import scenes
+from round_trip import round_trip
 
 import vp9gpu
 from vp9gpu import rtp
@@ -144,6 +146,17 @@ def test_the_encoder_keeps_the_announced_pattern_through_dropped_frames(layers):
             key = part
         place = (part.picture_id - key.picture_id) % 2**15 % len(key.group)
         assert key.group[place][0] == part.TID
+
+
+def test_packets_with_lookahead_are_carried_whole():
+    frames = scenes.moving(64, 48, 20)
+    packets = round_trip(frames, lookahead=18, crf=10)
+    packetizer = rtp.Packetizer(Config(width=64, height=48), mtu=100, timestamp=0)
+    for number, each in enumerate(packets):
+        parts = [parse(datagram) for datagram in packetizer.packetize(each)]
+        assert b"".join(part.payload for part in parts) == each.data
+        assert {part.timestamp for part in parts} == {3000 * number}
+        assert (parts[0].B, parts[-1].E, parts[-1].marker, parts[0].P) == (1, 1, 1, number > 0)
 
 
 def test_layers_can_be_hidden():

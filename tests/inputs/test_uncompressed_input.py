@@ -6,11 +6,12 @@ import os
 import random
 import threading
 from fractions import Fraction
+from functools import partial
 
 import media
 import numpy as np
 import pytest
-from media import HEADER, HEIGHT, WIDTH, Pipe, encode, notices, pictures, play, y4m
+from media import HEADER, HEIGHT, WIDTH, Pipe, notices, pictures, play, y4m
 
 import vp9gpu
 from vp9gpu._input import y4m as y4m_format
@@ -19,6 +20,7 @@ from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import Span
 
 FRAMES = pictures(3)
+encode = partial(media.encode, lookahead=0)  # so that files and pipes give the same bytes
 
 
 @pytest.fixture(params=["file", "pipe"])

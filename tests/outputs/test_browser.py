@@ -1,4 +1,4 @@
-"""Our WebM in headless Chromium: it plays, seeks, and shows the right colours and alpha."""
+"""Our WebM and MP4 in headless Chromium: it plays, seeks, and shows the right colours and alpha."""
 
 import json
 import os
@@ -9,19 +9,24 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import av
 import media
 import numpy as np
 
 import vp9gpu
 
-#: One for each second of video, with a key frame at every other one.
+#: One for each second of video, with a key frame at every other second.
 COLOURS = [(220, 40, 30, 255), (30, 190, 60, 128), (40, 70, 210, 255), (200, 180, 40, 200)]
 VARIANTS = {
-    "default": {},
-    "bt601": {"color_space": "bt601"},
-    "full": {"color_range": "full"},
-    "alpha": {"alpha": True},
+    "live.webm": {"lookahead": 0},
+    "bt601.webm": {"lookahead": 0, "color_space": "bt601"},
+    "full.webm": {"lookahead": 0, "color_range": "full"},
+    "alpha.webm": {"lookahead": 0, "alpha": True},
+    "lookahead.webm": {},
+    "lookahead.mp4": {},
+    "lookahead-alpha.webm": {"alpha": True},
 }
+FPS = 8
 SEEKS = [1, 3, 0, 2]
 PAGE = """<!doctype html><script type="module">
 const [names, seeks] = %s;
@@ -32,7 +37,7 @@ const next = (video, name) => new Promise((resolve, reject) => {
 async function watch(name) {
   const video = document.createElement("video");
   video.muted = true;
-  video.src = URL.createObjectURL(await (await fetch(name + ".webm")).blob());
+  video.src = URL.createObjectURL(await (await fetch(name)).blob());
   await next(video, "loadeddata");
   video.playbackRate = 16;
   video.play();
@@ -44,7 +49,7 @@ async function watch(name) {
         frame.mediaTime === second ? resolve() : video.requestVideoFrameCallback(check);
       video.requestVideoFrameCallback(check);
     });
-    video.currentTime = second + 0.5;
+    video.currentTime = second + 0.01;
     await Promise.all([next(video, "seeked"), shown]);
     const canvas = new OffscreenCanvas(64, 48).getContext("2d");
     canvas.drawImage(video, 0, 0);
@@ -88,11 +93,15 @@ def visit(folder):
 @media.needs("chromium")
 def test_chromium_plays_and_seeks_with_the_right_colours(tmp_path):
     for name, settings in VARIANTS.items():
-        spacing = {"keyframe_min_distance": 2, "keyframe_max_distance": 2}
-        path = tmp_path / f"{name}.webm"
-        with vp9gpu.Writer(path, fps=1, max_q=4, speed=9, **spacing, **settings) as writer:
-            for colour in COLOURS:
+        spacing = {"keyframe_min_distance": 2 * FPS, "keyframe_max_distance": 2 * FPS}
+        with vp9gpu.Writer(
+            tmp_path / name, fps=FPS, max_q=4, speed=9, **spacing, **settings
+        ) as writer:
+            for colour in np.repeat(COLOURS, FPS, axis=0):
                 writer.write(np.full((48, 64, 4), colour, np.uint8))
+        with av.open(tmp_path / name) as file:
+            shows_a_slot = any(packet.size == 1 for packet in file.demux())
+        assert shows_a_slot == name.startswith("lookahead")
     (tmp_path / "index.html").write_text(PAGE % json.dumps([list(VARIANTS), SEEKS]))
     seen = visit(tmp_path)
     assert isinstance(seen, dict), seen

@@ -209,7 +209,10 @@ def test_a_device_error_reaches_the_caller_and_the_file_plays(monkeypatch):
 
     monkeypatch.setattr(vp9gpu.Encoder, "encode", fail_on_the_third)
     output = io.BytesIO()
-    with pytest.raises(vp9gpu.DeviceError), vp9gpu.Writer(output, max_delay=0, speed=9) as writer:
+    with (
+        pytest.raises(vp9gpu.DeviceError),
+        vp9gpu.Writer(output, max_delay=0, lookahead=0) as writer,
+    ):
         for _ in range(40):
             writer.write(filled(*ORANGE))
     assert len(play(output.getvalue()).frames) == 2

@@ -148,7 +148,7 @@ def test_the_summary_and_the_callbacks_describe_the_file():
 
 def test_stop_finishes_the_file():
     stop, output = threading.Event(), io.BytesIO()
-    settings = {"speed": 9, "max_delay": 2, "on_packet": lambda _: stop.set(), "stop": stop}
+    settings = {"lookahead": 0, "max_delay": 2, "on_packet": lambda _: stop.set(), "stop": stop}
     summary = vp9gpu.encode(io.BytesIO(CLIP), output, **settings)
     assert summary.stopped and 1 <= summary.frames <= 3
     played = play(output.getvalue())
@@ -170,7 +170,7 @@ def test_a_failure_in_mid_stream_leaves_a_file_that_plays(container, failure, mo
     output, threads = io.BytesIO(), set(threading.enumerate())
     with pytest.raises(type(failure)):
         vp9gpu.encode(
-            io.BytesIO(CLIP), output, container=container, lossless=True, max_delay=0, speed=9
+            io.BytesIO(CLIP), output, container=container, lossless=True, max_delay=0, lookahead=0
         )
     played = play(output.getvalue())
     assert (played.pictures, played.duration) == (FRAMES[:3], 0.1)

@@ -16,7 +16,7 @@ from vp9gpu._stages.coder import Coder
 from vp9gpu._stages.job_table import JobTable
 
 GUARD = 0xA5
-_ROOM_FOR_GUARDS = 128 * ALIGNMENT
+_ROOM_FOR_GUARDS = 256 * ALIGNMENT
 
 
 @contextmanager

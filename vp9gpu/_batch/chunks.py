@@ -10,7 +10,7 @@ from vp9gpu._config import Config
 from vp9gpu._media.video import Span
 from vp9gpu._session.options import Opened
 
-#: Before its own frames, a chunk codes this much of the one before and throws the packets away.
+#: Before its own frames, a live chunk codes this much of the one before and discards the packets.
 #: Rate control then knows the scene at the chunk's key frame, as it would in one piece.
 WARM_UP_SECONDS = Fraction(1, 2)
 _SEEK_ATTEMPTS = 3
@@ -67,7 +67,8 @@ def cut(opened: Opened, span: Span, seconds: float) -> list[Chunk]:
 
 def _bounds(total: int, length: int, config: Config) -> list[tuple[int, int, int]]:
     is_steered = config.rate_control != "q" and not config.lossless and config.min_q < config.max_q
-    warm_up = min(round(WARM_UP_SECONDS * config.fps), length) if is_steered else 0
+    needs_warm_up = is_steered and not config.lookahead
+    warm_up = min(round(WARM_UP_SECONDS * config.fps), length) if needs_warm_up else 0
     return [
         (max(key - warm_up, 0), key, min(key + length, total)) for key in range(0, total, length)
     ]

@@ -122,8 +122,9 @@ def encode_chunk(order: Order, chunk: Chunk, stop: threading.Event | None) -> Pi
         if isinstance(opened.video, SeekingSource):
             opened.video.narrow(chunk.stamps, chunk.entries)
         config, sink = replace(opened.config, device=device), PieceSink(file)
+        most_frames = len(chunk.stamps) or opened.most_frames
         with (
-            Session(config, sink, alpha=opened.alpha, on_packet=on_packet) as session,
+            Session(config, sink, most_frames, alpha=opened.alpha, on_packet=on_packet) as session,
             closing(opened.video.frames(session.encoder, config)) as frames,
         ):
             summary = session.run(_placed(frames, chunk, session.encoder), stop)

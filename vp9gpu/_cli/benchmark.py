@@ -1,5 +1,6 @@
 """--benchmark: the speed of the whole pipeline on generated video."""
 
+import logging
 import os
 import statistics
 import time
@@ -42,7 +43,11 @@ def benchmark(settings: dict[str, Any]) -> None:
     width, height = settings.pop("width", None), settings.pop("height", None)
     if (width is None) != (height is None):
         raise vp9gpu.ConfigError("--benchmark takes both -w and -h, or neither")
-    fixed = {"raw_format": "i420", "skip": 0, "drop_frame_pct": 0}
+    if settings.get("lookahead"):
+        logging.getLogger("vp9gpu").warning(
+            "--benchmark measures live encoding, with no look-ahead"
+        )
+    fixed = {"raw_format": "i420", "skip": 0, "drop_frame_pct": 0, "lookahead": 0}
     settings = {"fps": 30, "container": "ivf"} | settings | fixed
 
     trial = _encode(Loop([Scene(64, 64).frame(0)]), (64, 64), 2, settings)[0]

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from vp9gpu._modes import DEFAULT_LOOKAHEAD, MAX_LOOKAHEAD
+
 UINT_MAX = 2**31 - 1
 
 
@@ -97,7 +99,8 @@ def _flag(kind: Class) -> Callable[..., Flag]:
 
 _honoured, _notice, _refused, _own = map(_flag, Class)
 
-_LOOK_AHEAD = "there is no look-ahead"
+WITH_LOOKAHEAD = "it is on with look-ahead and off live"
+TEMPORAL_FILTER = "with look-ahead the preset sets the temporal filter, and live has none"
 _ONE_PASS = "there is one pass, and no statistics file"
 _PROFILE_0 = "the output is profile 0, 8-bit 4:2:0"
 _RAW = "raw input is 8-bit 4:2:0; pass other formats as y4m"
@@ -167,10 +170,17 @@ ENCODER_FLAGS = {
              _choice("limited", "full"), "color_range"),
         _honoured("--psnr", "measure PSNR", None, "psnr"),
     ),
+    "mode": (
+        _honoured("--lag-in-frames", f"frames of look-ahead; 0 is live ({DEFAULT_LOOKAHEAD} from a "
+                  "file, 0 from a pipe)", _integer(0, MAX_LOOKAHEAD), "lookahead"),
+        _honoured("--rt", "live, from a file too"),
+        _honoured("--good", "look-ahead, from a pipe too"),
+        _honoured("--best", "the same; --cpu-used alone sets the effort"),
+        _honoured("-d --deadline", "1 is --rt, and any other value --good", _integer()),
+    ),
     "speed and device": (
-        _honoured("--cpu-used", "5 compresses best, 9 is fastest (7); the sign is ignored",
+        _honoured("--cpu-used", "0 compresses best (5 live), 9 is fastest (7); the sign is ignored",
                   _integer(-9, 9), "speed"),
-        _honoured("--rt", "real-time mode, as always"),
         _honoured("-D --debug", "deterministic output, as always"),
         _honoured("-t --threads", "threads that write the bitstream (as many as help)",
                   _integer(0, 256, zero=None), "threads"),
@@ -183,6 +193,8 @@ ENCODER_FLAGS = {
                   "rate_control"),
         _honoured("--target-bitrate", "kbit/s (2500 at 1080p30, scaled with size and rate)",
                   _integer(1, 10_000_000), "bitrate_kbps"),
+        _own("--crf", "constant quality, under --target-bitrate if given; turns look-ahead on",
+             _QUANTIZER, "crf"),
         _honoured("--min-q", "the finest quantiser (0)", _QUANTIZER, "min_q"),
         _honoured("--max-q", "the coarsest quantiser (63); 0 is lossless", _QUANTIZER, "max_q"),
         _honoured("--cq-level", "the quantiser of cq and q (10)", _QUANTIZER, "cq_level"),
@@ -229,17 +241,13 @@ ENCODER_FLAGS = {
     ),
     "accepted with a notice": (
         _notice("-p --passes", _ONE_PASS, _integer(1, 2), neutral=(1,)),
-        _notice("--good", "--cpu-used alone sets the effort"),
-        _notice("--best", "--cpu-used alone sets the effort"),
-        _notice("-d --deadline", "--cpu-used alone sets the effort", _integer(), neutral=(1,)),
-        _notice("--lag-in-frames", _LOOK_AHEAD, _integer(0, 25), neutral=(0,)),
-        _notice("--auto-alt-ref", _LOOK_AHEAD, _integer(0, 6), neutral=(0,)),
-        _notice("--arnr-maxframes", _LOOK_AHEAD, _integer(0, 15), neutral=(0,)),
-        _notice("--arnr-strength", _LOOK_AHEAD, _integer(0, 6), neutral=(0,)),
-        _notice("--arnr-type", _LOOK_AHEAD, _integer(1, 3)),
-        _notice("--alt-ref-aq", _LOOK_AHEAD, _SWITCH, neutral=(0,)),
-        _notice("--enable-tpl", _LOOK_AHEAD, _SWITCH, neutral=(0,)),
-        _notice("--enable-keyframe-filtering", _LOOK_AHEAD, _SWITCH, neutral=(0,)),
+        _notice("--auto-alt-ref", WITH_LOOKAHEAD, _integer(0, 6)),
+        _notice("--enable-tpl", WITH_LOOKAHEAD, _SWITCH),
+        _notice("--enable-keyframe-filtering", WITH_LOOKAHEAD, _SWITCH),
+        _notice("--arnr-maxframes", TEMPORAL_FILTER, _integer(0, 15)),
+        _notice("--arnr-strength", TEMPORAL_FILTER, _integer(0, 6)),
+        _notice("--arnr-type", TEMPORAL_FILTER, _integer(1, 3)),
+        _notice("--alt-ref-aq", "--aq-mode covers alt-ref frames too", _SWITCH, neutral=(0,)),
         _notice("--gf-cbr-boost", "the preset manages golden frames", _integer()),
         _notice("--min-gf-interval", "the preset manages golden frames", _integer(), neutral=(0,)),
         _notice("--max-gf-interval", "the preset manages golden frames", _integer(), neutral=(0,)),

@@ -135,9 +135,10 @@ def _check_files(options: argparse.Namespace) -> None:
 
 def _announce(stream: "vp9gpu.StreamInfo", *, verbose: bool) -> None:
     config = stream.config
+    mode = f"look-ahead of {config.lookahead}" if config.lookahead else "live"
     say(
         f"{PROGRAM}: {stream.source} to {stream.container} {config.width}x{config.height} "
-        f"at {float(config.fps):.5g} frames/s, on {stream.device}"
+        f"at {float(config.fps):.5g} frames/s, {mode}, on {stream.device}"
     )
     if verbose:
         for field in dataclasses.fields(config):

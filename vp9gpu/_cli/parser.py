@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from vp9gpu import ConfigError
-from vp9gpu._cli.flags import FLAGS, Class, Flag
+from vp9gpu._cli.flags import FLAGS, TEMPORAL_FILTER, WITH_LOOKAHEAD, Class, Flag
+from vp9gpu._modes import default_lookahead, rules_out_lookahead
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,13 +40,33 @@ class Parser(argparse.ArgumentParser):
         if options.settings.get("max_q") == 0:  # Scripts for vpxenc ask for lossless this way.
             options.settings.setdefault("lossless", 1)
         has_quality = options.settings.get("rate_control") in ("cq", "q")
-        if "cq_level" in options.settings and not has_quality:
+        if "cq_level" in options.settings and "crf" in options.settings:
+            options.ignored["--cq-level"] = "--crf sets the quality"
+        elif "cq_level" in options.settings and not has_quality:
             options.ignored["--cq-level"] = "it needs --end-usage=cq or q"
+        _choose_mode(options)
         return options
 
     def error(self, message: str) -> NoReturn:
         is_argparses = message.startswith("argument ")
         raise ConfigError(f"{message}; see {self.prog} --help" if is_argparses else message)
+
+
+def _choose_mode(options: argparse.Namespace) -> None:
+    """Where no flag settles it, the source does."""
+    settings = options.settings
+    if options.rt or options.deadline == 1:
+        settings.setdefault("lookahead", 0)
+    elif options.good or options.best or options.deadline is not None:
+        settings.setdefault("lookahead", default_lookahead(settings))
+    lookahead = settings.get("lookahead", default_lookahead(settings))
+    is_live = not lookahead or rules_out_lookahead(settings)
+    has_lookahead = not is_live and ("lookahead" in settings or "crf" in settings)
+    for name, why in list(options.ignored.items()):
+        if why in (WITH_LOOKAHEAD, TEMPORAL_FILTER):
+            is_on = getattr(options, name[2:].replace("-", "_"))
+            if (has_lookahead and why == WITH_LOOKAHEAD) if is_on else is_live:
+                del options.ignored[name]  # It asks for what happens anyway.
 
 
 class _Apply(argparse.Action):
@@ -70,6 +91,7 @@ class _Apply(argparse.Action):
             parser.error(f"{given} is not supported: {flag.help}")
         elif flag.kind is Class.NOTICE:
             options.ignored[flag.name] = flag.help
+            setattr(options, self.dest, value)
         elif flag.setting:
             options.settings[flag.setting] = value
         else:
@@ -87,5 +109,8 @@ def ignored_notice(ignored: Mapping[str, str]) -> str:
 def in_flag_terms(message: str) -> str:
     """A message about a setting, with the flag's name for the keyword's."""
     names = {f.setting: f.name for f in FLAGS if f.setting and (f.value or f.setting == "alpha")}
-    pattern = r"^\w+(?= is .*, but must be| needs WebM| -?\d+ is slower)|(?<=0 to )\w+(?=, which)"
+    pattern = (
+        r"^\w+(?= is .*, but must be| needs WebM| -?\d+ is slower| is ignored)"
+        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead"
+    )
     return re.sub(pattern, lambda match: names.get(match[0], match[0]), message)

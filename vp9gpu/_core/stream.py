@@ -15,6 +15,7 @@ from vp9gpu._core.submitter import Client, Submitter, submitter_for
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._packet import Packet
+from vp9gpu._stages.settings import for_short_stream
 from vp9gpu._stages.staging import Staged, StagingPool
 from vp9gpu._threads import submitting
 
@@ -27,7 +28,13 @@ class Stream:
     The submitter appends each packet to `packets`. An interrupt leaves the stream whole.
     """
 
-    def __init__(self, runtime: Runtime, config: Config, packets: list[Packet]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        config: Config,
+        packets: list[Packet],
+        most_frames: int | None = None,
+    ) -> None:
         self._submitter = submitter = submitter_for(runtime)
         self._client = client = Client()
         self._added = 0
@@ -35,7 +42,8 @@ class Stream:
         self._lifetime = np.empty(0)
         submitter.close_when_dropped(client, self._lifetime)
         try:
-            self._staging = submitter.call(partial(_open, submitter, client, config, packets))
+            opening = partial(_open, submitter, client, config, packets, most_frames)
+            self._staging = submitter.call(opening)
         except BaseException:
             self.close()
             raise
@@ -89,7 +97,11 @@ class Stream:
 
 
 def _open(
-    submitter: Submitter, client: Client, config: Config, packets: list[Packet]
+    submitter: Submitter,
+    client: Client,
+    config: Config,
+    packets: list[Packet],
+    most_frames: int | None,
 ) -> StagingPool:
     def deliver(packet: Packet | None) -> None:
         if packet:
@@ -98,12 +110,12 @@ def _open(
         client.changed.notify(None)
 
     kind, settings = (
-        (LookaheadPipeline, lookahead_settings)
+        (LookaheadPipeline, for_short_stream(lookahead_settings(config), most_frames))
         if config.lookahead
-        else (LivePipeline, live_settings)
+        else (LivePipeline, live_settings(config))
     )
     make = partial(kind, config=config, deliver=deliver)
-    return submitter.open(client, settings(config), make).stages.ingest.staging
+    return submitter.open(client, settings, make).stages.ingest.staging
 
 
 def _add(submitter: Submitter, client: Client, staged: Staged, arrival: Arrival) -> None:

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from vp9gpu._core.pipeline import ENQUEUE, Pipeline
 from vp9gpu._errors import Error
 from vp9gpu._opencl.process import refuse_forked_child
-from vp9gpu._opencl.runtime import Runtime, device_errors
+from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.stages import Stages
@@ -181,7 +181,8 @@ class Submitter:
     def open(
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]
     ) -> Pipeline:
-        stages = self._resources.open(settings)
+        with _stream_errors(settings):
+            stages = self._resources.open(settings)
         try:
             self.pipelines[client] = make(stages)
         except BaseException:
@@ -209,14 +210,28 @@ class Submitter:
             self.close(client, cause)
 
     def _fail(self, client: Client, error: Exception) -> None:
+        if (pipeline := self.pipelines.get(client)) is None:
+            return
         try:
-            with device_errors():
+            with _stream_errors(pipeline.stages.settings):
                 raise error
         except Exception as cause:
             self.abandon(client, cause)
 
     def trim(self) -> None:
         self._resources.trim(sum(_kept_stages))
+
+
+@contextmanager
+def _stream_errors(settings: StageSettings) -> Iterator[None]:
+    """Most of a look-ahead stream's memory is the frames that it holds back."""
+    try:
+        with device_errors():
+            yield
+    except OutOfMemoryError as error:
+        if not settings.lookahead:
+            raise
+        raise OutOfMemoryError(error.detail, "lower lookahead") from error.__cause__
 
 
 _submitters: dict[Runtime, Submitter] = {}

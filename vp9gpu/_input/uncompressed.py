@@ -27,6 +27,8 @@ MOST_FRAMES_A_READ = 3
 BYTES_A_READ = 10 << 20
 #: A pipe is hardly faster than the encoder, so it needs this many frames to ride out a slow one.
 PIPE_DEPTH = 12
+#: Look-ahead takes memory only for the frames of a file this short. A longer one may still grow.
+SHORT_FRAMES = 64
 
 logger = logging.getLogger("vp9gpu")
 
@@ -66,7 +68,9 @@ class UncompressedSource:
         total = None
         if file.descriptor is not None:
             total = (os.fstat(file.descriptor).st_size - file.offset) // self._stride
-        self.info = replace(info, frames=span.kept(total))
+        frames = span.kept(total)
+        is_short = frames is not None and frames <= SHORT_FRAMES
+        self.info = replace(info, frames=frames, most_frames=frames if is_short else None)
         self._skip()
         if total == 0:
             self._pass_over(0)  # Raises, naming what is wrong with the first frame.
@@ -138,6 +142,8 @@ class UncompressedSource:
                 if item is None:
                     yield None
                     continue
+                if config.lookahead and index == self.info.most_frames:
+                    raise InputError(f"{self._file.name} grew while it was read; use a pipe")
                 picture, alpha = item if self._to_convert else (item, None)
                 yield InputFrame(picture, nearest(index, ticks), alpha=alpha)
                 index += 1

@@ -80,6 +80,8 @@ class InputFile:
         self.is_live = not _is_seekable(file)
         self._origin = 0 if self.is_live else self._file.tell()
         mode = self.status.st_mode if self.status else 0
+        #: Whether it is a pipe or a device, whose frames may still be in the making.
+        self.is_stream = self.is_live or bool(mode and not stat.S_ISREG(mode))
         #: Set for a regular file, which several threads may read at once.
         self.descriptor = self._file.fileno() if stat.S_ISREG(mode) and _is_builtin(file) else None
         is_pipe = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
@@ -223,6 +225,12 @@ class OutputFile:
             raise OutputError(f"{self.name} must be a path or a file open for writing bytes")
         elif getattr(file, "closed", False):
             raise OutputError(f"cannot write {self.name}: it is closed")
+        #: Whether it is a pipe or a device, whose reader may be waiting.
+        self.is_stream = (
+            not stat.S_ISREG(self._status.st_mode)
+            if self._status
+            else self.path is None and not _is_seekable(file)
+        )
 
     def _check_path(self, path: str) -> None:
         folder = os.path.dirname(path) or os.curdir

@@ -28,6 +28,8 @@ class VideoInfo:
     height: int
     fps: Fraction | None = None
     frames: int | None = None
+    most_frames: int | None = None
+    """Unlike `frames` it is no guess: with look-ahead, the source never gives more."""
     timebase: Fraction | None = None
     is_evenly_timed: bool = True
     pixel_aspect: Fraction = Fraction(1)

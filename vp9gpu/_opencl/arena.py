@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyopencl as cl
 
-from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
 _MOST_SHARED_BYTES = 1 << 30  # an arena is larger only for a single block
@@ -55,7 +55,11 @@ class Arenas:
         self._blocks: dict[cl.Buffer, list[Block]] = {}
 
     def allocate(self, nbytes: int) -> Block:
-        nbytes = aligned(nbytes)
+        nbytes, largest = aligned(nbytes), self._runtime.largest_buffer_bytes
+        if nbytes > largest:
+            raise OutOfMemoryError(
+                f"the stream needs {nbytes >> 20} MiB in one buffer; the most is {largest >> 20}"
+            )
         for arena, blocks in self._blocks.items():
             ends = [0, *(block.end for block in blocks)]
             limits = [*(block.start for block in blocks), arena.size]
@@ -63,7 +67,7 @@ class Arenas:
                 if limit - start >= nbytes:
                     blocks.insert(index, Block(arena, start, start + nbytes))
                     return blocks[index]
-        spare = min(sum(arena.size for arena in self._blocks), self._most_shared_bytes())
+        spare = min(sum(arena.size for arena in self._blocks), self._most_shared_bytes(), largest)
         size = max(spare // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)
         self._blocks[arena] = [Block(arena, 0, nbytes)]

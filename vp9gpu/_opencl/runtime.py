@@ -32,6 +32,15 @@ _STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
 _COMPLETE = int(cl.command_execution_status.COMPLETE)
 
 
+class OutOfMemoryError(DeviceError):
+    def __init__(self, detail: str, advice: str = "encode fewer or smaller streams") -> None:
+        super().__init__(detail, advice)
+        self.detail, self._advice = detail, advice
+
+    def __str__(self) -> str:
+        return f"the device is out of memory ({self.detail}): free some, or {self._advice}"
+
+
 class Runtime:
     """One device's context and programs. Any thread may use it."""
 
@@ -52,6 +61,11 @@ class Runtime:
         """Whether a work-group may wait for one that started earlier in the same launch."""
         forced = os.environ.get("VP9GPU_SCHEDULE")
         return forced == "wait" if forced else self._is_nvidia
+
+    @property
+    def largest_buffer_bytes(self) -> int:
+        """NVIDIA's driver states a quarter of the memory, so it is left to refuse for itself."""
+        return self.device.memory_bytes if self._is_nvidia else int(self._handle.max_mem_alloc_size)
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
         """A new in-order queue."""
@@ -132,9 +146,7 @@ def device_errors() -> Iterator[None]:
 
 def _failure(code: int | None, detail: str) -> DeviceError:
     if code in _OUT_OF_MEMORY:
-        return DeviceError(
-            f"the device is out of memory ({detail}): free some, or encode fewer or smaller streams"
-        )
+        return OutOfMemoryError(detail)
     return DeviceError(f"the OpenCL device failed: {detail}")
 
 

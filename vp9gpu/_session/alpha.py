@@ -22,13 +22,14 @@ class AlphaTrack:
     seek to, and be left out wherever the colour frame was dropped.
     """
 
-    def __init__(self, colour: Config) -> None:
+    def __init__(self, colour: Config, most_frames: int | None) -> None:
         self._planes: deque[tuple[int, NDArray[np.uint8]]] = deque()
         self._unpaired: deque[Packet] = deque()
         self._encoder = SessionEncoder(
             replace(
                 colour,
                 bitrate_kbps=max(colour.target_kbps * BITRATE_SHARE, 1),
+                crf=None,  # With it, that bitrate would become a ceiling.
                 drop_frame_pct=0,
                 keyframe_min_distance=0,
                 keyframe_max_distance=None,
@@ -36,11 +37,12 @@ class AlphaTrack:
                 color_range="full",
                 psnr=False,
                 reconstruction=False,
-            )
+            ),
+            most_frames,
         )
 
     def add(self, pts: int, plane: NDArray[np.uint8]) -> None:
-        self._planes.append((pts, plane))
+        self._planes.append((pts, plane.copy()))  # A view would hold the whole picture.
 
     def pair(self, packets: list[Packet], *, flush: bool) -> list[tuple[Packet, bytes | None]]:
         """Takes colour packets in order, and returns those whose alpha is ready."""
@@ -53,8 +55,7 @@ class AlphaTrack:
             staged = self._encoder.acquire(FrameLayout("alpha", *plane.shape[::-1]))
             np.copyto(staged.data.reshape(plane.shape), plane)
             coded += self._encoder.encode(staged, pts=pts, keyframe=packet.is_keyframe)
-        if flush:
-            coded += self._encoder.flush()
+        coded += self._encoder.flush() if flush else self._encoder.ready()
         return [(self._unpaired.popleft(), alpha.data) for alpha in coded]
 
     def close(self) -> None:

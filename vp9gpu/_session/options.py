@@ -26,6 +26,7 @@ class Opened:
     config: Config
     info: VideoInfo
     alpha: bool
+    most_frames: int | None
 
 
 class Options:
@@ -62,10 +63,10 @@ class Options:
         decoder: Callable[..., Source] | None = None,
     ) -> Iterator[Opened]:
         """The whole job, or a `part` of its frames without their audio."""
-        wanted = self.settings
+        wanted, span = self.settings, part or self.span
         video = open_source(
             file,
-            part or self.span,
+            span,
             raw_format=self._raw_format,
             width=wanted.width,
             height=wanted.height,
@@ -79,8 +80,11 @@ class Options:
                 logger.warning("%s has no transparency to keep", file.name)
             elif video.info.has_alpha and not self._alpha:
                 logger.warning("%s has an alpha channel, which is kept only on request", file.name)
-            config, info = wanted.complete(file.name, video.info, container)
-            yield Opened(video, config, info, self._alpha and info.has_alpha)
+            config, info = wanted.complete(
+                file.name, video.info, container, is_awaited=file.is_stream
+            )
+            alpha = self._alpha and info.has_alpha
+            yield Opened(video, config, info, alpha, info.most_frames or span.length)
             video.close()
         except BaseException:  # Unlike `finally`, this also follows an interrupt in `close`.
             video.close()

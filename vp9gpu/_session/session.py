@@ -20,15 +20,21 @@ class Session:
     """One stream's encoders and sink. However it ends, it leaves a file that plays."""
 
     def __init__(
-        self, config: Config, sink: Sink, *, alpha: bool, on_packet: Callable[[Packet], None] | None
+        self,
+        config: Config,
+        sink: Sink,
+        most_frames: int | None = None,
+        *,
+        alpha: bool,
+        on_packet: Callable[[Packet], None] | None,
     ) -> None:
         self._sink = sink
         self._on_packet = on_packet
         self._totals = Totals(config)
         self._is_closed = False
-        self.encoder = SessionEncoder(config)
+        self.encoder = SessionEncoder(config, most_frames)
         try:
-            self._alpha = AlphaTrack(config) if alpha else None
+            self._alpha = AlphaTrack(config, most_frames) if alpha else None
         except BaseException:
             self.encoder.close()
             raise
@@ -38,7 +44,8 @@ class Session:
     ) -> Summary:
         """Encodes until the frames end or `stop` is set, and finishes the file.
 
-        `None` writes out what is pending.
+        `None` is a pause. It writes out all that is pending, or with look-ahead what is ready,
+        since a flush would change the bytes.
         """
         started = time.perf_counter()
         is_pending = False
@@ -53,6 +60,8 @@ class Session:
                 raise
             if frame is not None:
                 self._encode(frame)
+            elif self.encoder.config.lookahead:
+                self._deliver(self.encoder.ready(), flush=False)
             elif is_pending:
                 self._deliver(self.encoder.flush(), flush=True)
             is_pending = frame is not None

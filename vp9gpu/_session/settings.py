@@ -10,9 +10,11 @@ from typing import Any
 from vp9gpu._config import Config
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
+from vp9gpu._modes import default_lookahead
 
-#: Frames in flight. A live input's are flushed whenever it pauses.
-MAX_DELAY = 12
+#: Frames in flight. A live stream's are flushed whenever its input pauses.
+LIVE_MAX_DELAY = 12
+LOOKAHEAD_MAX_DELAY = 64
 _FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
 
 logger = logging.getLogger("vp9gpu")
@@ -29,15 +31,29 @@ class Settings:
                 raise ConfigError(f"{name!r} is not a setting{hint}")
         self._given = {k: v for k, v in keywords.items() if v is not None or k not in _FROM_INPUT}
         # Until the input is known, its size and rate are those that every level allows.
-        defaults: dict[str, Any] = {"width": 1, "height": 1, "fps": 1, "max_delay": MAX_DELAY}
-        self.base = Config(**defaults | self._given)
+        defaults: dict[str, Any] = {"width": 1, "height": 1, "fps": 1}
+        # The mode decides what a speed means, so it is settled first, as for a file.
+        checked = Config(**{**defaults, **self._given, "speed": Config.speed})
+        self._names_mode = checked.lookahead is not None
+        self.base = dataclasses.replace(
+            checked,
+            lookahead=checked.lookahead if self._names_mode else default_lookahead(vars(checked)),
+            speed=self._given.get("speed", Config.speed),
+        )
         self.width = self.base.width if "width" in self._given else None
         self.height = self.base.height if "height" in self._given else None
         self.has_fps = "fps" in self._given
 
-    def complete(self, name: str, info: VideoInfo, container: str) -> tuple[Config, VideoInfo]:
-        """The encoder's configuration, and the description of the output."""
+    def complete(
+        self, name: str, info: VideoInfo, container: str, *, is_awaited: bool
+    ) -> tuple[Config, VideoInfo]:
+        """The encoder's configuration, and the description of the output.
+
+        `is_awaited` tells whether anybody can be waiting for a packet.
+        """
         base = self.base
+        lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
+        max_delay = LOOKAHEAD_MAX_DELAY if lookahead else LIVE_MAX_DELAY
         if not self.has_fps and info.fps is None:
             logger.warning("%s states no frame rate; using %s frames a second", name, DEFAULT_FPS)
         if self.has_fps and info.audio and not _keeps_timing(info, base.fps):
@@ -59,6 +75,8 @@ class Settings:
             timebase=base.timebase or (None if counts_frames else info.timebase),
             color_space=color_space,
             color_range=color_range,
+            lookahead=lookahead,
+            max_delay=self._given.get("max_delay", max_delay),
         )
         if base.timebase and frame_ticks(config) < 1:
             raise ConfigError(

@@ -1,12 +1,13 @@
 """All that the stages know of a stream. Streams with equal settings can swap their stages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,4 +46,22 @@ def stage_settings(config: Config, **own: Any) -> StageSettings:
         reconstruction=config.reconstruction,
         profile_stages=config.profile_stages,
         **own,
+    )
+
+
+def for_short_stream(settings: StageSettings, most_frames: int | None) -> StageSettings:
+    """With no more of anything than so many frames can use."""
+    if most_frames is None:
+        return settings
+    most = 1 << (most_frames - 1).bit_length()  # Streams of like length still swap their stages.
+    spared_sources = max(settings.source_pictures - most, 0)
+    return replace(
+        settings,
+        source_pictures=settings.source_pictures - spared_sources,
+        motion_fields=settings.motion_fields - (1 + const.DIRECTIONS) * spared_sources,
+        coded_pictures=min(settings.coded_pictures, most),
+        filtered_pictures=min(settings.filtered_pictures, most),
+        results=min(settings.results, most),
+        frames_at_once=min(settings.frames_at_once, max(most // 2, 1)),
+        lookahead=min(settings.lookahead, most),
     )
