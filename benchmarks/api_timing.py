@@ -65,9 +65,9 @@ def rgb_writer(clip: Clip, config: vp9gpu.Config) -> Record:
     held = clip.with_length(HELD_FRAMES).frames()
     images = [video_frame(planes).to_ndarray(format="rgb24") for planes in held]
     loop = itertools.cycle(images + images[-2:0:-1])
-    settings = {name: getattr(config, name) for name in WRITER_SETTINGS} | {"lookahead": 0}
+    settings = {name: getattr(config, name) for name in WRITER_SETTINGS}
     with tempfile.TemporaryDirectory() as folder:
-        with vp9gpu.Writer(Path(folder) / "out.webm", **settings) as writer:
+        with vp9gpu.Writer(Path(folder) / "out.webm", lookahead=0, **settings) as writer:
             for image in itertools.islice(loop, WARM_UP_FRAMES):
                 writer.write(image)
             start = time.perf_counter()
