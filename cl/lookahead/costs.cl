@@ -132,7 +132,7 @@ void estimate_costs(const __global CostJob *restrict jobs, Arena arena)
     const bool is_tried = prediction < count && is_in_picture(geometry, at);
     const uint water_level = job->water_level;
     if (item < SB_MACROBLOCKS * PREDICTIONS)
-        ((__local uint *)scratch.costs)[item] = 0;
+        scratch.costs[item / PREDICTIONS][item % PREDICTIONS] = 0;
     if (item < SB_MACROBLOCKS)
         scratch.detail[item] = scratch.renewed[item] = 0;
     if (item < THRESHOLDS)

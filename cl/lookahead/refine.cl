@@ -42,8 +42,8 @@ void refine(const __global MotionJob *restrict jobs, Arena arena)
     const Pixels8x8 wanted = load_8x8(
         IN_ARENA(pixel, arena, job->picture) + plane_offset(geometry, 0, at), geometry->stride);
     SearchPoints points = proposed_points(proposal, macroblock);
-    if (item < ROUNDS * SB_MACROBLOCKS * POINTS)
-        ((__local uint *)errors)[item] = 0;
+    if (z < ROUNDS * SB_MACROBLOCKS)
+        errors[z / SB_MACROBLOCKS][z % SB_MACROBLOCKS][point] = 0;
     FULL_BARRIER();
 
     int2 best = 0;

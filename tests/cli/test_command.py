@@ -206,7 +206,9 @@ def luma_psnr(file, reference, *filters):
 
 
 @needs("ffmpeg")
-@pytest.mark.parametrize("comment", ["Any video to WebM", "Between two ffmpegs"])
+@pytest.mark.parametrize(
+    "comment", ["Any video to WebM", "Constant quality", "Between two ffmpegs"]
+)
 def test_examples_with_audio(comment):
     ffmpeg("-i", ROOT / "samples/clip.y4m", "-f", "lavfi", "-i", "sine", "-t", "0.25", "in.mp4")
     example(comment)

@@ -16,24 +16,43 @@ STREAMS = [
     (scenes.moving(70, 10, 3), (), {"psnr": True, **fixed(24)}),
     (scenes.moving(70, 10, 2, seed=1), (), fixed(45)),
 ]
+# A key frame, a hidden anchor and two frames between them, with a temporal filter.
+GROUP = scenes.moving(20, 10, 4)
 
 
 def digest(packets):
     return hashlib.sha256(b"".join(payloads(packets))).hexdigest()
 
 
-@needs("oclgrind")
-def test_no_stray_access_or_race_and_the_same_bytes_with_one_job_or_two(tmp_path):
-    log = tmp_path / "log"
+def group_digest():
+    return digest(encode(GROUP, lookahead=4, speed=9, rate_control="q", cq_level=30))
+
+
+def simulated(what, log):
     command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, sys.executable]
-    result = subprocess.run([*command, __file__], capture_output=True, text=True, timeout=PATIENCE)
+    command += [__file__, what]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 0, result.stderr
     assert log.read_text() == ""
+    return result.stdout.split()
+
+
+@needs("oclgrind")
+def test_no_stray_access_or_race_and_the_same_bytes_with_one_job_or_two(tmp_path):
     alone = [digest(encode(frames, **settings)) for frames, _, settings in STREAMS]
-    assert result.stdout.split() == ["Oclgrind", "2", "2", "1", *alone]
+    assert simulated("live", tmp_path / "log") == ["Oclgrind", "2", "2", "1", *alone]
+
+
+@needs("oclgrind")
+def test_the_same_with_lookahead(tmp_path):
+    assert simulated("lookahead", tmp_path / "log") == ["Oclgrind", group_digest()]
 
 
 if __name__ == "__main__":
+    print(vp9gpu.devices()[0].platform)
     with guarded_arena(8 << 20):  # The simulator sees only what leaves the whole arena.
-        streams, launches = encode_in_step(STREAMS)
-    print(vp9gpu.devices()[0].platform, *map(len, launches), *map(digest, streams))
+        if sys.argv[1] == "lookahead":
+            print(group_digest())
+        else:
+            streams, launches = encode_in_step(STREAMS)
+            print(*map(len, launches), *map(digest, streams))
