@@ -3,18 +3,26 @@
 cbr   the rate's error and the lowest buffer, with the yardstick's settings
 vbr   the rate's error, with the default settings
 step  cbr, reconfigured to a quarter of the clip's highest rate and back: the time to settle
+
+With --parts lookahead, at the rates that constant quality takes at --levels, for any clip: vbr's
+worst error and its BD-rate against constant quality; cbr's error and lowest buffer over 4 s; the
+error of two passes over 1 s; and how much of a target size a file of 3 s takes.
 """
 
 import math
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import as_completed
 from fractions import Fraction
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import vp9gpu
 from benchmarks import options, results, tables
 from benchmarks.anchor import CORES
+from benchmarks.bd_rate import bd_rate
 from benchmarks.clips import Clip
 from benchmarks.encoding import (
     MAX_DELAY,
@@ -29,6 +37,8 @@ from benchmarks.yardstick import BUFFER_INITIAL_MS, buffer_levels_ms, rate_kbps,
 STEP = 4
 STEP_SECONDS = 4
 SETTLED_WITHIN = 0.2
+LOOKAHEAD = {"lookahead": 48, "max_delay": 64}
+CBR_SECONDS, TWO_PASS_SECONDS, SIZE_SECONDS = 4, 1, 3
 
 
 def cbr(clip: Clip, kbps: int, settings: dict[str, Any]) -> results.Record:
@@ -77,20 +87,71 @@ def settling_time_s(sizes: Sequence[int], kbps: int, fps: Fraction) -> float | N
     return None
 
 
-PARTS = {"cbr": cbr, "vbr": vbr, "step": step}
+def lookahead(
+    levels: Sequence[int], clip: Clip, _: int, settings: dict[str, Any]
+) -> results.Record:
+    settings = settings | LOOKAHEAD
+    steady = [_point(clip, rate_control="q", cq_level=level, **settings) for level in levels]
+    rates = [rate for rate, _ in steady]
+    steered = [_point(clip, bitrate_kbps=rate, **settings) for rate in rates]
+    errors = [100 * (rate / goal - 1) for (rate, _), goal in zip(steered, rates, strict=True)]
+    kbps = math.ceil(min(rates))
+    short = clip.with_length(round(CBR_SECONDS * clip.fps))
+    config = yardstick_config(short, kbps, **settings)
+    sizes = [len(packet.data) for packet in encode_frames(config, short.frames())]
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "out.webm")
+
+        def encode(seconds: int, **goal: Any) -> vp9gpu.Summary:
+            frames = round(seconds * clip.fps)
+            return vp9gpu.encode(clip.y4m, output, limit=frames, **goal, **settings)
+
+        two_passes = encode(TWO_PASS_SECONDS, passes=2, bitrate_kbps=kbps)
+        size = 125 * kbps * SIZE_SECONDS
+        encode(SIZE_SECONDS, target_size=size)
+        used = output.stat().st_size / size
+    return {
+        "kbit/s": kbps,
+        "vbr: worst error, %": max(errors, key=abs),
+        "vbr: BD-rate, %": bd_rate(steady, steered),
+        "cbr: error, %": 100 * (rate_kbps(sizes, clip.fps) / kbps - 1),
+        "cbr: lowest buffer, ms": min(buffer_levels_ms(sizes, kbps, clip.fps)),
+        "two passes: error, %": 100 * (two_passes.bitrate_kbps / kbps - 1),
+        "size used, %": 100 * used,
+    }
+
+
+def _point(clip: Clip, **settings: Any) -> tuple[float, float]:
+    """The rate and the overall PSNR."""
+    config = vp9gpu.Config(
+        width=clip.width, height=clip.height, fps=clip.fps, psnr=True, **settings
+    )
+    coded = list(encode_frames(config, clip.frames()))
+    error = sum(sum(packet.squared_error or ()) for packet in coded)
+    psnr = 10 * math.log10(255**2 * clip.frame_bytes * clip.length / max(error, 1))
+    return rate_kbps([len(packet.data) for packet in coded], clip.fps), psnr
+
+
+LIVE_PARTS = {"cbr": cbr, "vbr": vbr, "step": step}
 
 
 def main() -> int:
     parser = options.clip_parser(__doc__, ".bench/rate_control.json")
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART")
+    add("--parts", nargs="+", choices=[*LIVE_PARTS, "lookahead"], default=list(LIVE_PARTS))
+    add("--levels", nargs="+", type=int, default=[30, 45], help="of quality, for lookahead")
     add("--seconds", type=options.positive, default=20)
     add("--all-rates", action="store_true", help="cbr and vbr at every rate, not only the lowest")
     add("--jobs", type=options.positive, default=CORES, help="worker processes")
     args = parser.parse_args()
-    clips = options.load_clips(parser, args)
+    if len(set(args.levels)) < 2:
+        parser.error("a BD-rate needs two --levels or more")
+    clips = options.load_clips(parser, args, needs_rates=args.parts != ["lookahead"])
+    parts = LIVE_PARTS | {"lookahead": partial(lookahead, sorted(set(args.levels)))}
 
     def rates(part: str, clip: Clip) -> Sequence[int]:
+        if part == "lookahead":
+            return [0]  # It finds its own.
         if part == "step":
             return [max(clip.rates_kbps)]
         return clip.rates_kbps if args.all_rates else [min(clip.rates_kbps)]
@@ -101,7 +162,7 @@ def main() -> int:
         record["device"] = pool.submit(device_name, settings).result()
         rows = {
             pool.submit(
-                PARTS[part],
+                parts[part],
                 clip.with_length(round(args.seconds * clip.fps)),
                 kbps,
                 settings | {"speed": preset, "max_delay": MAX_DELAY},

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from vp9gpu._byte_sizes import SIZE_RULE, size_in_bytes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._modes import MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
@@ -55,6 +56,7 @@ _INTEGER_RANGES = {
     "max_delay": (0, 1024),
     "lookahead": (0, MAX_LOOKAHEAD),
     "sub_frames": (1, 128),
+    "passes": (1, 2),
 }
 _OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads", "lookahead", "crf")
 _CHOICES = {
@@ -185,6 +187,10 @@ class Config:
     crf: int | None = None
     """Constant quality, under `bitrate_kbps` if that is given. It sets `rate_control` and
     `cq_level`, and turns look-ahead on."""
+    passes: int = 1
+    """2 analyses the whole input first, and turns look-ahead on. Only for a file, in `encode`."""
+    target_size: int | None = None
+    """The most bytes of the whole file, which may be given as "8M". It sets `passes` to 2."""
 
     def __post_init__(self) -> None:
         self._check_each_field()
@@ -192,7 +198,9 @@ class Config:
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
         self._check_level()
         self._apply_crf()
+        self._apply_passes()
         self._settle_mode()
+        self._settle_passes()
 
     def _apply_crf(self) -> None:
         values = vars(self)
@@ -206,6 +214,27 @@ class Config:
         values.update(rate_control="cq" if has_ceiling else "q", cq_level=self.crf)
         if self.lookahead is None:
             values["lookahead"] = default_lookahead(values)
+
+    def _apply_passes(self) -> None:
+        values = vars(self)
+        if self.target_size is not None:
+            try:
+                values.update(target_size=size_in_bytes(self.target_size), passes=2)
+            except ValueError:
+                raise _refusal("target_size", self.target_size, SIZE_RULE) from None
+            if self.bitrate_kbps is not None:
+                raise _refusal("bitrate_kbps", self.bitrate_kbps, "left out, as the size sets it")
+        if self.passes == 2 and self.lookahead is None:
+            values["lookahead"] = default_lookahead(values)
+
+    def _settle_passes(self) -> None:
+        if self.passes == 1 or (self.lookahead and self.rate_control != "cbr"):
+            return
+        stream = "cbr" if self.rate_control == "cbr" else "a live stream"
+        if self.target_size:
+            raise _refusal("target_size", self.target_size, f"left out, as {stream} has one pass")
+        _log.warning("passes is ignored, as %s has one pass", stream)
+        vars(self)["passes"] = 1
 
     def _settle_mode(self) -> None:
         if self.lookahead and (reason := rules_out_lookahead(vars(self))):
@@ -284,6 +313,14 @@ class Config:
         area = self.width * self.height / (1920 * 1080)
         scaled: float = 2500 * area**0.75 * float(self.fps / 30) ** 0.6
         return min(max(round(scaled), 20), MAX_BITRATE_KBPS)
+
+
+def refuse_two_passes(config: Config, why: str) -> None:
+    """For frames that come only once."""
+    if config.target_size:
+        raise _refusal("target_size", config.target_size, f"left out, as {why}")
+    if config.passes == 2:
+        raise _refusal("passes", 2, f"1, as {why}")
 
 
 def buffer_levels_ms(config: Config) -> tuple[int, int]:

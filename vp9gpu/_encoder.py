@@ -9,9 +9,11 @@ from fractions import Fraction
 from functools import partial
 from numbers import Integral
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
-from vp9gpu._config import Config, tick_of
+from vp9gpu._config import Config, refuse_two_passes, tick_of
+from vp9gpu._control.rate.passes import FirstPass, SecondPass
+from vp9gpu._core.lookahead import LookaheadPipeline
 from vp9gpu._core.pipeline import Arrival
 from vp9gpu._core.stream import Stream
 from vp9gpu._device import Device
@@ -34,6 +36,7 @@ _LIVE_SETTINGS = frozenset(
     | {"max_intra_rate_pct", "max_inter_rate_pct", "drop_frame_pct", "static_threshold"}
     | {"keyframe_min_distance", "keyframe_max_distance", "aq_mode", "sharpness"}
 )
+_SEES_FRAMES_ONCE = "an Encoder sees each frame once; vp9gpu.encode can read a file twice"
 _FIXED_SETTINGS = frozenset({"device", "require_gpu", "timebase"})
 
 
@@ -73,6 +76,7 @@ class Encoder:
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise ConfigError(f"config is {config!r}, but must be a vp9gpu.Config")
+        refuse_two_passes(config, _SEES_FRAMES_ONCE)
         self._config = config
         self._lock = threading.RLock()
         self._runtime = runtime_for(config)
@@ -199,6 +203,7 @@ class Encoder:
         elif changes.keys() & {"rate_control", "cq_level"}:
             changes = {"crf": None} | changes
         config = replace(self._config, **changes)
+        refuse_two_passes(config, _SEES_FRAMES_ONCE)
         changed = _differences(self._config, config)
         if fixed := sorted(changed & _FIXED_SETTINGS):
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")
@@ -274,6 +279,10 @@ class SessionEncoder(Encoder):
     def stage(self, frame: object, format: str | None) -> Staged:
         """Copies a frame of the stream's size. Any thread may call it."""
         return self._stage(self._stream, frame, format)
+
+    def begin_pass(self, own: FirstPass | SecondPass) -> None:
+        """Before the first frame of a stream with look-ahead."""
+        self._stream.call(lambda pipeline: cast(LookaheadPipeline, pipeline).begin_pass(own))
 
     def forgive_past_bits(self) -> None:
         """For a caller that has flushed, and throws away the packets so far."""

@@ -1,20 +1,23 @@
 """`encode`: a whole input to a whole output in one call."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, checked_integer, refuse_two_passes
 from vp9gpu._device import Device
+from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import File, InputFile, OutputFile
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
-from vp9gpu._session.options import Options
+from vp9gpu._session.options import Opened, Options
 from vp9gpu._session.session import Session
 from vp9gpu._session.summary import Summary
+from vp9gpu._session.two_passes import Passes, notices_once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,8 @@ def encode(
     on_start: Callable[[StreamInfo], None] | None = None,
     on_packet: Callable[[Packet], None] | None = None,
     stop: threading.Event | None = None,
+    only_pass: int | None = None,
+    first_pass_file: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Summary:
     """Encodes `source` to `destination`, each a path or a binary file object, which stays open.
@@ -61,10 +66,15 @@ def encode(
         on_start: Called once, before the first frame is encoded.
         on_packet: Called with each packet once it is written.
         stop: Set it from another thread or a signal handler to finish the file early.
+        only_pass: 1 or 2 runs that one of two passes. The first leaves the destination alone.
+        first_pass_file: Where the first pass writes its statistics, and the second reads them.
 
     The destination is not touched before the first packet. If an error is raised after that, it
     holds the frames so far, and plays.
     """
+    if only_pass is not None:
+        only_pass = checked_integer("only_pass", only_pass, 1, 2)
+        settings = {"passes": 2} | settings
     options = Options(
         container=container,
         raw_format=raw_format,
@@ -74,12 +84,21 @@ def encode(
         alpha=alpha,
         **settings,
     )
+    _check_passes(options.settings.base, only_pass, first_pass_file)
     output = OutputFile(destination)
     container = options.container_for(output)
     with closing(InputFile(source)) as file:
         output.refuse_to_overwrite(file)
         if file.is_live:
             runtime_for(options.settings.base)  # OpenCL starts while the producer does.
+        if options.settings.base.passes == 2:
+            if file.is_stream and (only_pass is None or options.settings.base.target_size):
+                refuse_two_passes(options.settings.base, f"{file.name} cannot be read twice")
+            passes = Passes(options, file, output, container, stop)
+            with notices_once(file.name), options.open(file, container) as opened:
+                if on_start:
+                    on_start(_stream_info(opened, runtime_for(opened.config).device, container))
+                return passes.run(opened, only_pass, first_pass_file, on_packet)
         with options.open(file, container) as opened:
             video, config, info, alpha = opened.video, opened.config, opened.info, opened.alpha
             sink = open_sink(output, container, config, info, alpha=alpha, live=file.is_live)
@@ -89,13 +108,27 @@ def encode(
                 ) as session,
                 closing(video.frames(session.encoder, config)) as frames,
             ):
-                stream = StreamInfo(
-                    config=config,
-                    device=session.encoder.device,
-                    source=f"{info.kind} {video.info.width}x{video.info.height}",
-                    container=container,
-                    frames=info.frames,
-                )
                 if on_start:
-                    on_start(stream)
+                    on_start(_stream_info(opened, session.encoder.device, container))
                 return session.run(frames, stop)
+
+
+def _stream_info(opened: Opened, device: Device, container: str) -> StreamInfo:
+    own = opened.video.info
+    return StreamInfo(
+        config=opened.config,
+        device=device,
+        source=f"{opened.info.kind} {own.width}x{own.height}",
+        container=container,
+        frames=opened.info.frames,
+    )
+
+
+def _check_passes(config: Config, only_pass: int | None, path: object) -> None:
+    if not isinstance(path, str | os.PathLike | None):
+        raise ConfigError(f"first_pass_file is {path!r}, but must be a path")
+    if only_pass and path is None:
+        raise ConfigError("first_pass_file is missing, but must be given to run one of two passes")
+    if config.passes == 1 and path is not None:
+        name = "only_pass" if only_pass else "first_pass_file"
+        raise ConfigError(f"{name} is {only_pass or path}, but must be left out with one pass")

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, refuse_two_passes
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.av_frames import is_av_frame
@@ -65,6 +65,10 @@ class Writer:
         **settings: Any,
     ) -> None:
         self._settings = Settings(settings)
+        refuse_two_passes(
+            self._settings.base,
+            "a Writer sees each frame once; vp9gpu.encode can read a file twice",
+        )
         self._output = OutputFile(destination)
         self._container = choose_container(self._output, container, alpha=alpha)
         self._format = format

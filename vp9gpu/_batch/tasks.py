@@ -69,6 +69,9 @@ def begin(order: Order, stop: threading.Event | None) -> Encoded | list[Chunk]:
     """Returns the input's chunks or, if there is just one, encodes it."""
     if order.chunk_seconds is None or not os.path.isfile(order.source):
         return encode_whole(order, stop)
+    if order.options.settings.base.passes == 2:
+        logger.warning("a job with two passes is encoded in one piece")
+        return encode_whole(order, stop)
     order.scratch.new_file()
     chunks = []
     with order.open() as opened:

@@ -31,6 +31,7 @@ from vp9gpu._cli.flags import (
     _own,
     _parse_device,
     _parse_ratio,
+    _refused,
 )
 from vp9gpu._cli.parser import Parser, in_flag_terms
 
@@ -61,6 +62,7 @@ def _parse_devices(text: str) -> list[int | str]:
 
 _SECONDS = Value("S", "a positive number of seconds", _parse_ratio)
 _DEVICES = Value("LIST", "indices or names with commas between them", _parse_devices)
+_BOTH_PASSES = "each job runs both of --passes=2 by itself"
 # fmt: off
 GROUPS = {
     "the batch": (
@@ -76,6 +78,8 @@ GROUPS = {
              "chunk_seconds"),
         _own("--scheduler", "run on this Dask cluster, whose workers see the same files",
              Value("ADDRESS", "an address", str), "client"),
+        _refused("--pass", _BOTH_PASSES, _integer(1, 2)),
+        _refused("--fpf", _BOTH_PASSES, _FILE),
     ),
     **{title: tuple(flag for flag in flags if flag.name != "--device")
        for title, flags in ENCODER_FLAGS.items()},

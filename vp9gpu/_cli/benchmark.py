@@ -48,6 +48,7 @@ def benchmark(settings: dict[str, Any]) -> None:
             "--benchmark measures live encoding, with no look-ahead"
         )
     fixed = {"raw_format": "i420", "skip": 0, "drop_frame_pct": 0, "lookahead": 0}
+    fixed |= {"passes": 1, "target_size": None, "only_pass": None, "first_pass_file": None}
     settings = {"fps": 30, "container": "ivf"} | settings | fixed
 
     trial = _encode(Loop([Scene(64, 64).frame(0)]), (64, 64), 2, settings)[0]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from vp9gpu._byte_sizes import SIZE_RULE, size_in_bytes
 from vp9gpu._modes import DEFAULT_LOOKAHEAD, MAX_LOOKAHEAD
 
 UINT_MAX = 2**31 - 1
@@ -74,6 +75,7 @@ def _parse_device(text: str) -> int | str:
 
 _FILE = Value("FILE", "a file name", str)
 _RATIO = Value("N/D", "a positive number or ratio, such as 30 or 30000/1001", _parse_ratio)
+_BYTES = Value("SIZE", SIZE_RULE, size_in_bytes)
 _SWITCH = _choice(0, 1)
 _SIZE = _integer(1, 8192)
 _QUANTIZER = _integer(0, 63)
@@ -101,7 +103,7 @@ _honoured, _notice, _refused, _own = map(_flag, Class)
 
 WITH_LOOKAHEAD = "it is on with look-ahead and off live"
 TEMPORAL_FILTER = "with look-ahead the preset sets the temporal filter, and live has none"
-_ONE_PASS = "there is one pass, and no statistics file"
+_TWO_PASSES = "the second pass keeps one quality over the whole clip"
 _PROFILE_0 = "the output is profile 0, 8-bit 4:2:0"
 _RAW = "raw input is 8-bit 4:2:0; pass other formats as y4m"
 _RESIZE = "the size never changes by itself; rescale with -w and -h"
@@ -136,6 +138,8 @@ COMMAND_FLAGS = {
         _honoured("-y --disable-warning-prompt", "never prompt, as always"),
         _honoured("--test-decode", "decode each packet and compare it with the reconstruction; "
                   "alone, it means fatal", _choice("off", "fatal", "warn")),
+        _honoured("--pass", "run only this one of two passes", _integer(1, 2), "only_pass"),
+        _honoured("--fpf", "the first pass's statistics file", _FILE, "first_pass_file"),
         _own("--recon", "write the reconstruction as y4m", _FILE),
         _own("--stats", "write a line of JSON for each frame", _FILE),
         _own("--list-devices", "list the OpenCL devices, and what is missing"),
@@ -193,6 +197,10 @@ ENCODER_FLAGS = {
                   "rate_control"),
         _honoured("--target-bitrate", "kbit/s (2500 at 1080p30, scaled with size and rate)",
                   _integer(1, 10_000_000), "bitrate_kbps"),
+        _honoured("-p --passes", "2 analyses the whole file first (1); turns look-ahead on",
+                  _integer(1, 2), "passes"),
+        _own("--target-size", "the most bytes of the whole file, such as 8M; in two passes",
+             _BYTES, "target_size"),
         _own("--crf", "constant quality, under --target-bitrate if given; turns look-ahead on",
              _QUANTIZER, "crf"),
         _honoured("--min-q", "the finest quantiser (0)", _QUANTIZER, "min_q"),
@@ -240,7 +248,6 @@ ENCODER_FLAGS = {
         _own("--temporal-layers", "1, 2 (L1T2) or 3 (L1T3)", _integer(1, 3), "temporal_layers"),
     ),
     "accepted with a notice": (
-        _notice("-p --passes", _ONE_PASS, _integer(1, 2), neutral=(1,)),
         _notice("--auto-alt-ref", WITH_LOOKAHEAD, _integer(0, 6)),
         _notice("--enable-tpl", WITH_LOOKAHEAD, _SWITCH),
         _notice("--enable-keyframe-filtering", WITH_LOOKAHEAD, _SWITCH),
@@ -262,17 +269,15 @@ ENCODER_FLAGS = {
         _notice("--test-16bit-internal", "it tests libvpx's own buffers"),
         _notice("--resize-up", "the size never changes by itself", _PERCENT),
         _notice("--resize-down", "the size never changes by itself", _PERCENT),
-        _notice("--bias-pct", _ONE_PASS, _PERCENT),
-        _notice("--minsection-pct", _ONE_PASS, _integer()),
-        _notice("--maxsection-pct", _ONE_PASS, _integer()),
-        _notice("--corpus-complexity", _ONE_PASS, _integer(0, 10000), neutral=(0,)),
-        _notice("--use-vizier-rc-params", _ONE_PASS, _SWITCH, neutral=(0,)),
-        *(_notice(f"--{name}", _ONE_PASS, _RATIO) for name in _TWO_PASS_FACTORS),
+        _notice("--bias-pct", _TWO_PASSES, _PERCENT),
+        _notice("--minsection-pct", _TWO_PASSES, _integer()),
+        _notice("--maxsection-pct", _TWO_PASSES, _integer()),
+        _notice("--corpus-complexity", _TWO_PASSES, _integer(0, 10000), neutral=(0,)),
+        _notice("--use-vizier-rc-params", _TWO_PASSES, _SWITCH, neutral=(0,)),
+        *(_notice(f"--{name}", _TWO_PASSES, _RATIO) for name in _TWO_PASS_FACTORS),
     ),
     "refused": (
         _refused("--codec", "the codec is VP9", _choice("vp9", "vp8"), neutral=("vp9",)),
-        _refused("--pass", _ONE_PASS, _integer(1, 2)),
-        _refused("--fpf", _ONE_PASS, _FILE),
         _refused("--profile", _PROFILE_0, _integer(0, 3), neutral=(0,)),
         _refused("-b --bit-depth", _PROFILE_0, _choice(8, 10, 12), neutral=(8,)),
         _refused("--input-bit-depth", _RAW, _integer(8, 16), neutral=(8,)),

@@ -66,6 +66,8 @@ def _with_test_decode_value(arguments: Sequence[str]) -> list[str]:
 
 
 def _encode(options: argparse.Namespace, interruption: Interruption) -> None:
+    if options.output is None and options.settings.get("only_pass") == 1:
+        options.output = os.devnull
     _check_files(options)
     is_checked = options.test_decode in ("fatal", "warn")
     listeners: list[Callable[[vp9gpu.Packet], object]] = []
@@ -128,7 +130,8 @@ def _check_files(options: argparse.Namespace) -> None:
     if options.output is None:
         raise vp9gpu.ConfigError("no output was named; give -o FILE, or -o - for stdout")
     taken = {_identity(options.input, 0): "the input", _identity(options.output, 1): "the output"}
-    for flag, path in (("--recon", options.recon), ("--stats", options.stats)):
+    fpf = options.settings.get("first_pass_file")
+    for flag, path in (("--recon", options.recon), ("--stats", options.stats), ("--fpf", fpf)):
         if path is not None and (owner := taken.setdefault(_identity(path, 1), flag)) != flag:
             raise vp9gpu.ConfigError(f"{flag}={path} is the same file as {owner}")
 
@@ -136,6 +139,7 @@ def _check_files(options: argparse.Namespace) -> None:
 def _announce(stream: "vp9gpu.StreamInfo", *, verbose: bool) -> None:
     config = stream.config
     mode = f"look-ahead of {config.lookahead}" if config.lookahead else "live"
+    mode += ", two passes" if config.passes == 2 else ""
     say(
         f"{PROGRAM}: {stream.source} to {stream.container} {config.width}x{config.height} "
         f"at {float(config.fps):.5g} frames/s, {mode}, on {stream.device}"

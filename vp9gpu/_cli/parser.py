@@ -61,7 +61,9 @@ def _choose_mode(options: argparse.Namespace) -> None:
         settings.setdefault("lookahead", default_lookahead(settings))
     lookahead = settings.get("lookahead", default_lookahead(settings))
     is_live = not lookahead or rules_out_lookahead(settings)
-    has_lookahead = not is_live and ("lookahead" in settings or "crf" in settings)
+    has_lookahead = not is_live and (
+        settings.get("passes") == 2 or settings.keys() & {"lookahead", "crf", "target_size"}
+    )
     for name, why in list(options.ignored.items()):
         if why in (WITH_LOOKAHEAD, TEMPORAL_FILTER):
             is_on = getattr(options, name[2:].replace("-", "_"))

@@ -18,6 +18,7 @@ from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.plan import FramePlan, Rates
+from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._control.references import SLOTS
 from vp9gpu._core.pipeline import PLAN, Arrival, Deliver, Pipeline, SourceFrame
 from vp9gpu._native.writer import SubFrames
@@ -123,6 +124,9 @@ class LookaheadPipeline(Pipeline):
     def close_group(self) -> None:
         self._closings.append(self._uploads + len(self._arrived))
 
+    def begin_pass(self, own: FirstPass | SecondPass) -> None:
+        self._planner.own_pass = own
+
     def forgive_past_bits(self) -> None:
         self._planner.forgive_past_bits()
 
@@ -170,6 +174,11 @@ class LookaheadPipeline(Pipeline):
             summaries = yield from self._analyse(planner.look_ahead(self._window_end()))
             if planner.needs_second_analysis(summaries):
                 summaries = yield from self._analyse(planner.window)
+            if isinstance(planner.own_pass, FirstPass):
+                self._pass_over(planner.record(summaries, planner.own_pass))
+                self._is_between_groups = True
+                yield True
+                continue
             group, must_measure, due = planner.window[0], planner.must_measure, planner.feedback_due
             filtered = yield from self._filter(group)
             while planner.groups_written < due:
@@ -186,6 +195,11 @@ class LookaheadPipeline(Pipeline):
             self.stages.keep_references(group.held)
             self._is_between_groups = True
             yield True
+
+    def _pass_over(self, group: Group) -> None:
+        self._release_sources(group.span)
+        for _ in group.span:
+            self._deliver_drop(self._arrivals.popleft())
 
     def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:
         index, sources = frame.spec.display_index, self._sources

@@ -193,6 +193,11 @@ class InputFile:
         self._peeked = b""
         return self.tell()
 
+    def rewind(self) -> None:
+        """Makes a seekable input start again, once nothing reads it."""
+        self.is_stopped = False
+        self.seek(0)
+
     def stop_reading(self) -> float | None:
         """Makes the input end here. Returns how long to wait for a thread that is reading.
 

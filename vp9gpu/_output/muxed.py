@@ -26,7 +26,7 @@ from vp9gpu._output.spool import Spool
 from vp9gpu._threads import uninterrupted
 from vp9gpu._vp9.levels import UNDEFINED, Level
 
-_FORMATS = {"webm": "webm", "mkv": "matroska", "mp4": "mp4"}
+FORMATS = {"webm": "webm", "mkv": "matroska", "mp4": "mp4"}
 _ALPHA_BLOCK_ID = (1).to_bytes(8, "big")
 _BLOCK_ADDITIONAL = packet_sidedata_type_from_literal("matroska_block_additional")
 # MP4 holds the time from one frame to the next in 31 bits, which at this tick is over six hours.
@@ -97,7 +97,7 @@ class MuxedSink:
     def _start(self, first_packet: bytes) -> av.container.OutputContainer:
         config, info = self._config, self._info
         container: av.container.OutputContainer = av.open(
-            cast(Any, self._spool), "w", _FORMATS[self._kind], container_options=self._options()
+            cast(Any, self._spool), "w", FORMATS[self._kind], container_options=self._options()
         )
         # `add_stream` would open an encoder, so the stream is copied from a one-frame file.
         header = ivf.file_header(config.width, config.height, self._tick, 1)

@@ -28,6 +28,7 @@ from vp9gpu._control.rate.coefficient_model import (
     FrameStatistics,
 )
 from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
+from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX
 
 Summaries = Mapping[GroupFrame, NDArray[np.void]]
@@ -62,6 +63,8 @@ class LookaheadPlanner:
         self._window_base = self._base  # at which the whole window's costs were last estimated
         self._coefficients: dict[GroupFrame, tuple[int, ...]] = {}
         self._last_key = 0
+        self.own_pass: FirstPass | SecondPass | None = None
+        """It is set before the first frame."""
         self._group: Group  # being coded, with what follows
         self._seen: dict[int, SeenFrame] = {}
         self._summaries: Summaries = {}
@@ -86,6 +89,9 @@ class LookaheadPlanner:
             span, is_key = grouping.next_group(min(grouping.start + sight, end))
             new.append(self._pyramids.key_group(span[0]) if is_key else self._pyramids.group(span))
         self.window += new
+        if isinstance(self.own_pass, SecondPass):
+            for index in (index for group in new for index in group.span):
+                self.own_pass.check(index, grouping.frames[index].difficulty.intra)
         self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
         self._config = self._next_config()
         if not _needs_rate_control(self._config):
@@ -121,7 +127,8 @@ class LookaheadPlanner:
             self._rate = None
             self._coefficients.clear()
         elif not self._rate:
-            self._rate = LookaheadRate(self._config, self._superblocks)
+            second = self.own_pass if isinstance(self.own_pass, SecondPass) else None
+            self._rate = LookaheadRate(self._config, self._superblocks, second)
         return self._rate
 
     def _rate_window(self, summaries: Summaries) -> Window:
@@ -199,6 +206,24 @@ class LookaheadPlanner:
         while self._learnt < due:
             self._learn(*self._feedback.popleft())
         window = self._rate_window(summaries) if rate else None
+        group = self._take_group(summaries)
+        if rate and window:
+            return self._plans_at(rate.plan(window))
+        return {frame: self._quality_plan(frame) for frame in group.frames}
+
+    def record(self, summaries: Summaries, first: FirstPass) -> Group:
+        """Takes the next group out of the window, and plans no frame of it."""
+        rate, window = self._rate_control(), self._rate_window(summaries)
+        group = self._take_group(summaries)
+        order = [frame.spec.display_index for frame in group.frames]
+        first.frames += (own for _, own in sorted(zip(order, window.frames, strict=False)))
+        if rate:
+            rate.plan(window)
+            self.commit()
+            rate.assume_forecasts()
+        return group
+
+    def _take_group(self, summaries: Summaries) -> Group:
         group = self._group = self.window.popleft()
         self._seen = {index: self.grouping.frames[index] for index in group.span}
         self._summaries = summaries
@@ -206,9 +231,7 @@ class LookaheadPlanner:
         self.start = group.span.stop
         for index in group.span:
             self.grouping.frames.pop(index - SIGHT_PAST_GROUP, None)
-        if rate and window:
-            return self._plans_at(rate.plan(window))
-        return {frame: self._quality_plan(frame) for frame in group.frames}
+        return group
 
     def review(self, bits: int) -> dict[GroupFrame, FramePlan] | None:
         """None accepts the group's next frame. Else these plans replace its and the later ones."""

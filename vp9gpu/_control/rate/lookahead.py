@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._control.exact import clamp
@@ -19,6 +20,7 @@ from vp9gpu._control.rate.caps import COARSEST_STEP, Cap, Delivery, has_cap, is_
 from vp9gpu._control.rate.coefficient_model import (
     ANCHOR,
     KEY,
+    KINDS,
     RATIO_ONE,
     Curves,
     FrameStatistics,
@@ -30,12 +32,14 @@ from vp9gpu._control.rate.coefficient_model import (
     step_for,
     sum_by_kind,
 )
-from vp9gpu._control.rate.steering import Outlook, Steering, Stretch, scaled_total
+from vp9gpu._control.rate.passes import Remainder, SecondPass
+from vp9gpu._control.rate.steering import Outlook, Steering, Stretch, closing_base, scaled_total
 
 _PRIOR_S = 0.1  # the bits of so much time count for as much as the model's first scales
 _SLACK_SHARE = 0.6  # of the buffer's goal: the debt that a window may be planned to leave
 _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
+_SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
 _NEAR_ENOUGH = (0.87, 1.15)  # of the first key frame's better step to the one measured
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
@@ -90,12 +94,14 @@ class _Planned:
 
 
 class LookaheadRate:
-    def __init__(self, config: Config, superblocks: int) -> None:
+    def __init__(self, config: Config, superblocks: int, second: SecondPass | None) -> None:
         self._superblocks = superblocks
+        self._second = second
+        self._remainder: Remainder | None = None
         self._delivery = Delivery(config)
         self._steering = Steering()
         self._refinement = Refinement()
-        self.scales = Scales()
+        self._learnt = second.scales if second else Scales()
         self._pending: deque[_Planned] = deque()
         self._planning: _Planned
         self._credit = 0.0  # in seconds, after the frames whose sizes are known
@@ -127,10 +133,17 @@ class LookaheadRate:
             self._refinement.note_coded(kind, planned.curves[0], planned.steps[0])
         frames, config = window.frames[:count], window.config
         table = by_base(planned.curves[:count], _ratios(frames), self._widest_range(config))
-        group = _stretch(self._within_caps(table, frames, config), frames)
-        self.scales.fade(self._steering.note_planned(group, self._is_short(config)))
+        group = _stretch(self._within_caps(table, frames, config, self._scales(config)), frames)
+        remembered = self._steering.note_planned(group, self._is_short(config))
+        if not self._second:
+            self._learnt.fade(remembered)
         if planned.known < count:
             self._pending.append(planned)
+
+    def assume_forecasts(self) -> None:
+        """For a group that has been committed, and will not be coded."""
+        planned = self._pending[0]
+        self.note_written(planned.window.group, [round(bits) for bits in planned.forecasts])
 
     def note_written(self, group: Group, sizes: Sequence[int]) -> None:
         """Takes groups in order, and passes over those that were measured or not planned here."""
@@ -169,7 +182,7 @@ class LookaheadRate:
 
     def _learn(self, planned: _Planned, bits: int) -> None:
         place = planned.known
-        self.scales.learn(planned.window.frames[place].kind, planned.forecasts[place], bits)
+        self._learnt.learn(planned.window.frames[place].kind, planned.forecasts[place], bits)
 
     def _enter(self, planned: _Planned, bits: int) -> None:
         window = planned.window
@@ -180,7 +193,7 @@ class LookaheadRate:
         planned.attempts, planned.least_step = 0, 0
 
     def _scales(self, config: Config) -> list[float]:
-        return self.scales.values(_PRIOR_S * 1000 * config.target_kbps)
+        return self._learnt.values(_PRIOR_S * 1000 * config.target_kbps)
 
     def _caps(self, planned: _Planned) -> list[Cap]:
         """On the packet that the group's next frame goes into."""
@@ -226,7 +239,9 @@ class LookaheadRate:
         window = planned.window
         config, scales = window.config, self._scales(window.config)
         base = 0.0
-        if is_steered(config):
+        if is_steered(config) and self._second:
+            base = self._base_for_clip(planned, scales, self._second)
+        elif is_steered(config):
             outlook = self._outlook(planned, scales, step_range(config), self._is_short(config))
             buffer, bit_rate = self._delivery.buffer, 1000.0 * config.target_kbps
             slack = _SLACK_SHARE * buffer.goal / buffer.bit_rate
@@ -235,6 +250,35 @@ class LookaheadRate:
         if config.rate_control in ("q", "cq") or is_fixed(config):
             base = max(base, quality_base(config))
         self._base, self._level_base = base, self._base_for_level(planned, scales)
+
+    def _base_for_clip(self, planned: _Planned, scales: list[float], second: SecondPass) -> float:
+        """The group counts by its own analysis, and all later frames by the first pass."""
+        window = planned.window
+        config, steps = window.config, step_range(window.config)
+
+        def add_up(frames: Sequence[FrameStatistics]) -> NDArray[np.int64]:
+            table = by_base(size_curves(frames, self._superblocks), _ratios(frames), steps)
+            return sum_by_kind(self._within_caps(table, frames, config, [1] * len(KINDS)), frames)
+
+        later = self._remainder = self._remainder or Remainder(second.frames, add_up)
+        later.start_at(window.group.span.stop)
+        own = add_up(window.frames[: len(window.group.frames)])
+        rest = scaled_total((later.bits + own).astype(np.float64), scales)
+        rest += self._refinement_by_base(planned, scales, steps)
+        bit_rate, elapsed = 1000.0 * config.target_kbps, self._steering.elapsed
+        seconds = second.share * later.whole_seconds - elapsed + self._with_pending(scales)
+        if not elapsed:
+            return step_for(rest, bit_rate * seconds)
+        tolerance = _SECOND_PASS_TOLERANCE * later.whole_seconds
+        return closing_base(rest, self._base, bit_rate * seconds, bit_rate * tolerance)
+
+    def _refinement_by_base(
+        self, planned: _Planned, scales: list[float], steps: tuple[float, float]
+    ) -> Curves | float:
+        if (own := planned.window.frames[0]).kind != ANCHOR:
+            return 0
+        extra: Curves = by_base(self._refinement.curve(planned.curves[0])[None], [own.ratio], steps)
+        return scales[ANCHOR] * extra.ravel()
 
     def _base_for_level(self, planned: _Planned, scales: list[float]) -> float:
         if not (allowance := self._delivery.allowance):
@@ -247,14 +291,19 @@ class LookaheadRate:
         return step_for(outlook.window + outlook.beyond, bits + allowance.room(0) / 2)
 
     def _credit_now(self, config: Config, scales: list[float]) -> float:
-        """With forecasts for the sizes to come. A ceiling saves one buffer's worth at most."""
+        """A ceiling saves one buffer's worth at most."""
         if config.rate_control == "cbr":
             buffer = self._delivery.buffer
             self._credit = (buffer.level - buffer.goal) / buffer.bit_rate
         most = config.buffer_ms / 1000
         if config.rate_control != "cq":
             most = max(most, self._steering.horizon_seconds(False))
-        credit = self._credit = clamp(self._credit, -most, most)
+        self._credit = clamp(self._credit, -most, most)
+        return self._with_pending(scales)
+
+    def _with_pending(self, scales: list[float]) -> float:
+        """The credit, with forecasts for the sizes that are still to come."""
+        credit = self._credit
         for planned in self._pending:
             for place, (own, bits) in enumerate(
                 zip(planned.window.frames, planned.forecasts, strict=False)
@@ -267,19 +316,22 @@ class LookaheadRate:
     ) -> Outlook:
         window = planned.window
         frames, config = window.frames, window.config
-        table = self._within_caps(by_base(planned.curves, _ratios(frames), steps), frames, config)
+        table = self._within_caps(
+            by_base(planned.curves, _ratios(frames), steps), frames, config, scales
+        )
         whole = _stretch(table, frames)
-        total = scaled_total(whole.bits, scales)
-        if frames[0].kind == ANCHOR:
-            extra = self._refinement.curve(planned.curves[0])
-            total += scales[ANCHOR] * by_base(extra[None], _ratios(frames[:1]), steps)[0]
+        total = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
         steering = self._steering
         beyond = steering.beyond(whole, scales, config, window.since_key, is_short)
         horizon = steering.horizon_seconds(is_short)
         return Outlook(total, whole.seconds, beyond, horizon, window.is_closed)
 
     def _within_caps(
-        self, table: Curves, frames: Sequence[FrameStatistics], config: Config
+        self,
+        table: Curves,
+        frames: Sequence[FrameStatistics],
+        config: Config,
+        scales: Sequence[float],
     ) -> Curves:
         """A frame that a cap will hold down is no reason to coarsen the others."""
         if not (has_cap(config, True) or has_cap(config, False)):
@@ -288,7 +340,7 @@ class LookaheadRate:
         mean = bit_rate / float(config.fps)
         peak = _PEAK_SHARE * (bit_rate * buffer.goal / buffer.bit_rate + mean)
         most = []
-        for kind, scale in enumerate(self._scales(config)):
+        for kind, scale in enumerate(scales):
             percent = config.max_intra_rate_pct if kind == KEY else config.max_inter_rate_pct
             bits = mean * percent / 100 if percent else np.inf
             most.append((min(bits, peak) if config.rate_control == "cbr" else bits) / scale)

@@ -1,0 +1,190 @@
+"""Two passes: the rate, the size of the file, and the statistics file between them."""
+
+import io
+import threading
+from unittest import mock
+
+import media
+import numpy as np
+import pytest
+import scenes
+
+import vp9gpu
+from vp9gpu._cli.main import main
+from vp9gpu._control.rate.coefficient_model import FrameStatistics
+from vp9gpu._media.files import OutputFile
+from vp9gpu._session import two_passes
+from vp9gpu._session.first_pass_file import read_first_pass, write_first_pass
+from vp9gpu._stages.stages import Stages
+
+FPS = 20
+PINNED = """\
+{"format":"vp9gpu first pass","version":1,"width":64,"height":64,"fps":"20","lookahead":48,\
+"keyframe_min_distance":0,"keyframe_max_distance":128,"frames":2}
+[0,0.05,20000,9000,10,9,8,7,6,5,4,3,2,1]
+[1,0.1,65536,8000,5,4,3,2,1,0,0,0,0,0]
+"""
+CONFIG = vp9gpu.Config(width=64, height=64, fps=FPS, lookahead=48)
+
+
+def y4m(frames):
+    data = [b"".join(plane.tobytes() for plane in frame) for frame in frames]
+    return media.y4m(data, b"YUV4MPEG2 W64 H64 F%d:1\n" % FPS)
+
+
+SECOND = y4m(scenes.moving(64, 64, FPS))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.y4m").write_bytes(SECOND)
+    return tmp_path
+
+
+def run(line):
+    return main(["-q", *line.split()])
+
+
+@pytest.mark.parametrize("rate", [30, 200])
+def test_one_second_lands_on_its_rate(rate):
+    packets = []
+    data = media.encode(SECOND, passes=2, bitrate_kbps=rate, on_packet=packets.append)
+    assert [(p.pts, p.data) for p in packets] == media.ivf_packets(data)
+    assert len(media.play(data).frames) == FPS
+    assert sum(len(packet.data) for packet in packets) / 125 == pytest.approx(rate, rel=0.02)
+
+
+def test_a_long_clip_lands_at_once_and_saves_for_its_hard_end(monkeypatch):
+    monkeypatch.setattr(two_passes, "_LONG_FRAMES", 0)
+    monkeypatch.delattr(two_passes.Passes, "_land")
+    easy, hard = scenes.moving(64, 64, 1) * 140, scenes.moving(64, 64, 60, seed=5, grain=10)
+    packets = media.ivf_packets(media.encode(y4m(easy + hard), passes=2, bitrate_kbps=25))
+    sizes = np.array([len(data) for _, data in packets])
+    assert sizes.sum() / 125 / 10 == pytest.approx(25, rel=0.02)
+    assert sizes[140:].sum() > 0.8 * sizes.sum()
+
+
+def test_the_passes_give_the_same_file_one_by_one(folder):
+    assert run("in.y4m -o both.webm --passes=2 --target-bitrate=60") == 0
+    with mock.patch.object(Stages, "code", side_effect=AssertionError):
+        assert run("in.y4m -o two.webm --pass=1 --fpf=log --target-bitrate=60") == 0
+    assert not (folder / "two.webm").exists()
+    assert run("in.y4m -o two.webm --passes=2 --pass=2 --fpf=log --target-bitrate=60") == 0
+    assert (folder / "two.webm").read_bytes() == (folder / "both.webm").read_bytes()
+
+
+@media.needs("ffmpeg")
+@pytest.mark.parametrize("container", ["webm", "mp4"])
+def test_the_target_size_counts_audio_and_container(container, folder):
+    media.ffmpeg("-i", "in.y4m", "-f", "lavfi", "-i", "anoisesrc=d=1", "-c:v", "ffv1", "sound.mkv")
+    assert run(f"sound.mkv -o out.{container} --target-size=0.02M") == 0
+    assert 19_000 <= (folder / f"out.{container}").stat().st_size <= 20_000
+    with media.open_media(folder / f"out.{container}") as played:
+        assert sum(packet.size for packet in played.demux(audio=0)) > 4000
+
+
+def test_a_size_that_nothing_fits_leaves_no_file(folder, capsys):
+    assert run("in.y4m -o out.ivf --target-size=300") == 2
+    assert "--target-size is 300, but must be about" in capsys.readouterr().err
+    assert not (folder / "out.ivf").exists()
+
+
+def test_a_quality_that_needs_less_than_the_size_stays():
+    assert len(media.encode(SECOND, crf=50, target_size="1M")) < 10_000
+
+
+def test_each_job_of_a_batch_has_its_own_size(folder):
+    jobs = [vp9gpu.BatchJob("in.y4m", f"{n}.ivf", {"target_size": n}) for n in (5000, 9000)]
+    assert [each.status for each in vp9gpu.encode_many(jobs, chunk_seconds=0.5)] == ["done"] * 2
+    for size in (5000, 9000):
+        assert 0.95 * size <= (folder / f"{size}.ivf").stat().st_size <= size
+
+
+def test_a_stop_in_the_first_pass_leaves_no_file(folder):
+    stop = threading.Event()
+    stop.set()
+    summary = vp9gpu.encode("in.y4m", "out.ivf", passes=2, first_pass_file="log", stop=stop)
+    assert (summary.stopped, summary.frames) == (True, 0)
+    assert [path.name for path in folder.iterdir()] == ["in.y4m"]
+
+
+@pytest.mark.parametrize("settings", [{"passes": 2}, {"target_size": 9000}], ids=str)
+def test_frames_that_come_once_are_refused(settings):
+    name = next(iter(settings))
+    with pytest.raises(vp9gpu.ConfigError, match=f"^{name} is .* cannot be read twice"):
+        media.encode(media.Pipe(SECOND), **settings)
+    with pytest.raises(vp9gpu.ConfigError, match=f"^{name} is .* a Writer sees each frame once"):
+        vp9gpu.Writer(io.BytesIO(), **settings)
+    with pytest.raises(vp9gpu.ConfigError, match=f"^{name} is .* an Encoder sees each frame once"):
+        vp9gpu.Encoder(vp9gpu.Config(width=64, height=64, **settings))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--target-size=8MB", "--target-size is '8MB', but must be a number of bytes"),
+        ("--target-size=0", "--target-size is '0', but must be a number of bytes"),
+        ("--target-size=8k --target-bitrate=9", "--target-bitrate is 9, but must be left out"),
+        ("--target-size=8k --rt", "--target-size is 8000, but must be left out, as a live stream"),
+        ("--pass=2", "--fpf is missing, but must be given"),
+        ("--pass=1 --passes=1 --fpf=log", "--pass is 1, but must be left out with one pass"),
+        ("--pass=1 --fpf=in.y4m", "--fpf=in.y4m is the same file as the input"),
+        ("--pass=2 --fpf=log", "cannot read log: No such file"),
+    ],
+)
+def test_a_bad_request_gets_a_clear_error(line, message, capsys):
+    assert run(f"in.y4m -o out.ivf {line}")
+    assert f"vp9gpu: error: {message}" in capsys.readouterr().err
+
+
+def test_a_live_stream_has_one_pass_and_says_so(caplog):
+    assert media.encode(SECOND, passes=2, lookahead=0) == media.encode(SECOND, lookahead=0)
+    assert media.notices(caplog) == ["passes is ignored, as a live stream has one pass"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("other.y4m --limit=8", "log does not fit this input: frame 0 differs"),
+        ("in.y4m --limit=5", "log does not fit this input: it has 8 frames, and the input 5"),
+        ("in.y4m", "log does not fit this input: it has 8 frames, and the input more"),
+        ("in.y4m --limit=8 --kf-max-dist=5", "--kf-max-dist is 5, but must be 128, as it was for"),
+    ],
+)
+def test_statistics_must_fit_the_input_and_the_settings(line, message, folder, capsys):
+    (folder / "other.y4m").write_bytes(y4m(scenes.moving(64, 64, 8, seed=1)))
+    assert run("in.y4m --limit=8 --pass=1 --fpf=log") == 0
+    assert run(f"{line} -o out.ivf --pass=2 --fpf=log")
+    assert f"vp9gpu: error: {message}" in capsys.readouterr().err
+    assert not (folder / "out.ivf").exists()
+
+
+def test_the_statistics_file_keeps_its_format(folder):
+    frames = [
+        FrameStatistics(0, 0.05, 20000, 9000, (10, 9, 8, 7, 6, 5, 4, 3, 2, 1)),
+        FrameStatistics(1, 0.1, 65536, 8000, (5, 4, 3, 2, 1, 0, 0, 0, 0, 0)),
+    ]
+    write_first_pass(OutputFile("log"), CONFIG, frames)
+    assert (folder / "log").read_text() == PINNED
+    assert read_first_pass("log", CONFIG) == frames
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (PINNED, "", "log is not from a first pass of vp9gpu"),
+        (PINNED, "\0\xff" * 999, "log is not from a first pass of vp9gpu"),
+        ('"version":1', '"version":2', "log has version 2 of its format, not 1"),
+        ('"frames":2', '"frames":3', "log is damaged: it holds 2 frames, and states 3"),
+        ("0,0,0]\n", "0,", "log is damaged at line 3"),
+        ("[0,0.05", "[9,0.05", "log is damaged at line 2"),
+        ("0.05", "NaN", "log is damaged at line 2"),
+        ("9000", "-1", "log is damaged at line 2"),
+    ],
+    ids=range(8),
+)
+def test_a_damaged_statistics_file_is_named(old, new, message, folder):
+    (folder / "log").write_text(PINNED.replace(old, new))
+    with pytest.raises(vp9gpu.InputError, match=f"^{message}"):
+        read_first_pass("log", CONFIG)
