@@ -86,9 +86,13 @@ class Grouping:
         )
 
     def _is_flash(self, index: int, end: int) -> bool:
-        if index < 1 or index + 1 >= end or not self.frames[index].is_jump:
+        if index < 1 or index + 1 >= end:
             return False
         before, own, after = (self.frames[index + step].difficulty for step in (-1, 0, 1))
+        # Motion may well predict a flat frame, and then only the way back is a jump.
+        is_way_back = self.frames[index + 1].is_jump and not _look_alike((before, own))
+        if not (self.frames[index].is_jump or is_way_back):
+            return False
         return after.moved > _FLASH_RETURN * own.moved and _look_alike((before, after))
 
 

@@ -1,0 +1,39 @@
+"""Cuts and flashes, told apart by the motion search's sums."""
+
+import numpy as np
+import pytest
+
+from vp9gpu import Config
+from vp9gpu._control.lookahead.groups import Grouping
+from vp9gpu._control.plan import Difficulty
+from vp9gpu._vp9.records import record_dtype
+
+SAMPLES = 4096
+CALM = (2, 14)
+"""For each sample: what motion leaves, and the detail."""
+
+
+def key_frames(frames):
+    grouping, found = Grouping(SAMPLES, 16), []
+    for moved, intra in (SAMPLES * np.array(frames)).tolist():
+        sums = np.zeros(1, record_dtype("ProposalSums"))
+        sums["intra"] = intra
+        difficulty = Difficulty(sums, moved=moved, intra=intra, best=min(moved, intra))
+        grouping.add(Config(width=64, height=64), 1 / 30, False, difficulty)
+    while grouping.start < len(frames):
+        span, is_key = grouping.next_group(len(frames))
+        found += [span[0]] * is_key
+    return found
+
+
+@pytest.mark.parametrize(
+    ("event", "keys"),
+    [
+        pytest.param([(40, 0), (107, 14)], [0], id="a flash"),
+        pytest.param([(1, 0), (107, 14)], [0], id="a flash that motion predicts"),
+        pytest.param([CALM, (60, 14)], [0, 6], id="a cut to a scene with like detail"),
+        pytest.param([(1, 0), (107, 30)], [0, 6], id="a cut through a flat frame"),
+    ],
+)
+def test_only_a_cut_gets_a_key_frame(event, keys):
+    assert key_frames([CALM] * 5 + event + [(2, event[-1][1])] * 4) == keys
