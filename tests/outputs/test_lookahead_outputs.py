@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import av
 import media
 import numpy as np
+import pyopencl as cl
 import pytest
 import scenes
 from media import PATIENCE, ffmpeg, needs, pictures, play, y4m
@@ -17,8 +18,9 @@ from media import PATIENCE, ffmpeg, needs, pictures, play, y4m
 import vp9gpu
 from vp9gpu._cli.main import main
 from vp9gpu._opencl.arena import Arenas
-from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.runtime import Runtime, runtime_for
 from vp9gpu._session.alpha import AlphaTrack
+from vp9gpu._stages.ingest import Ingest
 
 PLANES = scenes.moving(media.WIDTH, media.HEIGHT, 40)
 FRAMES = [b"".join(plane.tobytes() for plane in frame) for frame in PLANES]
@@ -180,3 +182,13 @@ def test_a_stream_that_does_not_fit_names_the_lookahead(monkeypatch, blocks, cap
     assert capsys.readouterr().err.endswith("or lower --lag-in-frames\n")
     assert not os.path.exists("out.ivf")
     assert main(["in.y4m", "-o", "out.ivf", "--cpu-used=9", "--lag-in-frames=2"]) == 0
+
+
+@pytest.mark.parametrize(("lookahead", "advice"), [(8, "lower lookahead"), (0, "smaller streams")])
+def test_so_does_memory_that_runs_out_at_its_first_use(monkeypatch, lookahead, advice):
+    def refuse(*_):
+        cl.Buffer(runtime_for(vp9gpu.Config(width=1, height=1)).context, 0, 1 << 60)
+
+    monkeypatch.setattr(Ingest, "upload", refuse)
+    with pytest.raises(vp9gpu.DeviceError, match=f"out of memory .*{advice}$"):
+        media.encode(CLIP, lookahead=lookahead)
