@@ -1,5 +1,6 @@
 """Rate control with look-ahead, judged from the packets alone."""
 
+import media
 import numpy as np
 import pytest
 import scenes
@@ -125,6 +126,13 @@ def test_a_target_level_outranks_the_mode(settings):
     sizes = bits(round_trip(frames, level=10, **settings, **AHEAD | {"fps": 60}))
     means = np.cumsum(sizes) / np.arange(1, len(sizes) + 1) * 60 / 1000
     assert 0.6 * 200 < means[29:].max() <= 200
+
+
+def test_a_levels_limit_on_frames_is_none_on_packets(caplog):
+    frames = scenes.flat(WIDTH, HEIGHT, [0] * 14) + scenes.noise(WIDTH, HEIGHT, 12)
+    packets = encode(frames, level=10, bitrate_kbps=200, **AHEAD | {"fps": 5})
+    assert bits(packets).max() > 400_000 / 4
+    assert not media.notices(caplog)
 
 
 @pytest.mark.parametrize("settings", [{}, CBR], ids=["vbr", "cbr"])

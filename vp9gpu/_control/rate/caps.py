@@ -85,6 +85,7 @@ class Delivery:
         self.buffer = Buffer(config)
         self.allowance = self._new_allowance()
         self._hidden_bits = 0  # of the next packet, with their sizes in its index
+        self._largest = 0  # of its frames
 
     def _new_allowance(self) -> Allowance | None:
         limits = rate_limits(self._config)
@@ -117,6 +118,7 @@ class Delivery:
         return caps
 
     def add(self, frame: GroupFrame, bits: int, seen: Mapping[int, SeenFrame]) -> None:
+        self._largest = max(self._largest, bits)
         if not frame.spec.is_shown:
             self._hidden_bits += bits + _SIZE_BITS
             return
@@ -133,7 +135,8 @@ class Delivery:
         self.buffer.settle_oldest()
         if self.allowance:
             self.allowance.add(seen[index].seconds, entry)
-            self.allowance.settle(entry, index)
+            self.allowance.settle(entry, index, self._largest)
+        self._largest = 0
 
     def _configure(self, config: Config) -> None:
         if config is not self._config:

@@ -71,13 +71,16 @@ class Allowance:
         self._loan -= self.limits.gain(seconds) - gain
         self._open.append((gain, entry))
 
-    def settle(self, entry: Entry, display_index: int) -> None:
-        """Takes frames in order once their sizes are true, and passes over those not entered."""
+    def settle(self, entry: Entry, display_index: int, largest: int | None = None) -> None:
+        """Takes packets in order once their sizes are true, and passes over those not entered.
+
+        `largest` is the size of the largest frame in a packet of several.
+        """
         if not self._open or self._open[0][1] is not entry:
             return
         gain, _ = self._open.popleft()
         self._settled = min(self._settled + gain - entry.bits, self._most)
-        is_over = self._settled < 0 or entry.bits > self.limits.max_frame_bits
+        is_over = self._settled < 0 or (largest or entry.bits) > self.limits.max_frame_bits
         if is_over and not self._has_warned:
             self._has_warned = True
             _log.warning(

@@ -84,13 +84,17 @@ class _Planned:
     attempts: int = 0  # at the next of them
     least_step: float = 0  # that those leave it
     is_forgiven: bool = False
+    _config: Config | None = None
+    _bit_rate: float = 0  # that config's, which is slow to work out; 0 if it keeps none
 
     def cost_seconds(self, place: int, bits: float) -> float:
         """A frame's bits, as time at its rate, less its own time."""
         seen = self.window.seen[self.window.group.frames[place].spec.display_index]
-        if self.is_forgiven or not is_steered(seen.config):
-            return 0
-        return bits / (1000 * seen.config.target_kbps) - seen.seconds
+        if (config := seen.config) is not self._config:
+            self._config, self._bit_rate = config, 1000 * config.target_kbps * is_steered(config)
+        return (
+            bits / self._bit_rate - seen.seconds if self._bit_rate and not self.is_forgiven else 0
+        )
 
 
 class LookaheadRate:
