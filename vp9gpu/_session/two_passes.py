@@ -41,6 +41,7 @@ _MOST_ATTEMPTS = 8
 _RATE_SHARES = (0.985, 1.0, 1.015)
 _SIZE_SHARES = (0.955, 0.98, 1.0)
 _CORRECTION_RANGE = (0.25, 4)
+_FAR_SHARE = 0.1  # from the goal, a size that stays the same has met a bound of the quantiser
 _COPY_BYTES = 1 << 20
 
 logger = logging.getLogger("vp9gpu")
@@ -185,7 +186,8 @@ class Passes:
                     worse.file.close()
                     worse.packets.close()
                 is_enough = attempt.size >= least * goal or config.rate_control == "cq"
-                is_stuck = attempt.size == last_size or is_fixed(config)
+                is_far = abs(attempt.size - goal) > _FAR_SHARE * goal
+                is_stuck = (is_far and attempt.size == last_size) or is_fixed(config)
                 if (is_enough and attempt.size <= most * goal) or is_stuck:
                     break
                 if attempt.summary.stopped:

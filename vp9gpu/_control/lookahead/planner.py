@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, buffer_levels_ms
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
@@ -49,6 +49,9 @@ class LookaheadPlanner:
         self._preset = preset
         self._lookahead = config.lookahead or 0
         self._longest = longest_group(preset, self._lookahead)
+        if config.rate_control == "cbr":  # A group's first packet takes most of its bits.
+            frames = int(buffer_levels_ms(config)[1] * config.fps / 1000)
+            self._longest = min(self._longest, max(frames, 1))
         self.grouping = Grouping(int(samples.sum()), self._longest)
         self._pyramids = Pyramids(level_of(config).reference_slots)
         self.window: deque[Group] = deque()

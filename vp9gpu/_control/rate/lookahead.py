@@ -33,7 +33,15 @@ from vp9gpu._control.rate.coefficient_model import (
     sum_by_kind,
 )
 from vp9gpu._control.rate.passes import Remainder, SecondPass
-from vp9gpu._control.rate.steering import Outlook, Steering, Stretch, closing_base, scaled_total
+from vp9gpu._control.rate.steering import (
+    HORIZON_S,
+    Outlook,
+    Steering,
+    Stretch,
+    closing_base,
+    horizon_seconds,
+    scaled_total,
+)
 
 _PRIOR_S = 0.1  # the bits of so much time count for as much as the model's first scales
 _SLACK_SHARE = 0.6  # of the buffer's goal: the debt that a window may be planned to leave
@@ -109,6 +117,7 @@ class LookaheadRate:
         self._pending: deque[_Planned] = deque()
         self._planning: _Planned
         self._credit = 0.0  # in seconds, after the frames whose sizes are known
+        self._spilt = 0.0  # what a full buffer has lately lost in cbr
         self._base = self._level_base = 0.0  # that the mode asks for, and that the level does
 
     @property
@@ -116,7 +125,7 @@ class LookaheadRate:
         return max(self._base, self._level_base)
 
     def forgive_past_bits(self) -> None:
-        self._credit = 0
+        self._credit = self._spilt = 0
         self._delivery.forgive_past_bits()
         for planned in self._pending:
             planned.is_forgiven = True
@@ -139,6 +148,7 @@ class LookaheadRate:
         table = by_base(planned.curves[:count], _ratios(frames), self._widest_range(config))
         group = _stretch(self._within_caps(table, frames, config, self._scales(config)), frames)
         remembered = self._steering.note_planned(group, self._is_short(config))
+        self._spilt *= remembered
         if not self._second:
             self._learnt.fade(remembered)
         if planned.known < count:
@@ -271,10 +281,13 @@ class LookaheadRate:
         rest += self._refinement_by_base(planned, scales, steps)
         bit_rate, elapsed = 1000.0 * config.target_kbps, self._steering.elapsed
         seconds = second.share * later.whole_seconds - elapsed + self._with_pending(scales)
+        left, tolerance = (
+            bit_rate * seconds,
+            _SECOND_PASS_TOLERANCE * bit_rate * later.whole_seconds,
+        )
         if not elapsed:
-            return step_for(rest, bit_rate * seconds)
-        tolerance = _SECOND_PASS_TOLERANCE * later.whole_seconds
-        return closing_base(rest, self._base, bit_rate * seconds, bit_rate * tolerance)
+            return step_for(rest, left)
+        return closing_base(rest, self._base, left - tolerance, left + tolerance)
 
     def _refinement_by_base(
         self, planned: _Planned, scales: list[float], steps: tuple[float, float]
@@ -295,13 +308,18 @@ class LookaheadRate:
         return step_for(outlook.window + outlook.beyond, bits + allowance.room(0) / 2)
 
     def _credit_now(self, config: Config, scales: list[float]) -> float:
-        """A ceiling saves one buffer's worth at most."""
+        """A ceiling saves one buffer's worth at most. In cbr, recent spills show that the
+        forecasts are too high, as where caps bind, and so count as credit for a while.
+        """
+        most = config.buffer_ms / 1000
         if config.rate_control == "cbr":
             buffer = self._delivery.buffer
-            self._credit = (buffer.level - buffer.goal) / buffer.bit_rate
-        most = config.buffer_ms / 1000
+            held = (buffer.level - buffer.goal) / buffer.bit_rate
+            self._spilt = clamp(self._spilt + self._credit - held, 0, most)
+            self._credit = held
+            return self._with_pending(scales) + self._spilt
         if config.rate_control != "cq":
-            most = max(most, self._steering.horizon_seconds(False))
+            most = max(most, HORIZON_S)
         self._credit = clamp(self._credit, -most, most)
         return self._with_pending(scales)
 
@@ -325,9 +343,8 @@ class LookaheadRate:
         )
         whole = _stretch(table, frames)
         total = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
-        steering = self._steering
-        beyond = steering.beyond(whole, scales, config, window.since_key, is_short)
-        horizon = steering.horizon_seconds(is_short)
+        beyond = self._steering.beyond(whole, scales, config, window.since_key, is_short)
+        horizon = horizon_seconds(is_short)
         return Outlook(total, whole.seconds, beyond, horizon, window.is_closed)
 
     def _within_caps(

@@ -13,19 +13,17 @@ from vp9gpu._config import Config
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.rate.coefficient_model import KEY, KINDS, POINTS, Curves, bits_at, step_for
 
-# The horizon grows with the stream, since an error then counts for less in its mean.
-_HORIZON_S = (6.0, 30.0)
-_HORIZON_SHARE = 0.5
+HORIZON_S = 20.0
 _SHORT_HORIZON_S = 1.5  # where a buffer or a level must be kept
-_MEMORY_HORIZONS = 1.5
+_MEMORY_HORIZONS = 3
 # Of a key frame's bits, the share that is repaid after it. The rest is saved up before.
-_KEY_DEBT = 0.6
+_KEY_DEBT = 0.7
 _FIRST_INTER_SHARE = 0.1  # of a key frame's bits: a guess until an inter frame is in sight
 _MOST_UNDERSHOOT_PCT = 90
-# At a stream's end, the base step changes by these factors at most, and makes up no error that is
-# under this share of the stream.
-_CLOSING_RANGE = (0.4, 3.0)
-_FORGIVEN_SHARE = 0.005
+# At a stream's end, the base step changes by these factors at most. The stream may stay short by
+# the first share and run over by the second: bits spent on its last frames buy little.
+_CLOSING_RANGE = (0.3, 3.0)
+_FORGIVEN_SHARES = (0.015, 0.005)
 
 
 @dataclass(slots=True)
@@ -52,6 +50,10 @@ def scaled_total(bits: NDArray[np.float64], scales: list[float]) -> Curves:
     return total
 
 
+def horizon_seconds(is_short: bool) -> float:
+    return _SHORT_HORIZON_S if is_short else HORIZON_S
+
+
 class Outlook(NamedTuple):
     """Forecasts by the base step."""
 
@@ -67,12 +69,9 @@ class Steering:
         self._past = Stretch(np.zeros((len(KINDS), POINTS)))
         self.elapsed = 0.0
 
-    def horizon_seconds(self, is_short: bool) -> float:
-        return _SHORT_HORIZON_S if is_short else clamp(_HORIZON_SHARE * self.elapsed, *_HORIZON_S)
-
     def note_planned(self, group: Stretch, is_short: bool) -> float:
         """Returns the share of the past that is still remembered."""
-        memory = _MEMORY_HORIZONS * self.horizon_seconds(is_short)
+        memory = _MEMORY_HORIZONS * horizon_seconds(is_short)
         share = memory / (memory + group.seconds)
         self._past = self._past.plus(group, share)
         self.elapsed += group.seconds
@@ -82,7 +81,7 @@ class Steering:
         self, window: Stretch, scales: list[float], config: Config, since_key: int, is_short: bool
     ) -> Curves:
         """The bits over the horizon. `since_key` counts frames, up to the window's end."""
-        seen, horizon = self._past.plus(window), self.horizon_seconds(is_short)
+        seen, horizon = self._past.plus(window), horizon_seconds(is_short)
         key = scales[KEY] * seen.bits[KEY] / seen.keys if seen.keys else np.zeros(POINTS)
         inter = scaled_total(seen.bits, [scales[kind] * (kind != KEY) for kind in KINDS])
         keys = max(seen.keys - 1, 0) * horizon / seen.seconds
@@ -109,14 +108,15 @@ class Steering:
         )
         if not outlook.is_closed:
             return base
-        forgiven = _FORGIVEN_SHARE * (self.elapsed + seconds)
-        return closing_base(window, base, bit_rate * (seconds + credit), bit_rate * forgiven)
+        left = bit_rate * (seconds + credit)
+        under, over = (share * bit_rate * (self.elapsed + seconds) for share in _FORGIVEN_SHARES)
+        return closing_base(window, base, left - under, left + over)
 
 
-def closing_base(rest: Curves, base: float, bits: float, tolerance: float) -> float:
-    """The nearest to `base` at which the rest of a stream takes `bits`."""
+def closing_base(rest: Curves, base: float, least: float, most: float) -> float:
+    """The nearest to `base` at which the rest of a stream takes so many bits."""
     forecast = bits_at(rest, base)
-    if abs(forecast - bits) <= tolerance:
+    if least <= forecast <= most:
         return base
-    wanted = step_for(rest, clamp(forecast, bits - tolerance, bits + tolerance))
+    wanted = step_for(rest, clamp(forecast, least, most))
     return clamp(wanted, _CLOSING_RANGE[0] * base, _CLOSING_RANGE[1] * base)
