@@ -21,8 +21,8 @@ def kbps(packets):
     return bits(packets).mean() * FPS / 1000
 
 
-def test_vbr_holds_its_rate_across_cuts():
-    frames = ORDINARY[:100] + HARD + ORDINARY[:1] * 40 + ORDINARY[200:]
+def test_vbr_holds_its_rate_when_the_scenes_grow_harder():
+    frames = ORDINARY[:100] + ORDINARY[:1] * 80 + HARD + HARD[::-1]
     assert kbps(encode(frames, bitrate_kbps=30, **AHEAD)) == pytest.approx(30, rel=0.03)
 
 

@@ -44,7 +44,6 @@ from vp9gpu._control.rate.steering import (
 )
 
 _PRIOR_S = 0.1  # the bits of so much time count for as much as the model's first scales
-_SLACK_SHARE = 0.6  # of the buffer's goal: the debt that a window may be planned to leave
 _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
@@ -258,9 +257,9 @@ class LookaheadRate:
         elif is_steered(config):
             outlook = self._outlook(planned, scales, step_range(config), self._is_short(config))
             buffer, bit_rate = self._delivery.buffer, 1000.0 * config.target_kbps
-            slack = _SLACK_SHARE * buffer.goal / buffer.bit_rate
+            goal = buffer.goal / buffer.bit_rate
             credit = self._credit_now(config, scales)
-            base = self._steering.base(outlook, config, bit_rate, credit, slack)
+            base = self._steering.base(outlook, config, bit_rate, credit, goal)
         if config.rate_control in ("q", "cq") or is_fixed(config):
             base = max(base, quality_base(config))
         self._base, self._level_base = base, self._base_for_level(planned, scales)

@@ -15,6 +15,12 @@ from vp9gpu._control.rate.coefficient_model import KEY, KINDS, POINTS, Curves, b
 
 HORIZON_S = 20.0
 _SHORT_HORIZON_S = 1.5  # where a buffer or a level must be kept
+# A window leaves no more debt or credit than the stream's end could make up: so many seconds, and
+# this share of the time so far. In cbr and cq, the debt is a share of the buffer's goal instead.
+_MOST_DEBT_S = 0.8
+_MOST_CREDIT_S = 1.2
+_DRIFT_SHARE = 0.01
+_BUFFER_DEBT_SHARE = 0.6
 _MEMORY_HORIZONS = 3
 # Of a key frame's bits, the share that is repaid after it. The rest is saved up before.
 _KEY_DEBT = 0.7
@@ -94,17 +100,22 @@ class Steering:
         return inter * (horizon / seen.seconds) + keys * key
 
     def base(
-        self, outlook: Outlook, config: Config, bit_rate: float, credit: float, slack: float
+        self, outlook: Outlook, config: Config, bit_rate: float, credit: float, goal: float
     ) -> float:
-        """`credit` is the time's worth of bits not yet spent, and `slack` the debt to stay within.
-        Both are in seconds."""
+        """`credit` is the bits not yet spent, and `goal` the buffer's, both in seconds."""
         window, seconds = outlook.window, outlook.window_seconds
         least = 1 - min(config.undershoot_pct, _MOST_UNDERSHOOT_PCT) / 100
+        most = 1 + config.overshoot_pct / 100
         span = seconds + outlook.horizon_seconds
-        share = clamp(1 + credit / span, least, 1 + config.overshoot_pct / 100)
-        base = max(
+        share = clamp(1 + credit / span, least, most)
+        drift = _DRIFT_SHARE * (self.elapsed + seconds)
+        debt = _MOST_DEBT_S + drift if config.rate_control == "vbr" else _BUFFER_DEBT_SHARE * goal
+        fewest = min(seconds + credit - _MOST_CREDIT_S - drift, most * seconds)
+        allowed = max(seconds + credit + debt, least * seconds)
+        base = clamp(
             step_for(window + outlook.beyond, bit_rate * span * share),
-            step_for(window, bit_rate * max(seconds + credit + slack, least * seconds)),
+            step_for(window, bit_rate * allowed),
+            step_for(window, bit_rate * fewest),
         )
         if not outlook.is_closed:
             return base
