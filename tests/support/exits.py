@@ -14,6 +14,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import vp9gpu
@@ -188,6 +189,7 @@ def a_child_is_forked(folder, state):
     if state == "closed":
         encoder.close()
         writer.close()
+    warnings.filterwarnings("ignore", ".*is multi-threaded", DeprecationWarning)
     if (child := os.fork()) == 0:
         for call in (new_encoder, encoder.flush):
             try:

@@ -298,8 +298,8 @@ def undisturbed(way, run):
 
 
 def threads():
-    """Those of C too."""
-    return set(os.listdir("/proc/self/task"))
+    """Those of C too. A listing can miss one while another ends."""
+    return {task for _ in range(3) for task in os.listdir("/proc/self/task")}
 
 
 def threads_end(allowed):
