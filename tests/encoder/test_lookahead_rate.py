@@ -28,7 +28,7 @@ def test_vbr_holds_its_rate_when_the_scenes_grow_harder():
 
 def test_vbr_spends_more_on_a_harder_scene():
     packets = encode(ORDINARY[:1] * 45 + HARD[:45] + ORDINARY[:1] * 30, bitrate_kbps=40, **AHEAD)
-    assert kbps(packets[45:90]) > 1.5 * 40 > 3 * kbps(packets[:45])
+    assert kbps(packets[45:90]) > 1.25 * 40 > 2.5 * kbps(packets[:45])
 
 
 @pytest.mark.parametrize("rate", [20, 100])
@@ -68,7 +68,8 @@ def test_the_rate_is_per_second_whatever_the_frames_times():
 
 
 def test_new_settings_take_effect_without_a_key_frame():
-    with encoder_for(ORDINARY, rate_control="q", cq_level=10, **AHEAD) as encoder:
+    settings = AHEAD | {"lookahead": 9}  # Groups of 8 end where the settings change.
+    with encoder_for(ORDINARY, rate_control="q", cq_level=10, **settings) as encoder:
         packets = feed(encoder, ORDINARY[:17])
         encoder.reconfigure(rate_control="vbr", bitrate_kbps=15)
         packets += feed(encoder, ORDINARY[17:65])

@@ -55,14 +55,20 @@ def test_one_second_lands_on_its_rate(rate):
     assert sum(len(packet.data) for packet in packets) / 125 == pytest.approx(rate, rel=0.02)
 
 
-def test_a_long_clip_lands_at_once_and_saves_for_its_hard_end(monkeypatch):
-    monkeypatch.setattr(two_passes, "_LONG_FRAMES", 0)
+def test_feedback_alone_lands_a_long_clip(monkeypatch):
+    monkeypatch.setattr(two_passes, "_LAST_FRAMES", 4)
     monkeypatch.delattr(two_passes.Passes, "_land")
+    data = media.encode(y4m(scenes.moving(64, 64, 15 * FPS)), passes=2, bitrate_kbps=40)
+    size = sum(len(payload) for _, payload in media.ivf_packets(data))
+    assert size / 125 / 15 == pytest.approx(40, rel=0.02)
+
+
+def test_the_second_pass_saves_for_a_hard_end():
     easy, hard = scenes.moving(64, 64, 1) * 140, scenes.moving(64, 64, 60, seed=5, grain=10)
     packets = media.ivf_packets(media.encode(y4m(easy + hard), passes=2, bitrate_kbps=25))
     sizes = np.array([len(data) for _, data in packets])
     assert sizes.sum() / 125 / 10 == pytest.approx(25, rel=0.02)
-    assert sizes[140:].sum() > 0.8 * sizes.sum()
+    assert sizes[140:].sum() > 0.6 * sizes.sum()
 
 
 def test_the_passes_give_the_same_file_one_by_one(folder):

@@ -9,7 +9,7 @@ import pickle
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -33,9 +33,11 @@ from vp9gpu._session.session import Session
 from vp9gpu._session.summary import Summary
 from vp9gpu._vp9.levels import LEVELS
 
-# With both so many frames and so many seconds, feedback alone lands a clip on its rate.
-_LONG_FRAMES = 300
-_LONG_SECONDS = 10
+# Feedback comes too late for a clip's last frames. It lands the clip by itself only if they hold
+# no more than this share of the large coefficients.
+_LAST_FRAMES = 128
+_LAST_SHARE = 0.03
+_LARGE = 4  # the index of their threshold
 _MOST_ATTEMPTS = 8
 # The least share of the goal that is accepted, the share that is aimed at, and the most.
 _RATE_SHARES = (0.985, 1.0, 1.015)
@@ -148,10 +150,9 @@ class Passes:
             if (most := opened.most_frames) is not None and most < len(own.frames):
                 raise own.wrong_length(most)
             config = opened.config
-            is_long = len(own.frames) >= _LONG_FRAMES and seconds >= _LONG_SECONDS
             if config.target_size:
                 config = _sized(opened, seconds, self._overhead)
-            elif is_long or self._file.is_stream or not is_steered(config):
+            elif _is_long(own.frames) or self._file.is_stream or not is_steered(config):
                 return self._write(opened, config, own, self._output, on_packet)
             opened.video.close()
         return self._land(config, own, on_packet)
@@ -239,6 +240,11 @@ class Passes:
         if on_packet:
             for _ in range(attempt.summary.frames):
                 on_packet(pickle.load(attempt.packets))
+
+
+def _is_long(frames: Sequence[FrameStatistics]) -> bool:
+    counts = [frame.coefficients[_LARGE] + 1 for frame in frames]
+    return sum(counts[-_LAST_FRAMES:]) <= _LAST_SHARE * sum(counts)
 
 
 def _is_same(path: str | os.PathLike[str], other: str) -> bool:
