@@ -3,6 +3,7 @@
  * A cost is distortion divided by lambda, plus rate, in 1/64 bit. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/frame.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
@@ -67,6 +68,12 @@ INLINE uint luma_cost(FramePointer frame, const __global Quantizer *quantizer, c
     if (frame->tools.hadamard)
         return hadamard_cost(a, b, quantizer);
     return error_cost(error_8x8(a, b), quantizer->inverse_lambda, UNIT_KNEE);
+}
+
+/* The picture that intra blocks are tried from, before their true neighbours are coded. */
+INLINE const __global pixel *intra_source(FramePointer frame, Arena arena, int iteration)
+{
+    return IN_ARENA(pixel, arena, iteration ? frame->target : frame->source);
 }
 
 INLINE uint mv_rate(FramePointer frame, int2 difference)

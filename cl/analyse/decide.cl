@@ -4,6 +4,7 @@
  * coded. Superblocks go in Tools.phases launches, by anti-diagonal modulo that number: those of
  * phase 0 guess their neighbours from the motion search, and all others see the real ones. */
 
+#include "analyse/best_match.h"
 #include "analyse/cost.h"
 #include "analyse/decide_node.h"
 #include "analyse/decide_parts.h"
@@ -27,29 +28,18 @@ INLINE int sb_phase(FramePointer frame, int2 sb)
     return (sb.x - tile_start(frame, sb.x) + sb.y) % frame->tools.phases;
 }
 
-/* Where LAST and ALTREF match about equally well, their mean is likely to beat both. */
-INLINE Motion best_match(FramePointer frame, const __global Analysis *analysis, int node)
-{
-    const Match last = analysis->matches[0][node];
-    const Match altref = analysis->matches[REF_ALTREF - REF_LAST][node];
-    if (max(last.cost, altref.cost)
-        < min(last.cost, altref.cost) * frame->tools.compound_match >> WEIGHT_SHIFT)
-        return make_motion(REF_LAST_ALTREF, last.mv, altref.mv, FILTER_REGULAR);
-    const int reference = best_reference(frame, analysis, node);
-    return make_motion(reference, analysis->matches[reference - REF_LAST][node].mv, 0,
-                       FILTER_REGULAR);
-}
-
-/* A unit of the margin: final if its superblock is decided, else a guess. */
+/* A unit of the margin: final if its superblock is decided, else as the iteration before left it,
+ * or else a guess. */
 INLINE Motion margin_motion(FramePointer frame, const __global Analysis *analyses,
                             const __global Block *blocks, const __global Block *previous, int2 sb,
-                            int2 unit)
+                            int2 unit, int iteration)
 {
     if (unit.y < 0 || unit.x < tile_start(frame, sb.x) * SB_UNITS
         || !is_within(unit, grid_units(frame)))
         return make_motion(REF_NONE, 0, 0, 0);
     const int2 owner = unit / SB_UNITS;
-    if (sb_phase(frame, owner) < sb_phase(frame, sb))
+    const int phase = sb_phase(frame, sb), other_phase = sb_phase(frame, owner);
+    if (other_phase < phase || (iteration && other_phase > phase))
         return block_motion(&blocks[unit_index(frame, unit)]);
     Motion guess = make_motion(REF_INTRA, 0, 0, 0);
     guess.size = BLOCK_64X64;
@@ -114,7 +104,8 @@ INLINE uint finer_gain(const __global Analysis *analysis, int node)
 }
 
 INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
-                            const __global Block *blocks, const __global Block *previous, int2 sb)
+                            const __global Block *blocks, const __global Block *previous, int2 sb,
+                            int iteration)
 {
     FramePointer frame = args.frame;
     __local DecideScratch *scratch = args.scratch;
@@ -124,7 +115,8 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
     if (item < FIELD_SIDE * FIELD_SIDE) {
         const int2 at = raster_position(item, FIELD_SIDE) - MVREF_REACH;
         scratch->field[at.y + MVREF_REACH][at.x + MVREF_REACH] = at.x < 0 || at.y < 0
-            ? margin_motion(frame, analyses, blocks, previous, sb, sb * SB_UNITS + at) : none;
+            ? margin_motion(frame, analyses, blocks, previous, sb, sb * SB_UNITS + at, iteration)
+            : none;
     }
     if (item < UNITS_PER_SB) {
         const int2 unit = sb * SB_UNITS + z_position(item);
@@ -270,7 +262,8 @@ INLINE Block decided_block(FramePointer frame, Motion motion, const __global Ana
 /* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
  * on. The searches, their trials and all earlier phases must be finished. */
 __kernel CROWDED_GROUP_SIZE(DECIDE_GROUP)
-void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first)
+void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first,
+            int iteration)
 {
     __local DecideScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
@@ -283,7 +276,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
     const int2 sb = sb_position(frame, index);
     const DecideArgs args = {
         frame, source, arena, sb_quantizer(frame, index), &scratch};
-    load_superblock(args, analyses, blocks, previous, sb);
+    load_superblock(args, analyses, blocks, previous, sb, iteration);
     LOCAL_BARRIER();
 
     decide_superblock(args, sb);

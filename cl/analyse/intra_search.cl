@@ -1,4 +1,5 @@
-/* Chooses intra modes for every node, predicting from the source so that all can go at once. */
+/* Chooses intra modes for every node, all at once. The first iteration over a frame predicts from
+ * the source, and later ones from the reconstruction that the one before has left. */
 
 #include "analyse/cost.h"
 #include "base/arena.h"
@@ -148,13 +149,13 @@ INLINE uint cheapest_mode(FramePointer frame, const __local uint *costs, int str
 
 /* The cost of the luma residual is left for trial_intra to sum. */
 INLINE IntraChoice choose_modes(FramePointer frame, const __local IntraScratch *scratch, int layer,
-                                int block)
+                                int block, int iteration)
 {
     const bool has_quarters = layer == DEPTHS;
     const __global ushort *rates = frame->rates.y_mode[layer_tx_size(layer)];
     IntraChoice choice;
     choice.luma_cost = 0;
-    choice.cost = frame->is_key ? 0 : INTRA_PENALTY;
+    choice.cost = frame->is_key || iteration ? 0 : INTRA_PENALTY;
     for (int i = 0; i < 4; i++) {
         const int index = has_quarters ? 4 * block + i : block;
         const uint luma = cheapest_mode(frame, &scratch->luma[0][index], SB_LUMA_CELLS, rates);
@@ -166,7 +167,7 @@ INLINE IntraChoice choose_modes(FramePointer frame, const __local IntraScratch *
                                       frame->rates.uv_mode[choice.y_modes[3]]);
     choice.uv_mode = chroma & INTRA_MODE_MASK;
     /* Inter costs leave out chroma, so on inter frames these must too. */
-    choice.cost += frame->is_key
+    choice.cost += frame->is_key && !frame->tools.closed_loop_intra
         ? chroma >> INTRA_MODE_BITS : frame->rates.uv_mode[choice.y_modes[3]][choice.uv_mode];
     return choice;
 }
@@ -207,7 +208,7 @@ INLINE int2 block_position(int block, int n)
 
 /* Work-items share the lines of all transform blocks' edges. */
 INLINE void load_plane_edges(FramePointer frame, __local IntraScratch *scratch,
-                             const __global pixel *source, int2 sb, int layer, int plane)
+                             const __global pixel *neighbours, int2 sb, int layer, int plane)
 {
     const int n = layer_tx_samples(layer, plane), side = plane_columns(plane, SB_SIZE);
     const int tile_left = tile_start(frame, sb.x);
@@ -215,7 +216,7 @@ INLINE void load_plane_edges(FramePointer frame, __local IntraScratch *scratch,
     for (int line = get_local_id(0); line < side * side / n; line += INTRA_GROUP) {
         const int2 at = min(sb * side + block_position(line / n, n), last_in_grid);
         load_edge(block_edge(scratch, plane, line / n, n),
-                  intra_neighbours(frame, source, plane, at, n, tile_left), n, line % n);
+                  intra_neighbours(frame, neighbours, plane, at, n, tile_left), n, line % n);
     }
 }
 
@@ -235,11 +236,12 @@ INLINE void find_plane_dcs(FramePointer frame, __local IntraScratch *scratch, in
 /* A work-group owns a superblock (dimension 0) and a layer (dimension 1); its work-items share the
  * pairs of 8x8 samples and mode. On inter frames the motion search must be finished. */
 __kernel GROUP_SIZE(INTRA_GROUP)
-void intra_search(FramePointer restrict jobs, Arena arena)
+void intra_search(FramePointer restrict jobs, Arena arena, int iteration)
 {
     __local IntraScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
+    const __global pixel *neighbours = intra_source(frame, arena, iteration);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
 
     const int item = get_local_id(0), sb = get_group_id(0);
@@ -255,7 +257,7 @@ void intra_search(FramePointer restrict jobs, Arena arena)
             scratch.chroma[mode][item] = 0;
     }
     for (int plane = 0; plane < planes; plane++)
-        load_plane_edges(frame, &scratch, source, sb_position(frame, sb), layer, plane);
+        load_plane_edges(frame, &scratch, neighbours, sb_position(frame, sb), layer, plane);
     LOCAL_BARRIER();
 
     for (int plane = 0; plane < planes; plane++)
@@ -270,7 +272,7 @@ void intra_search(FramePointer restrict jobs, Arena arena)
     if (z < UNITS_PER_SB) {
         __global IntraChoice *choice = &analyses[sb].intra[intra_node_at(layer, z)];
         if (is_tried(&scratch, layer, z))
-            *choice = choose_modes(frame, &scratch, layer, item);
+            *choice = choose_modes(frame, &scratch, layer, item, iteration);
         else
             choice->cost = NOT_TRIED;
     }

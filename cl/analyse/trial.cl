@@ -3,7 +3,9 @@
  * In each kernel a work-group owns an area (dimension 0) and one transform size (dimension 1), and
  * crosses the area in strips as wide as that size. area.h says how work-items share a block. */
 
+#include "analyse/best_match.h"
 #include "analyse/cost.h"
+#include "analyse/trial_costs.h"
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
@@ -17,55 +19,13 @@
 #include "residual/tx_choice.h"
 #include "shared/kernel_records.h"
 
-#define MAX_BLOCK_COST (1u << 22)
-#define CODED_FLAGS_RATE (2 * RATE_ONE_BIT) /* what a block's skip flag and transform size add */
 #define AREA_UNITS (AREA_SIZE * AREA_SIZE / (UNIT_SIZE * UNIT_SIZE))
-
-INLINE TxBlock strip_block(int tx_size, int strip)
-{
-    const TxBlock tx = {tx_size, 0, (int2)(strip, get_local_id(0) & -(4 << tx_size))};
-    return tx;
-}
-
-/* A field of RdCosts, in 1/64 bit. An overhanging block pays only for its share in the grid. */
-INLINE uint block_cost(FramePointer frame, Area area, TxBlock tx, uint distortion)
-{
-    const int2 inside = min(area.inside - tx.at, (int2)tx_samples(tx)) / 4;
-    const uint cost =
-        distortion_cost(distortion, sb_quantizer(frame, area.sb)->inverse_lambda, MAX_BLOCK_COST);
-    return cost * inside.x * inside.y >> 2 * tx.tx_size;
-}
-
-/* What a block costs when it can drop its residual by a skip flag of its own. */
-INLINE uint skippable_cost(FramePointer frame, Area area, TxBlock tx, RdCosts costs)
-{
-    const uint flags = tx.tx_size == TX_4X4 ? 0 : CODED_FLAGS_RATE;
-    return min(block_cost(frame, area, tx, costs.coded) + flags,
-               block_cost(frame, area, tx, costs.dropped));
-}
-
-/* The work-item's row of the area, from column x on. */
-INLINE const __global pixel4 *area_row(FramePointer frame, const __global pixel *picture,
-                                       Area area, int x)
-{
-    const int2 at = area.origin + (int2)(x, source_row(area));
-    return (const __global pixel4 *)(picture + sample_offset(frame, area.plane, at));
-}
-
-INLINE int samples_inside(Area area, TxBlock tx)
-{
-    return min(tx_samples(tx), area.inside.x - tx.at.x);
-}
-
-INLINE int area_z(FramePointer frame, Area area, int2 at)
-{
-    return z_index(area_unit(frame, area, at) & (SB_UNITS - 1));
-}
 
 /* Adds the luma residual's cost to each IntraChoice that intra_search made. Dimension 1 is the
  * layer, and only luma areas are launched. */
 __kernel GROUP_SIZE(AREA_SIZE)
-void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
+void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
+                 int iteration)
 {
     __local ResidualScratch scratch;
     __local pixel edges[AREA_SIZE * EDGE_RUNS];
@@ -77,6 +37,7 @@ void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *
     const int item = get_local_id(0), layer = frame->first_intra_layer + get_group_id(1);
     const int tx_size = layer_tx_size(layer), n = 4 << tx_size;
     const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
+    const __global pixel *neighbours = intra_source(frame, arena, iteration);
     __global IntraChoice *choices = analyses[area.sb].intra;
     if (item == 0)
         has_work = 0;
@@ -98,7 +59,7 @@ void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *
         __global IntraChoice *choice = &choices[intra_node_at(layer, area_z(frame, area, tx.at))];
         __local pixel *edge = edges + EDGE_RUNS * tx.at.y + EDGE_LEFT * n;
         const IntraNeighbours around =
-            intra_neighbours(frame, source, 0, area.origin + tx.at, n, tile_left);
+            intra_neighbours(frame, neighbours, 0, area.origin + tx.at, n, tile_left);
         if (tx.at.y >= area.inside.y || choice->cost == NOT_TRIED)
             tx.tx_size = IDLE;
         else
@@ -147,10 +108,10 @@ void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans
         modelled[item] = 0;
         if (is_within(at, area.inside)) {
             const int node = node_at(depth, area_z(frame, area, at));
-            const int reference = best_reference(frame, analysis, node);
-            const Pixels8x8 predicted = predict_8x8(
-                &frame->geometry, reference_picture(frame, arena, reference), 0, area.origin + at,
-                unpack_mv(analysis->matches[reference - REF_LAST][node].mv), FILTER_REGULAR);
+            const Motion match = best_match(frame, analysis, node);
+            const Pixels8x8 predicted =
+                predict_motion(frame, arena, 0, area.origin + at, match.reference,
+                               (uint2)(match.mv[0], match.mv[1]), FILTER_REGULAR);
             const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
                                               frame->geometry.stride);
             modelled[item] = luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted);

@@ -55,6 +55,14 @@ INLINE int tile_start(FramePointer frame, int sb_x)
     return ((((sb_x + 1) << log2_tiles) - 1) / sbs) * sbs >> log2_tiles;
 }
 
+/* If it is searched, choose_filter_level must be finished. */
+INLINE int filter_level(FramePointer frame, Arena arena)
+{
+    return frame->tools.filter_search
+        ? IN_ARENA(FilterSearch, arena, frame->workspace.filter_search)->level
+        : frame->filter_level;
+}
+
 INLINE const __global Quantizer *sb_quantizer(FramePointer frame, int sb)
 {
     return &frame->quantizers[frame->sb_quantizers[sb]];

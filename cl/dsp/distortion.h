@@ -24,11 +24,11 @@ INLINE int8 hadamard_row(int8 v)
     return v;
 }
 
-/* The transform of a - b, on the scale of the quantiser steps. */
-INLINE void hadamard_8x8(int8 rows[8], const Pixels8x8 *a, const Pixels8x8 *b)
+/* It is its own inverse, but for a gain of 64. */
+INLINE void hadamard_in_place(int8 rows[8])
 {
     UNROLL for (int y = 0; y < 8; y++)
-        rows[y] = hadamard_row(difference8(a->rows[y], b->rows[y]));
+        rows[y] = hadamard_row(rows[y]);
     UNROLL for (int span = 1; span < 8; span *= 2)
         UNROLL for (int y = 0; y < 8; y++)
             if (!(y & span)) {
@@ -36,4 +36,12 @@ INLINE void hadamard_8x8(int8 rows[8], const Pixels8x8 *a, const Pixels8x8 *b)
                 rows[y] = top + bottom;
                 rows[y + span] = top - bottom;
             }
+}
+
+/* The transform of a - b, on the scale of the quantiser steps. */
+INLINE void hadamard_8x8(int8 rows[8], const Pixels8x8 *a, const Pixels8x8 *b)
+{
+    UNROLL for (int y = 0; y < 8; y++)
+        rows[y] = difference8(a->rows[y], b->rows[y]);
+    hadamard_in_place(rows);
 }

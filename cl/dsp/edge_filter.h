@@ -8,6 +8,7 @@
 #include "base/platform.h"
 
 #define EDGE 8 /* index of the first sample after the edge */
+#define HEV_SHIFT 4
 #define FLAT_THRESH (1 << (BIT_DEPTH - 8))
 
 /* The largest step beside the edge and across it that is filtered, and the largest beside it that
@@ -18,7 +19,7 @@ INLINE Limits filter_limits(int level, int sharpness)
 {
     const int shifted = level >> ((sharpness > 0) + (sharpness > 4));
     const int limit = max(sharpness ? min(shifted, 9 - sharpness) : shifted, 1);
-    const Limits limits = {limit, 2 * (level + 2) + limit, level >> 4};
+    const Limits limits = {limit, 2 * (level + 2) + limit, level >> HEV_SHIFT};
     return limits;
 }
 
@@ -74,17 +75,21 @@ INLINE int step_across(const int line[16])
         + distance_of(line[EDGE - 2], line[EDGE + 1]) / 2;
 }
 
+INLINE bool is_filtered(const int line[16], Limits limits)
+{
+    int steepest = 0;
+    UNROLL for (int i = 0; i < 3; i++)
+        steepest = max(steepest, side_step(line, i + 1, i));
+    return steepest <= limits.limit && step_across(line) <= limits.blimit;
+}
+
 /* Returns how many samples on each side it may have changed: 0, 3 or 7. */
 INLINE int filter_line(int line[16], int width, Limits limits)
 {
-    const int nearest = side_step(line, 1, 0);
-    int steepest = nearest;
-    UNROLL for (int i = 1; i < 3; i++)
-        steepest = max(steepest, side_step(line, i + 1, i));
-    if (steepest > limits.limit || step_across(line) > limits.blimit)
+    if (!is_filtered(line, limits))
         return 0;
     if (width == 4 || !is_flat(line, 1, 3)) {
-        narrow_filter(line, nearest > limits.thresh);
+        narrow_filter(line, side_step(line, 1, 0) > limits.thresh);
         return 3;
     }
     if (width == 8 || !is_flat(line, 4, 7)) {
@@ -108,6 +113,16 @@ INLINE void load_four(int line[16], const volatile __global pixel *edge, int ste
     }
 }
 
+INLINE void load_line(int line[16], const volatile __global pixel *edge, int step, int width)
+{
+    load_four(line, edge, step, 4);
+    load_four(line, edge, step, 8);
+    if (width == 16) {
+        load_four(line, edge, step, 0);
+        load_four(line, edge, step, 12);
+    }
+}
+
 INLINE void store_four(const int line[16], volatile __global pixel *edge, int step, int first)
 {
     if (step == 1) {
@@ -123,12 +138,7 @@ INLINE void store_four(const int line[16], volatile __global pixel *edge, int st
 INLINE void filter_edge(volatile __global pixel *edge, int step, int width, Limits limits)
 {
     int line[16] = {0};
-    load_four(line, edge, step, 4);
-    load_four(line, edge, step, 8);
-    if (width == 16) {
-        load_four(line, edge, step, 0);
-        load_four(line, edge, step, 12);
-    }
+    load_line(line, edge, step, width);
     const int changed = filter_line(line, width, limits);
     if (changed) {
         store_four(line, edge, step, 4);

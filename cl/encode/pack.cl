@@ -59,6 +59,7 @@ void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame
     }
     if (item == 0) {
         out->first_level = first_level;
+        out->filter_level = filter_level(frame, arena);
         out->levels_so_far = first_level + analysis->level_count;
         out->estimated_bits_so_far = estimated_bits + analysis->estimated_bits;
     }

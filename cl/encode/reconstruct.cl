@@ -16,7 +16,6 @@
 #include "shared/kernel_records.h"
 
 #define NO_BLOCK 0xff
-#define AREA_DONE 1
 #define RETRIES 8 /* each shrinks a residual that overflows the inverse transform by 1 / RETRIES */
 
 /* The transform blocks of an area that are still to do. */
@@ -149,7 +148,9 @@ INLINE void reconstruct_area(FramePointer frame, __local ReconstructScratch *scr
         extend_residual(&scratch->residual, area, tx);
         if (attempt)
             shrink_residual(&scratch->residual, tx, attempt);
-        const int eob = code_residual(&scratch->residual, coding, tx, true).eob;
+        int eob = code_residual(&scratch->residual, coding, tx, true).eob;
+        for (int pass = 1; pass < frame->tools.level_passes; pass++)
+            eob = choose_levels_again(&scratch->residual, coding, tx, eob);
         const int cell = area.first_cell + z_index(tx.at / 4);
         if (eob)
             quarter_bits += store_levels(&scratch->residual, coding, tx, eob, levels + 16 * cell);
@@ -200,7 +201,7 @@ void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global S
  * intra. */
 INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pending,
                             const __global Block *blocks, const volatile __global uint *progress,
-                            Area area, int2 inside, int2 outside)
+                            Area area, int2 inside, int2 outside, uint done)
 {
     const int2 at = area.origin + outside;
     const int sb_side = plane_columns(area.plane, SB_SIZE);
@@ -211,15 +212,16 @@ INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pen
     const int2 clamped = min(at, grid_samples(frame, area.plane) - 1);
     const int index = area.plane ? LUMA_AREAS - 1 + area.plane : z_index(clamped / AREA_SIZE & 1);
     await_progress(frame, &progress[sb_index(frame, clamped / sb_side) * AREAS_PER_SB + index],
-                   AREA_DONE);
+                   done);
 }
 
 /* A work-group owns one area from `order`, which lists them by anti-diagonal. With `first` negative
  * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
- * from `first` on. `progress` has a word for each area. All inter blocks must be reconstructed. */
+ * from `first` on. `progress` has a word for each area, in which each iteration over the frame
+ * has its own flag `done`. All inter blocks must be reconstructed. */
 __kernel GROUP_SIZE(AREA_SIZE)
 void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
-                       const __global int *order, int first)
+                       const __global int *order, int first, uint done)
 {
     __local ReconstructScratch scratch;
     __local int task;
@@ -246,14 +248,14 @@ void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global S
         const int cell = item % AREA_CELLS, along = 4 * cell - (item >> 3 & 1);
         if (item < AREA_SIZE / 2)
             await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(cell, 0),
-                            (int2)(along, -1));
+                            (int2)(along, -1), done);
         else
             await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(0, cell),
-                            (int2)(-1, along));
+                            (int2)(-1, along), done);
     }
     FULL_BARRIER();
     reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
                      levels + (size_t)area.sb * SB_SAMPLES, area, true);
     if (item == 0)
-        publish_progress(frame, &progress[task], AREA_DONE);
+        publish_progress(frame, &progress[task], done);
 }

@@ -63,10 +63,8 @@ void settle(FramePointer restrict jobs, Arena arena)
             atomic_add(&analysis->estimated_bits, mode_bits(block));
         own->skip = block.skip;
         own->tx_size = block.tx_size;
-        if (frame->filter_level) {
-            luma_edges = edges_8x8(frame, block, unit, false);
-            chroma_edges = edges_8x8(frame, block, unit, true);
-        }
+        luma_edges = edges_8x8(frame, block, unit, false);
+        chroma_edges = edges_8x8(frame, block, unit, true);
     }
     edges[sb * SB_EDGES_8X8 + within.y * SB_UNITS + within.x] = luma_edges;
     const int2 chroma = within >> subsampling(1);

@@ -96,17 +96,17 @@ INLINE int find_gap(const __local Edges8x8 *own_edges, Line line, int direction)
     return 0;
 }
 
-INLINE void filter_span(FramePointer frame, const __local Edges8x8 *own_edges, Line line,
-                        int direction, int first, int end)
+INLINE void filter_span(FramePointer frame, int level, const __local Edges8x8 *own_edges,
+                        Line line, int direction, int first, int end)
 {
     const int stride = frame->geometry.stride, step = direction == VERTICAL ? 1 : stride;
     volatile __global pixel *start =
         line.origin + line.index * (direction == VERTICAL ? stride : 1);
-    const Limits limits = filter_limits(frame->filter_level, frame->sharpness);
+    const Limits limits = filter_limits(level, frame->sharpness);
     for (int cell = 2 * first; cell < 2 * end; cell++) {
         const int widths = line_widths(own_edges, line, direction, cell / 2);
         const int width = cell % 2 ? 4 * (widths & INNER_EDGE) : widths & ~INNER_EDGE;
-        if (width)
+        if (width && level)
             filter_edge(start + 4 * cell * step, step, width, limits);
     }
 }
@@ -132,6 +132,7 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
     FramePointer frame = OWN_JOB(jobs);
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const int level = filter_level(frame, arena);
     volatile __global uint *tickets = IN_ARENA(uint, arena, frame->workspace.tickets);
     volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
 
@@ -160,7 +161,7 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
         await_neighbours(frame, progress, sb, is_chroma, pass);
         FULL_BARRIER();
         if (pass.lines & own_lines)
-            filter_span(frame, own_edges, line, pass.direction, pass.edges & HEAD ? 0 : gap,
+            filter_span(frame, level, own_edges, line, pass.direction, pass.edges & HEAD ? 0 : gap,
                         pass.edges & TAIL ? line.length : gap);
         FULL_BARRIER();
         if (pass.flags && get_local_id(0) == 0)
@@ -178,6 +179,7 @@ void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int fir
     FramePointer frame = OWN_JOB(jobs);
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const int level = filter_level(frame, arena);
 
     const int row = first_row + get_group_id(0);
     const bool is_chroma = get_group_id(1);
@@ -190,7 +192,7 @@ void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int fir
         LOCAL_BARRIER();
         if (exists) {
             const Line line = task_line(frame, picture, sb, is_chroma);
-            filter_span(frame, own_edges, line, direction, 0, line.length);
+            filter_span(frame, level, own_edges, line, direction, 0, line.length);
         }
         FULL_BARRIER();
     } while (direction-- != VERTICAL);

@@ -19,12 +19,17 @@
 #define STRAY_BIAS 4
 #define MAX_STRAY 8u
 
+/* Past this cost, which is 4 for each sample compared, the coarse search looks further. */
+#define POOR_COARSE_COST 512
+#define REACH_OFF_AXIS 6
+
 /* Both searches take the minimum of words that hold a cost above the number of its vector. */
 #define POSITION_BITS 16
+#define COARSE_SPAN (2 * MAX_REACH + 1)
 #define FINE_BITS 9
 #define MAX_COARSE_COST (SMALL_SB * SMALL_SB / 2 * PIXEL_MAX + 2 * MAX_REACH)
 #define MAX_FINE_COST (SB_SIZE * SB_SIZE * PIXEL_MAX + STRAY_BIAS * (1 + MAX_STRAY))
-STATIC_ASSERT(positions_fit, (2 * MAX_REACH + 1) * (2 * MAX_REACH + 1) <= 1 << POSITION_BITS);
+STATIC_ASSERT(positions_fit, COARSE_SPAN * COARSE_SPAN <= 1 << POSITION_BITS);
 STATIC_ASSERT(coarse_costs_fit, MAX_COARSE_COST <= UINT_MAX >> POSITION_BITS);
 STATIC_ASSERT(fine_positions_fit, MAX_CENTRES * WINDOW * WINDOW <= 1 << FINE_BITS);
 STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
@@ -33,9 +38,39 @@ STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
  * and those of the quadrants that touch it in the next superblock of its row and of its column. */
 enum { CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN };
 
-/* Tries every vector within the job's reach on the small pictures, on every other row. A work-group
- * owns a superblock; a work-item owns one small sample, then a share of the vectors. The reach must
- * not pass MAX_REACH. */
+/* Adds the vectors within `reach` of a superblock to its nodes' best. Work-items share them. */
+INLINE void search_small(__local uint best[COARSE_NODES], const __local pixel16 *rows,
+                         const __global Geometry *geometry, const __global pixel *reference,
+                         int2 origin, int2 reach)
+{
+    const int stride = geometry->sbs_wide * SMALL_SB;
+    const int2 limit = ((int2)(geometry->sbs_wide, geometry->sbs_high) - 1) * SMALL_SB;
+    const int2 least = max(-origin, -reach), span = min(limit - origin, reach) - least + 1;
+    uint whole = UINT_MAX;
+    uint4 quadrants = UINT_MAX;
+    for (int index = get_local_id(0); index < span.x * span.y; index += PROPOSE_GROUP) {
+        const int2 mv = raster_position(index, span.x) + least;
+        const __global pixel *moved = reference + SMALL_OFFSET(geometry, origin + mv);
+        uint2 sums[2] = {(uint2)0, (uint2)0};
+        UNROLL for (int y = 0; y < SMALL_SB; y += 2)
+            sums[y / 8] = add_sad16(sums[y / 8], rows[y], load16(moved + y * stride));
+        const uint length = (abs(mv.x) + abs(mv.y) + 1) / 2;
+        const uint position = (mv.y + MAX_REACH) * COARSE_SPAN + mv.x + MAX_REACH;
+        const uint4 costs = (uint4)(sums[0], sums[1]) + length;
+        quadrants = min(quadrants, costs << POSITION_BITS | position);
+        const uint total = costs.x + costs.y + costs.z + costs.w - 2 * length;
+        whole = min(whole, total << POSITION_BITS | position);
+    }
+    atomic_min(&best[0], whole);
+    atomic_min(&best[1], quadrants.x);
+    atomic_min(&best[2], quadrants.y);
+    atomic_min(&best[3], quadrants.z);
+    atomic_min(&best[4], quadrants.w);
+}
+
+/* Tries every vector within the job's reach on the small pictures, on every other row, and then
+ * further along the axes if none fits. A work-group owns a superblock; a work-item owns one small
+ * sample, then a share of the vectors. Neither reach may pass MAX_REACH. */
 __kernel GROUP_SIZE(PROPOSE_GROUP)
 void propose_coarse(const __global MotionJob *restrict jobs, Arena arena)
 {
@@ -46,43 +81,30 @@ void propose_coarse(const __global MotionJob *restrict jobs, Arena arena)
     const __global pixel *picture = IN_ARENA(pixel, arena, job->picture);
     const __global pixel *reference = IN_ARENA(pixel, arena, job->reference);
     __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
-    const int reach = job->reach;
 
-    const int item = get_local_id(0), sb = get_group_id(0), stride = geometry->sbs_wide * SMALL_SB;
+    const int item = get_local_id(0), sb = get_group_id(0);
     const int2 origin = raster_position(sb, geometry->sbs_wide) * SMALL_SB;
-    const int2 limit = ((int2)(geometry->sbs_wide, geometry->sbs_high) - 1) * SMALL_SB;
-    const int2 least = max(-origin, (int2)(-reach));
-    const int2 span = min(limit - origin, (int2)reach) - least + 1;
-    const int2 own = origin + raster_position(item, SMALL_SB);
-    ((__local pixel *)rows)[item] = picture[SMALL_OFFSET(geometry, own)];
+    ((__local pixel *)rows)[item] =
+        picture[SMALL_OFFSET(geometry, origin + raster_position(item, SMALL_SB))];
     if (item < COARSE_NODES)
         best[item] = UINT_MAX;
     LOCAL_BARRIER();
 
-    uint whole = UINT_MAX;
-    uint4 quadrants = UINT_MAX;
-    for (int position = item; position < span.x * span.y; position += PROPOSE_GROUP) {
-        const int2 mv = raster_position(position, span.x) + least;
-        const __global pixel *moved = reference + SMALL_OFFSET(geometry, origin + mv);
-        uint2 sums[2] = {(uint2)0, (uint2)0};
-        UNROLL for (int y = 0; y < SMALL_SB; y += 2)
-            sums[y / 8] = add_sad16(sums[y / 8], rows[y], load16(moved + y * stride));
-        const uint length = (abs(mv.x) + abs(mv.y) + 1) / 2;
-        const uint4 costs = (uint4)(sums[0], sums[1]) + length;
-        quadrants = min(quadrants, costs << POSITION_BITS | (uint)position);
-        const uint total = costs.x + costs.y + costs.z + costs.w - 2 * length;
-        whole = min(whole, total << POSITION_BITS | position);
+    search_small(best, rows, geometry, reference, origin, (int2)job->reach);
+    LOCAL_BARRIER();
+    const int axes = job->long_reach && best[0] >> POSITION_BITS > POOR_COARSE_COST ? 2 : 0;
+    LOCAL_BARRIER();
+
+    for (int axis = 0; axis < axes; axis++) {
+        const int2 reach = (int2)(job->long_reach, REACH_OFF_AXIS);
+        search_small(best, rows, geometry, reference, origin, axis ? reach.yx : reach);
     }
-    atomic_min(&best[0], whole);
-    atomic_min(&best[1], quadrants.x);
-    atomic_min(&best[2], quadrants.y);
-    atomic_min(&best[3], quadrants.z);
-    atomic_min(&best[4], quadrants.w);
     LOCAL_BARRIER();
 
     if (item < COARSE_NODES) {
         const int position = best[item] & ((1 << POSITION_BITS) - 1);
-        vstore2((raster_position(position, span.x) + least) * SHRINK, 0, field[sb].coarse[item]);
+        const int2 mv = raster_position(position, COARSE_SPAN) - MAX_REACH;
+        vstore2(mv * SHRINK, 0, field[sb].coarse[item]);
     }
 }
 

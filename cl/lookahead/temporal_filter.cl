@@ -1,5 +1,8 @@
 /* The temporal filter: a picture that others will be predicted from becomes a weighted mean of
- * itself and its motion-compensated neighbours. That drops noise, which they would not share. */
+ * itself and its motion-compensated neighbours. That drops noise, which they would not share.
+ *
+ * Noise spreads thinly over all Hadamard coefficients of a difference, whereas a fade or a change
+ * of shape stands out in a few. Those are left out, coefficient by coefficient. */
 
 #include "base/arena.h"
 #include "base/blocks.h"
@@ -12,22 +15,24 @@
 #include "lookahead/macroblocks.h"
 #include "shared/kernel_records.h"
 
-#define OWN_WEIGHT 256
+#define WEIGHT_SHIFT 8
+#define OWN_WEIGHT (1 << WEIGHT_SHIFT)
 #define ERROR_SHIFT 16
+#define LIMIT_SHIFT 12
+#define HADAMARD_GAIN 64 /* there and back */
 
-/* Of each 4x4 cell, by the mean of its own error and the whole block's. */
-INLINE int4 cell_weights(const __global FilterJob *job, int plane, uint4 errors)
+INLINE int block_weight(const __global FilterJob *job, uint error)
 {
-    const uint4 mixed = (4 * errors + (errors.x + errors.y + errors.z + errors.w)) / 8;
-    const ulong4 scaled = convert_ulong4(mixed) * job->inverse_error[plane != 0] >> ERROR_SHIFT;
-    const int4 at = convert_int4(min(scaled, (ulong4)(FILTER_WEIGHTS - 1)));
-    return (int4)(job->weights[at.x], job->weights[at.y], job->weights[at.z], job->weights[at.w]);
+    const ulong index = (ulong)error * job->inverse_error >> ERROR_SHIFT;
+    return job->weights[min(index, (ulong)(FILTER_WEIGHTS - 1))];
 }
 
-/* The values of the two cells that a row of the block crosses, for each of its samples. */
-INLINE int8 along_row(int4 cells, int y)
+/* Weighs coefficients along a parabola, from `weight` at zero to nothing at the job's limit. */
+INLINE int8 weighted(const __global FilterJob *job, int8 values, int weight)
 {
-    return y < 4 ? (int8)(cells.xxxx, cells.yyyy) : (int8)(cells.zzzz, cells.wwww);
+    const int8 share =
+        min(as_int8(abs(values)) * job->inverse_limit >> LIMIT_SHIFT, (int8)OWN_WEIGHT);
+    return values * ((OWN_WEIGHT * OWN_WEIGHT - share * share) * weight >> 2 * WEIGHT_SHIFT);
 }
 
 /* A work-group owns a superblock, and a work-item 8x8 samples: a unit's luma, or a macroblock's U
@@ -47,24 +52,29 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
     int8 changes[8];
     UNROLL for (int y = 0; y < 8; y++)
         changes[y] = 0;
-    int4 totals = OWN_WEIGHT;
+    int total = OWN_WEIGHT;
     for (int index = 0; index < job->neighbour_count; index++) {
         const uint mv = IN_ARENA(SuperblockMotion, arena, job->fields[index])[sb]
             .proposal.mv[macroblock_node(z / MACROBLOCK_UNITS)];
-        const Pixels8x8 other = predict_8x8(geometry, IN_ARENA(pixel, arena, job->neighbours[index]),
-                                            plane, at, unpack_mv(mv), FILTER_SHARP);
-        const int4 weights = cell_weights(job, plane, cell_errors(&own, &other));
-        totals += weights;
+        const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
+        const Pixels8x8 other =
+            predict_8x8(geometry, neighbour, plane, at, unpack_mv(mv), FILTER_SHARP);
+        const int weight = block_weight(job, error_8x8(&own, &other));
+        int8 differences[8];
+        hadamard_8x8(differences, &other, &own);
+        total += weight;
         UNROLL for (int y = 0; y < 8; y++)
-            changes[y] += difference8(other.rows[y], own.rows[y]) * along_row(weights, y);
+            changes[y] += weighted(job, differences[y], weight);
     }
+    hadamard_in_place(changes);
 
     __global pixel *out = IN_ARENA(pixel, arena, job->target) + offset;
+    total *= HADAMARD_GAIN;
     UNROLL for (int y = 0; y < 8; y++) {
-        const int8 total = along_row(totals, y);
-        const int8 mean = (difference8(own.rows[y], (pixel8)0) * total + changes[y] + total / 2) / total;
+        const int8 sum = difference8(own.rows[y], (pixel8)0) * total + changes[y];
+        const int8 mean = (sum + total / 2) / total;
         *(__global pixel8 *)(out + y * geometry->stride) =
-            (pixel8)(join4(mean.s0, mean.s1, mean.s2, mean.s3),
-                     join4(mean.s4, mean.s5, mean.s6, mean.s7));
+            (pixel8)(pack_samples(mean.s0, mean.s1, mean.s2, mean.s3),
+                     pack_samples(mean.s4, mean.s5, mean.s6, mean.s7));
     }
 }

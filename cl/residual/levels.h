@@ -1,6 +1,7 @@
 /* Chooses levels and the end of each block by rate and distortion, in an area as area.h describes.
  *
- * Token contexts come from plainly quantised levels, so that runs of a scan are independent. */
+ * Token contexts come from plainly quantised levels, so that runs of a scan are independent. A
+ * second pass takes them from the first one's choices. */
 #pragma once
 
 #include "base/blocks.h"
@@ -90,6 +91,24 @@ INLINE const __global ushort *band_rates(CodingParams coding, TxBlock tx, int ba
     return coding.rates->token[tx.tx_size][coding.is_chroma][coding.is_inter][band][context];
 }
 
+/* A token's context is the mean of the classes above it and to its left, or just one of them. */
+INLINE bool is_left_only(TxBlock tx, int2 at)
+{
+    return at.y == 0 || (at.x > 0 && scan_kind(tx) == ROW_SCAN);
+}
+
+INLINE bool is_above_only(TxBlock tx, int2 at)
+{
+    return at.x == 0 || (at.y > 0 && scan_kind(tx) == COLUMN_SCAN);
+}
+
+INLINE int context_sum(const __local ResidualScratch *scratch, TxBlock tx, int2 at)
+{
+    const __local uchar *own = &scratch->classes[tx.at.y + at.y][at.x];
+    return own[is_left_only(tx, at) ? -1 : -CLASS_STRIDE]
+        + own[is_above_only(tx, at) ? -CLASS_STRIDE : -1];
+}
+
 /* The rates at one entry of the scan. The first token's true context lies in other blocks, which
  * are not decided yet; one coded neighbour is assumed. */
 INLINE const __global ushort *token_rates(const __local ResidualScratch *scratch,
@@ -98,12 +117,16 @@ INLINE const __global ushort *token_rates(const __local ResidualScratch *scratch
     const int2 at = scan_position(entry);
     if (at.x + at.y == 0)
         return band_rates(coding, tx, 0, 1);
-    const bool left_only = at.y == 0 || (at.x > 0 && scan_kind(tx) == ROW_SCAN);
-    const bool above_only = at.x == 0 || (at.y > 0 && scan_kind(tx) == COLUMN_SCAN);
-    const __local uchar *own = &scratch->classes[tx.at.y + at.y][at.x];
-    const int context =
-        (1 + own[left_only ? -1 : -CLASS_STRIDE] + own[above_only ? -CLASS_STRIDE : -1]) >> 1;
+    const int context = (1 + context_sum(scratch, tx, at)) >> 1;
     return band_rates(coding, tx, entry >> SCAN_BAND_SHIFT, context);
+}
+
+INLINE bool is_plainly_coded(const __local ResidualScratch *scratch, CodingParams coding,
+                             TxBlock tx, int2 at)
+{
+    const int is_ac = at.x + at.y != 0;
+    return scaled_magnitude(scratch->values[tx.at.y + at.y][at.x], tx)
+        + coding.quantizer->rounding[is_ac] >= coding.quantizer->step[is_ac];
 }
 
 INLINE int rate_distortion(CodingParams coding, uint rate)
@@ -119,10 +142,43 @@ INLINE int2 scan_run(const __local ResidualScratch *scratch, TxBlock tx)
     return min((int2)(line, line + 1) * length, (int2)end);
 }
 
+/* How the rate of the token at `at` would change if the class to its left, or above it, fell by one
+ * from what it is now plus `offset`. */
+INLINE int context_change(const __local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
+                          int2 at, bool from_left, int offset, int eob)
+{
+    const int n = tx_samples(tx), kind = scan_kind(tx);
+    const bool left_only = is_left_only(tx, at), above_only = is_above_only(tx, at);
+    if (!is_within(at, (int2)n) || (from_left ? above_only : left_only))
+        return 0;
+    const int index = coding.scans->index[kind][scan_offset(tx) + at.y * n + at.x];
+    if (index >= eob)
+        return 0;
+    const int band = coding.scans->position[kind][scan_offset(tx) + index] >> SCAN_BAND_SHIFT;
+    const int weight = left_only || above_only ? 2 : 1;
+    const int sum = context_sum(scratch, tx, at) + weight * offset, lower = sum - weight;
+    const int token = scratch->classes[tx.at.y + at.y][at.x];
+    return band_rates(coding, tx, band, (1 + lower) >> 1)[token]
+        - band_rates(coding, tx, band, (1 + sum) >> 1)[token];
+}
+
+/* What lowering a level from `plain` by one does to the rates of the tokens that follow it. */
+INLINE int lowering_change(const __local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
+                           int2 at, int plain, int eob)
+{
+    const int own = scratch->classes[tx.at.y + at.y][at.x];
+    if (level_class(plain - 1) == level_class(plain))
+        return 0;
+    const int offset = level_class(plain) - own;
+    return context_change(scratch, coding, tx, at + (int2)(1, 0), true, offset, eob)
+        + context_change(scratch, coding, tx, at + (int2)(0, 1), false, offset, eob);
+}
+
 /* Gives each coefficient of a run its plain level or one less, whichever is cheaper. Records what
- * the run changes against dropping it, and the best place in it to end the block. */
+ * the run changes against dropping it, and the best place in it to end the block. `last_eob` is the
+ * result of the pass before, or 0 in the first. */
 INLINE void choose_run(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
-                       bool keep_levels)
+                       bool keep_levels, int last_eob)
 {
     const int item = get_local_id(0), last_index = (16 << 2 * tx.tx_size) - 1;
     const int2 run = scan_run(scratch, tx);
@@ -137,7 +193,8 @@ INLINE void choose_run(__local ResidualScratch *scratch, CodingParams coding, Tx
         const __global ushort *next_rates = token_rates(scratch, coding, tx, next_entry);
         const int2 at = scan_position(entry);
         int least = rate_distortion(coding, rates[0]);
-        if (scratch->classes[tx.at.y + at.y][at.x]) {
+        if (last_eob ? is_plainly_coded(scratch, coding, tx, at)
+                     : scratch->classes[tx.at.y + at.y][at.x]) {
             const int coefficient = scratch->values[tx.at.y + at.y][at.x];
             const int magnitude = scaled_magnitude(coefficient, tx);
             const int step = coding.quantizer->step[index != 0];
@@ -149,7 +206,9 @@ INLINE void choose_run(__local ResidualScratch *scratch, CodingParams coding, Tx
             const int lower = plain == 1 ? least
                 : (int)squared_error(magnitude - (plain - 1) * step) - dropped
                     + rate_distortion(coding, rates[level_token(plain - 1)] + more);
-            if (lower < cost) {
+            const int after = last_eob
+                ? lowering_change(scratch, coding, tx, at, plain, last_eob) : 0;
+            if (lower + ((int)coding.quantizer->level_lambda * after >> RATE_SHIFT) < cost) {
                 cost = lower;
                 level--;
             }
@@ -202,12 +261,32 @@ INLINE RdCosts code_residual(__local ResidualScratch *scratch, CodingParams codi
         survey_row(scratch, coding, tx, keep_levels);
     LOCAL_BARRIER();
     if (tx.tx_size != IDLE)
-        choose_run(scratch, coding, tx, keep_levels);
+        choose_run(scratch, coding, tx, keep_levels, 0);
     LOCAL_BARRIER();
     RdCosts costs = {0, 0, 0};
     if (tx.tx_size != IDLE && (keep_levels || get_local_id(0) == tx.at.y))
         costs = join_runs(scratch, coding, tx);
     return costs;
+}
+
+/* Chooses the kept levels again, with the contexts that they give. Holds two barriers. */
+INLINE int choose_levels_again(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
+                               int eob)
+{
+    if (eob) {
+        const __global ushort *scan = &coding.scans->position[scan_kind(tx)][scan_offset(tx)];
+        const int2 run = scan_run(scratch, tx);
+        for (int index = run.x; index < run.y; index++) {
+            const int2 at = scan_position(scan[index]) + (int2)(0, tx.at.y);
+            scratch->classes[at.y][at.x] =
+                index < eob ? level_class(abs(scratch->levels[at.y][at.x])) : 0;
+        }
+    }
+    LOCAL_BARRIER();
+    if (eob)
+        choose_run(scratch, coding, tx, true, eob);
+    LOCAL_BARRIER();
+    return eob ? join_runs(scratch, coding, tx).eob : 0;
 }
 
 /* Writes a block's levels in scan order, and clears those past its end. Returns a rough size of the
@@ -231,4 +310,16 @@ INLINE uint store_levels(__local ResidualScratch *scratch, CodingParams coding, 
         }
     }
     return quarter_bits;
+}
+
+/* What store_levels does to the levels, for a block that is only tried. */
+INLINE void clear_levels_past(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
+                              int eob)
+{
+    const __global ushort *scan = &coding.scans->position[scan_kind(tx)][scan_offset(tx)];
+    const int2 run = scan_run(scratch, tx);
+    for (int index = max(run.x, eob); index < run.y; index++) {
+        const int2 at = scan_position(scan[index]);
+        scratch->levels[tx.at.y + at.y][at.x] = 0;
+    }
 }

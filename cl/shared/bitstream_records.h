@@ -64,6 +64,7 @@ typedef struct {
     uint32_t first_level;
     /* Over the sub-frame up to and with this superblock. The writer reads neither. */
     uint32_t levels_so_far, estimated_bits_so_far;
+    uint32_t filter_level; /* the frame's, on its way to the header; the writer does not read it */
 } Superblock;
 
 /* Rates are in 1/64 bit. */

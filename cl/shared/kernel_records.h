@@ -69,7 +69,7 @@ typedef struct {
 typedef struct {
     uint64_t picture, reference, field;
     Geometry geometry;
-    int32_t reach, centres; /* vp9gpu/_control/presets.py explains both */
+    int32_t reach, long_reach, centres; /* vp9gpu/_control/presets.py explains them */
 } MotionJob;
 
 /* Look-ahead works on macroblocks, which are the 16x16 nodes. A block's importance is how many
@@ -116,7 +116,8 @@ enum { MAX_NEIGHBOURS = 16, FILTER_WEIGHTS = 64, TEMPORAL_GROUP = 96 };
 typedef struct {
     uint64_t picture, target, neighbours[MAX_NEIGHBOURS], fields[MAX_NEIGHBOURS];
     Geometry geometry;
-    uint32_t neighbour_count, inverse_error[2]; /* of luma and of chroma */
+    uint32_t neighbour_count, inverse_error;
+    int32_t inverse_limit; /* 2^20 over the size from which a difference is left out */
     uint16_t weights[FILTER_WEIGHTS];
 } FilterJob;
 
@@ -187,16 +188,22 @@ typedef struct {
     uint32_t phases, candidates, variations[3], rectangles, decide_depth, split_margin[2];
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
-    uint32_t intra_modes, tx_depth, coding_penalty;
+    uint32_t intra_modes, closed_loop_intra, tx_depth, coding_penalty;
+    uint32_t level_passes, filter_search;
 } Tools;
 
 enum { NOT_SEARCHED = 255 };
 
-/* Offsets into the arena of what the kernels hand to each other. All but the tickets have an entry
- * for each superblock, or for each of its units, samples, planes or tasks. */
+/* By how much more each level of the loop filter changes the squared error than the one before,
+ * and the level chosen. */
+enum { FILTER_LEVELS = 64, LEVEL_GROUP = 128 };
+typedef struct { int32_t changes[FILTER_LEVELS], level; } FilterSearch;
+
+/* Offsets into the arena of what the kernels hand to each other. All but the tickets and the
+ * filter's search have an entry for each superblock, or each of its units, samples or tasks. */
 typedef struct {
     uint64_t analyses, blocks, levels, edges, errors;
-    uint64_t tickets, intra_progress, filter_progress;
+    uint64_t tickets, filter_search, intra_progress, filter_progress;
 } Workspace;
 
 enum { MAX_SUPERBLOCKS = 128 * 128, MAX_QUANTIZERS = 16, PROPOSAL_SCALE_SHIFT = 8 };

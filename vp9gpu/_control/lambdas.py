@@ -2,6 +2,7 @@
 
 import math
 
+from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.quantizer import AC_STEPS, DC_STEPS
 
 # Lambda is in 1/16 squared error a bit, and steps are eight times an orthonormal transform's.
@@ -9,13 +10,11 @@ _LAMBDA_PER_SQUARED_STEP = 0.09 * 16 / 64
 _LEAST_LAMBDA = 4
 _MOST_LAMBDA = 1 << 19  # keeps the kernels' products within 32 bits
 _LEVEL_LAMBDA_WEIGHT = 0.93
-_ROUNDING = 0.37  # of a step
-# A coded Hadamard coefficient costs this many bits, and this many more for each root of lambda.
+# A coded Hadamard coefficient costs this many bits, and more by the preset's slope.
 _MODEL_BITS = 2.5
-_MODEL_SLOPE = 0.83
 
 
-def quantizer_fields(qindex: int, step: int) -> dict[str, object]:
+def quantizer_fields(qindex: int, step: int, preset: Preset) -> dict[str, object]:
     """A `Quantizer` record but for its segment, with lambda following `step`.
 
     Lossless frames must keep every level, whatever it costs.
@@ -26,9 +25,9 @@ def quantizer_fields(qindex: int, step: int) -> dict[str, object]:
     return {
         "step": steps,
         "reciprocal": [-(-(1 << 32) // each) for each in steps],
-        "rounding": [int(each * _ROUNDING) for each in steps],
+        "rounding": [int(each * preset.rounding) for each in steps],
         "level_lambda": round(lambda_ * _LEVEL_LAMBDA_WEIGHT) if qindex else 0,
         "inverse_lambda": (1 << 26) // lambda_,
         "model_offset": round(_MODEL_BITS * bit),
-        "model_slope": round(_MODEL_SLOPE * math.sqrt(bit)),
+        "model_slope": round(preset.model_slope * math.sqrt(bit)),
     }

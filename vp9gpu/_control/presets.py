@@ -87,6 +87,11 @@ class Preset:
 
     reach: int = 33
     """Of the coarse proposal search, in steps of four samples."""
+    reach_growth: int = 0
+    """What each further frame between two pictures adds to that, up to `most_reach`."""
+    most_reach: int = const.MAX_REACH
+    long_reach: int = 0
+    """The same along the axes, for scrolls and pans, where nothing nearer matches."""
     centres: int = 5
     """How many coarse vectors the fine proposal search looks around."""
 
@@ -98,6 +103,8 @@ class Preset:
     search_floor: int = 40 * _BIT
     """A node that costs less is not searched further down."""
 
+    iterations: int = 1
+    """How often a frame is decided and reconstructed, each time knowing the last result."""
     phases: int = 1
     """With more, more superblocks are decided knowing their real neighbours."""
     candidates: Candidates = _LIKELY_CANDIDATES
@@ -109,6 +116,8 @@ class Preset:
     """By depth: a node's children are decided in full unless its quarters lose by more."""
     hadamard: bool = True
     """Whether a prediction is priced by its transform, or by its squared error alone."""
+    model_slope: float = 0.83
+    """The bits that a coded Hadamard coefficient takes for each root of lambda in its size."""
     calibrate: int = 3
     """Down to which depth real trials correct that price; 0 is none."""
     depth_scale: tuple[int, int, int, int] = (258, 256, 254, 266)
@@ -124,6 +133,8 @@ class Preset:
     intra_layers: tuple[int, int] = (1, 3)
     """The range tried on inter frames, among 64x64 (0) to 8x8 (3) and 4x4 (4)."""
     intra_modes: int = 4
+    closed_loop_intra: bool = False
+    """Whether intra blocks are tried from the reconstruction of blocks of their own size."""
     intra_everywhere: bool = True
     """If not, only anchors and frames much harder than the last may have intra blocks."""
 
@@ -132,13 +143,20 @@ class Preset:
     coding_penalty: int = 110
     """For what a block with a residual does to its neighbours' contexts."""
 
+    rounding: float = 0.37
+    """Of a step: what is added to a coefficient to find the highest level that is tried."""
+    level_passes: int = 1
+    """A second pass over a block's levels knows their contexts, and what a level does to others."""
+    filter_search: bool = False
+    """If not, the loop filter's level follows the quantiser."""
+
     size_delay: int = 4
     """Frame N is planned with the true sizes of frames up to N minus this."""
 
     def __post_init__(self) -> None:
         """The kernels size their arrays and bit fields by these limits."""
         for name, value, most in (
-            ("reach", self.reach, const.MAX_REACH),
+            ("reach", max(self.reach, self.most_reach, self.long_reach), const.MAX_REACH),
             ("centres", self.centres, const.MAX_CENTRES),
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),

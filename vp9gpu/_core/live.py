@@ -17,14 +17,14 @@ from vp9gpu._stages.stages import Planned, Stages
 
 _SEARCHED_AHEAD = 2
 """With more frames than this ahead of the planner, later ones wait to share their search."""
-_LEAST_FULL_DELAY = _SEARCHED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
+LEAST_FULL_DELAY = _SEARCHED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
 _MOST_SEARCHES_AT_ONCE = 4
 
 
 def live_settings(config: Config) -> StageSettings:
     """Searches share a launch only as far as `max_delay` has frames to spare."""
     preset = preset_for(config)
-    searches = min(1 + max(config.max_delay - _LEAST_FULL_DELAY, 0), _MOST_SEARCHES_AT_ONCE)
+    searches = min(1 + max(config.max_delay - LEAST_FULL_DELAY, 0), _MOST_SEARCHES_AT_ONCE)
     sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
     return stage_settings(
         config,
@@ -132,7 +132,7 @@ class LivePipeline(Pipeline):
             yield True
             while (sub_frames := coded.job.results.poll()) is None:
                 yield False
-            self._write(coded.job.plan, sub_frames, measure_only=True)
+            self._write(coded.job, sub_frames, measure_only=True)
             while (measured := self._poll_writer()) is None:
                 yield False
             if self._planner.accepts(draft, 8 * len(measured[0])):
@@ -148,7 +148,7 @@ class LivePipeline(Pipeline):
         if job := coded.job:
             if (sub_frames := coded.sub_frames or job.results.poll()) is None:
                 return False
-            self._write(job.plan, sub_frames)
+            self._write(job, sub_frames)
             self._planner.feedback.note_estimate(self._fetched, job.results.estimated_bits)
         self._written.append(self._on_device.popleft())
         self._used.append(coded.source)

@@ -211,7 +211,7 @@ class LookaheadPipeline(Pipeline):
         """Enqueues the searches that have not been made."""
         pool, motion = self.stages.sources, self.stages.motion
         searches = [
-            Search(picture, other, pool.add_field(picture, distance))
+            Search(picture, other, pool.add_field(picture, distance), abs(distance) - 1)
             for picture, others in wanted
             for distance, other in others.items()
             if distance not in picture.motion
@@ -253,7 +253,7 @@ class LookaheadPipeline(Pipeline):
         kept = [set(related.picture.motion) for related in wanted.values()]
         yield from self._search_between(list(wanted.values()))
         pictures = self._analysis.filter(
-            [(related, planner.filter_strength(frame)) for frame, related in wanted.items()]
+            [(related, planner.temporal_strength()) for related in wanted.values()]
         )
         for related, distances_before in zip(wanted.values(), kept, strict=True):
             pool.keep_fields(related.picture, distances_before)
@@ -290,7 +290,7 @@ class LookaheadPipeline(Pipeline):
             sub_frames = yield from _finished(coded.job)
             while self._written:
                 yield False
-            self._write(coded.job.plan, sub_frames, measure_only=True)
+            self._write(coded.job, sub_frames, measure_only=True)
             while (measured := self._poll_writer()) is None:
                 yield False
             if plans := self._planner.review(8 * len(measured[0])):
@@ -313,7 +313,7 @@ class LookaheadPipeline(Pipeline):
         return len(self._on_device) != before
 
     def _hand_over(self, coded: _Coded, sub_frames: SubFrames) -> None:
-        self._write(coded.job.plan, sub_frames)
+        self._write(coded.job, sub_frames)
         self._written.append(coded)
         if coded.job.source is not coded.job.original:
             self._analysis.filtered.release(coded.job.source)

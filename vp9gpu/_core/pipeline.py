@@ -17,6 +17,7 @@ from vp9gpu._control.plan import Difficulty, FramePlan, Rates
 from vp9gpu._control.rate.buffer import Buffer
 from vp9gpu._native.writer import BitstreamWriter, SubFrames
 from vp9gpu._packet import Packet, Planes, decibels
+from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.stages import Stages
@@ -137,8 +138,9 @@ class Pipeline(ABC):
         self.stages.ingest.poll()
         return bool(difficulties)
 
-    def _write(self, plan: FramePlan, sub_frames: SubFrames, measure_only: bool = False) -> None:
-        self._writer.submit(plan.header, sub_frames, measure_only=measure_only)
+    def _write(self, job: Job, sub_frames: SubFrames, measure_only: bool = False) -> None:
+        job.plan.header.filter_level = job.results.filter_level
+        self._writer.submit(job.plan.header, sub_frames, measure_only=measure_only)
         self._in_writer += 1
 
     def _poll_writer(self) -> tuple[bytes, Rates] | None:

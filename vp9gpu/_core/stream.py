@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vp9gpu._config import Config
-from vp9gpu._core.live import LivePipeline, live_settings
+from vp9gpu._core.live import LEAST_FULL_DELAY, LivePipeline, live_settings
 from vp9gpu._core.lookahead import LookaheadPipeline, lookahead_settings
 from vp9gpu._core.pipeline import Arrival, Pipeline
 from vp9gpu._core.submitter import Client, Submitter, submitter_for
@@ -20,6 +20,8 @@ from vp9gpu._stages.staging import Staged, StagingPool
 from vp9gpu._threads import submitting
 
 T = TypeVar("T")
+
+_MOST_AT_ONCE = 8
 
 
 class Stream:
@@ -38,6 +40,7 @@ class Stream:
         self._submitter = submitter = submitter_for(runtime)
         self._client = client = Client()
         self._added = 0
+        self._full = (config.lookahead or 0) + LEAST_FULL_DELAY
         # The garbage collector passes over arrays, so this one outlasts any owner's `__del__`.
         self._lifetime = np.empty(0)
         submitter.close_when_dropped(client, self._lifetime)
@@ -71,9 +74,15 @@ class Stream:
         self._submitter.wake()
 
     def wait(self, most_pending: int) -> None:
-        """Until at most so many frames are left."""
+        """Until at most so many frames are left.
+
+        Each time that the caller wakes, it holds up the submitter. So if it must wait, it waits for
+        several frames, as far as the pipeline stays full.
+        """
         client, due = self._client, self._added - most_pending
-        client.changed.wait_for(lambda: client.failure or client.delivered >= due)
+        if client.delivered < due:
+            client.awaited = due = due + min(max(most_pending - self._full, 0) // 2, _MOST_AT_ONCE)
+            client.changed.wait_for(lambda: client.failure or client.delivered >= due)
         self._raise_failure()
 
     def call(self, function: Callable[[Pipeline], T]) -> T:
@@ -107,7 +116,8 @@ def _open(
         if packet:
             packets.append(packet)
         client.delivered += 1
-        client.changed.notify(None)
+        if client.delivered >= client.awaited:
+            client.changed.notify(None)
 
     kind, settings = (
         (LookaheadPipeline, for_short_stream(lookahead_settings(config), most_frames))

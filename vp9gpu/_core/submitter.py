@@ -43,6 +43,8 @@ class Client:
     changed: Condition = field(default_factory=Condition)
     delivered: int = 0
     """Frames, the dropped ones too."""
+    awaited: int = 0
+    """The caller's one field: it need not be woken before so many frames are delivered."""
     failure: BaseException | None = None
     """Why the stream takes no more frames."""
     owner: weakref.ref[Any] | None = None

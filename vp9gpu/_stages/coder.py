@@ -104,11 +104,10 @@ class Coder:
         table.jobs.upload(len(jobs), self._unused_bytes)
         self._launches.jobs.bind(table.jobs.buffer)
         for launch in self._launches.codings[kind]:
-            launch(len(jobs))
-        settled = self._launches.settle(len(jobs))
+            settled = launch(len(jobs))
         self._queue.flush()
         table.packed = self._pack(jobs, settled)
-        self._finish_pictures(jobs)
+        self._finish_pictures(kind, jobs)
         self._tables.rotate()
         return True
 
@@ -134,10 +133,10 @@ class Coder:
         self.pack_queue.flush()
         return mapped
 
-    def _finish_pictures(self, jobs: Sequence[Job]) -> None:
+    def _finish_pictures(self, kind: FrameKind, jobs: Sequence[Job]) -> None:
         """Makes references of them. A recode overwrites its picture, so nothing waits for that."""
         launches, count = self._launches, len(jobs)
-        if any(job.plan.header.filter_level for job in jobs):
+        if not kind.is_lossless:
             for launch in launches.loop_filter:
                 launch(count)
         launches.extend_borders(count)

@@ -19,12 +19,15 @@ _GROUP_SIZES = {
     "trial_matches": const.AREA_SIZE,
     "intra_search": const.INTRA_GROUP,
     "trial_intra": const.AREA_SIZE,
+    "trial_closed_loop": const.AREA_SIZE,
     "decide": const.DECIDE_GROUP,
     "predict": const.PREDICT_GROUP,
     "trial_blocks": const.AREA_SIZE,
     "reconstruct_inter": const.AREA_SIZE,
     "reconstruct_intra": const.AREA_SIZE,
     "settle": const.UNITS_PER_SB,
+    "try_filter_levels": const.LEVEL_GROUP,
+    "choose_filter_level": 1,
     "loop_filter": const.FILTER_GROUP,
     "loop_filter_step": const.FILTER_GROUP,
     "extend_borders": const.BORDER_GROUP,
@@ -49,11 +52,11 @@ class CodingLaunches:
         self._scans = device_buffer(runtime, scans())
         self._prepared: dict[tuple[object, ...], Launch] = {}
         self.jobs = Variable()
-        self._intra = self._intra_reconstruction()
-        self._decisions = {preset.phases: self._decision(preset.phases) for preset in presets}
+        self._intra = schedules.intra_schedule(geometry)
+        self._intra_order = device_buffer(runtime, self._intra.order)
+        self._orders: dict[int, cl.Buffer] = {}
         self.codings = {kind: self._coding(kind) for each in presets for kind in frame_kinds(each)}
-        """For each kind of frame, the launches from its search to its reconstruction."""
-        self.settle = self._launch("settle", geometry.sbs, 1)
+        """For each kind of frame, the launches from its search until it can be packed."""
         self.loop_filter = self._loop_filter()
         self.extend_borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
         self.measure_error = self._launch("measure_error", geometry.sbs, const.PLANES)
@@ -67,15 +70,18 @@ class CodingLaunches:
         return self._prepared[key]
 
     def _coding(self, kind: FrameKind) -> list[Launch]:
-        choices = [
-            *self._intra_search(len(kind.intra_layers)),
-            *self._decisions[kind.preset.phases],
-        ]
-        if kind.is_key:
-            return [*choices, *self._intra]
-        inter = self._inter_reconstruction(kind.is_lossless)
-        intra = self._intra if kind.has_intra else []
-        return [*self._motion_search(kind.preset), *choices, *inter, *intra]
+        launches = [] if kind.is_key else self._motion_search(kind.preset)
+        for iteration in range(kind.preset.iterations):
+            is_later = int(iteration > 0)
+            launches += self._intra_search(kind, is_later)
+            launches += self._decision(kind.preset.phases, is_later)
+            launches += [] if kind.is_key else self._inter_reconstruction(kind.is_lossless)
+            launches += self._intra_reconstruction(iteration) if kind.has_intra else []
+        launches.append(self._launch("settle", self._geometry.sbs, 1))
+        if kind.preset.filter_search and not kind.is_lossless:
+            launches.append(self._launch("try_filter_levels", self._geometry.sbs, 1))
+            launches.append(self._launch("choose_filter_level", 1, 1))
+        return launches
 
     def _motion_search(self, preset: Preset) -> list[Launch]:
         sbs = self._geometry.sbs
@@ -85,19 +91,27 @@ class CodingLaunches:
             launches.append(self._launch("trial_matches", areas, preset.calibrate, self._scans))
         return launches
 
-    def _intra_search(self, layers: int) -> list[Launch]:
+    def _intra_search(self, kind: FrameKind, iteration: int) -> list[Launch]:
+        sbs, layers = self._geometry.sbs, len(kind.intra_layers)
         if not layers:
             return []
-        sbs = self._geometry.sbs
+        trial, areas = "trial_intra", const.LUMA_AREAS
+        if kind.preset.closed_loop_intra and not kind.is_lossless:
+            trial, areas = "trial_closed_loop", const.AREAS_PER_SB
         return [
-            self._launch("intra_search", sbs, layers),
-            self._launch("trial_intra", sbs * const.LUMA_AREAS, layers, self._scans),
+            self._launch("intra_search", sbs, layers, iteration),
+            self._launch(trial, sbs * areas, layers, self._scans, iteration),
         ]
 
-    def _decision(self, phases: int) -> list[Launch]:
+    def _decision(self, phases: int, iteration: int) -> list[Launch]:
         schedule = schedules.decision_schedule(self._geometry, phases)
-        order = device_buffer(self._runtime, schedule.order)
-        return [self._launch("decide", count, 1, order, first) for first, count in schedule.steps]
+        if phases not in self._orders:
+            self._orders[phases] = device_buffer(self._runtime, schedule.order)
+        order = self._orders[phases]
+        return [
+            self._launch("decide", count, 1, order, first, iteration)
+            for first, count in schedule.steps
+        ]
 
     def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:
         areas = self._geometry.sbs * const.AREAS_PER_SB
@@ -108,13 +122,12 @@ class CodingLaunches:
             self._launch("reconstruct_inter", areas, 1, self._scans),
         ]
 
-    def _intra_reconstruction(self) -> list[Launch]:
-        schedule = schedules.intra_schedule(self._geometry)
-        order, steps = device_buffer(self._runtime, schedule.order), schedule.steps
+    def _intra_reconstruction(self, iteration: int) -> list[Launch]:
+        order, steps, flag = self._intra_order, self._intra.steps, 0
         if self._runtime.groups_may_wait:
-            steps = [(_WAIT_FOR_NEIGHBOURS, len(schedule.order))]
+            steps, flag = [(_WAIT_FOR_NEIGHBOURS, len(self._intra.order))], 1 << iteration
         return [
-            self._launch("reconstruct_intra", count, 1, self._scans, order, first)
+            self._launch("reconstruct_intra", count, 1, self._scans, order, first, flag)
             for first, count in steps
         ]
 

@@ -75,7 +75,7 @@ def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, seri
     params.tools = _tools(kind)
     qindices = header.segment_qindex or (header.qindex,)
     params.quantizers = [
-        _quantizer(qindices[segment], round(step) if header.qindex else 0, segment)
+        _quantizer(qindices[segment], round(step) if header.qindex else 0, segment, kind.preset)
         for segment, step in plan.quantizers
     ]
     params.serial = serial
@@ -106,8 +106,8 @@ def _fill_proposals(params: Any, job: Job) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _quantizer(qindex: int, step: int, segment: int) -> Any:
-    return new_record("Quantizer", quantizer_fields(qindex, step) | {"segment": segment})
+def _quantizer(qindex: int, step: int, segment: int, preset: Preset) -> Any:
+    return new_record("Quantizer", quantizer_fields(qindex, step, preset) | {"segment": segment})
 
 
 @functools.cache
@@ -123,4 +123,6 @@ def _tools(kind: FrameKind) -> Any:
         fields.update(intra_modes=const.INTRA_MODES, split_margin=(_NEVER_STOP_SPLITTING,) * 2)
     if kind.is_key or kind.is_lossless:
         fields.update(decide_depth=const.DEPTHS - 1)
+    if kind.is_lossless:
+        fields.update(closed_loop_intra=False, filter_search=False, level_passes=1)
     return new_record("Tools", fields)

@@ -25,7 +25,9 @@ from vp9gpu._vp9.records import const, new_record, record_dtype
 _SUMMARY = record_dtype("SuperblockSummary")
 _COSTS_BYTES = record_dtype("SuperblockCosts").itemsize
 _SHARE_ONE = 256
-_CELL_SAMPLES = 16
+_UNIT_SAMPLES = const.UNIT_SIZE**2
+_LIMIT_ONE = 1 << 20
+_LEAST_LIMIT = 8  # keeps the kernel's products within 32 bits
 _ERROR_ONE = 1 << 16
 
 
@@ -150,9 +152,8 @@ class LookaheadStages:
             job.neighbours = [other.offset for other in others.values()]
             job.fields = [picture.motion[distance] for distance in others]
             job.neighbour_count = len(others)
-            job.inverse_error = [
-                round(_ERROR_ONE / (_CELL_SAMPLES * error)) for error in strength.error_steps
-            ]
+            job.inverse_error = round(_ERROR_ONE / (_UNIT_SAMPLES * strength.error_step))
+            job.inverse_limit = round(_LIMIT_ONE / max(strength.limit, _LEAST_LIMIT))
             job.weights = strength.weights
         if pictures:
             self._filters.upload(len(pictures))

@@ -33,6 +33,8 @@ class Search(NamedTuple):
     reference: Picture
     field: int
     """The offset of the motion field to fill."""
+    between: int = 0
+    """How many frames lie between the two."""
 
 
 class _Launched(NamedTuple):
@@ -55,7 +57,7 @@ class MotionSearch:
         clock: StageClock | None,
     ) -> None:
         geometry, preset = settings.geometry, settings.presets[0]
-        self._queue = queue
+        self._queue, self._preset = queue, preset
         self.capacity = capacity = settings.searches_at_once
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self._sums_bytes = [count * _SUMS.itemsize for count in layout.superblocks]
@@ -70,7 +72,7 @@ class MotionSearch:
         for table, _ in self._idle:
             for job in table.jobs:
                 job.geometry = new_record("Geometry", geometry.fields())
-                job.reach, job.centres = preset.reach, preset.centres
+                job.long_reach, job.centres = preset.long_reach, preset.centres
         self._launched: deque[_Launched] = deque()
 
         launcher = Launcher(main_program(runtime, geometry.pixel_format), queue, clock)
@@ -99,10 +101,11 @@ class MotionSearch:
 
     def start(self, searches: Sequence[Search], *, wants_sums: bool = True) -> None:
         """Enqueues up to `capacity` searches as one launch. It needs `has_room`."""
-        table, sub_frames = self._idle.pop()
+        (table, sub_frames), preset = self._idle.pop(), self._preset
         for job, search in zip(table.jobs, searches, strict=False):
             job.picture, job.reference = search.picture.offset, search.reference.offset
             job.field = search.field
+            job.reach = min(preset.reach + preset.reach_growth * search.between, preset.most_reach)
         table.upload(len(searches))
         self._jobs.bind(table.buffer)
         for launch in self._launches:

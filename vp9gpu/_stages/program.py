@@ -16,9 +16,15 @@ from vp9gpu._vp9.tables import declare, table
 
 FILES = (
     "lookahead/propose.cl",
-    *("analyse/search.cl", "analyse/intra_search.cl", "analyse/trial.cl", "analyse/decide.cl"),
+    *("analyse/search.cl", "analyse/intra_search.cl", "analyse/trial.cl"),
+    *("analyse/trial_closed_loop.cl", "analyse/decide.cl"),
     *("encode/predict.cl", "encode/reconstruct.cl", "encode/settle.cl", "encode/pack.cl"),
-    *("filter/loop_filter.cl", "filter/borders.cl", "filter/squared_error.cl"),
+    *(
+        "filter/filter_level.cl",
+        "filter/loop_filter.cl",
+        "filter/borders.cl",
+        "filter/squared_error.cl",
+    ),
 )
 LOOKAHEAD_FILES = (
     *("lookahead/refine.cl", "lookahead/costs.cl"),

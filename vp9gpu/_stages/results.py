@@ -47,7 +47,7 @@ class Results:
         if settings.reconstruction:
             self._picture = pinned(runtime, spare_queue, geometry.picture_bytes)
         self._events: list[cl.Event] = []  # none until the frame is launched
-        self.estimated_bits = 0
+        self.estimated_bits = self.filter_level = 0
 
     def map(self) -> cl.Event:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
@@ -83,7 +83,7 @@ class Results:
             self._events = [self.sub_frames.map_all(self._lengths, self._spare_queue)]
             self._spare_queue.flush()
             return None
-        self.estimated_bits = estimate
+        self.estimated_bits, self.filter_level = estimate, int(last["filter_level"])
         return list(zip(self._layout.rows, self.sub_frames.views, strict=True))
 
     def squared_error(self) -> tuple[int, ...] | None:

@@ -33,4 +33,4 @@ class Workspace:
 
 def _sizes(geometry: Geometry) -> dict[str, int]:
     sizes = {name: geometry.sbs * size for name, size in _SUPERBLOCK_BYTES.items()}
-    return sizes | {"tickets": _WORD}
+    return sizes | {"tickets": _WORD, "filter_search": record_dtype("FilterSearch").itemsize}

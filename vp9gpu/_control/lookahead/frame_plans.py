@@ -17,7 +17,7 @@ CONTEXTS = ByHeight(key=0, anchor=0, inner=(3, 2, 1))
 """Frames of like height share their probabilities."""
 
 _STRENGTH = 0.5  # octaves of step for each octave of importance
-_STEP_OCTAVES = ByHeight(key=0.0, anchor=0.0, inner=(0.0,))
+_STEP_OCTAVES = ByHeight(key=0.0, anchor=0.0, inner=(0.0, 0.1, 0.2, 0.3))
 _LAMBDA_RATIOS = ByHeight(key=1.0, anchor=1.0, inner=(1.0,))
 _LOOP_FILTER = ByHeight(key=1.0, anchor=1.0, inner=(1.0,))
 _HAS_SEGMENTS = ByHeight(key=True, anchor=True, inner=(False,))

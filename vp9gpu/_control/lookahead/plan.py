@@ -63,6 +63,8 @@ class CostModel(NamedTuple):
 
 
 class FilterStrength(NamedTuple):
-    error_steps: tuple[float, float]
-    """For luma and chroma: the squared error of a sample from one weight to the next."""
+    limit: float
+    """The size from which a Hadamard coefficient of a difference is left out."""
+    error_step: float
+    """The squared error of a sample from one of the `weights` of a neighbour to the next."""
     weights: tuple[int, ...]

@@ -173,8 +173,8 @@ class LookaheadPlanner:
         reach = 0 if self._config.lossless else self._preset.filter_reach.of(frame)
         return temporal_filter.neighbours(frame, reach, range(group.span[0], stop))
 
-    def filter_strength(self, frame: GroupFrame) -> FilterStrength:
-        return temporal_filter.filter_strength(frame, self._base)
+    def temporal_strength(self) -> FilterStrength:
+        return temporal_filter.filter_strength(self._base)
 
     def note_written(self, group: Group, frames: Written) -> None:
         """Each group's plans, bits and the rates after each, in order."""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame
 
-LAST_GAIN = 2.0
+LAST_GAIN = 5.0
 """On the importance of the last anchor in sight, for the frames beyond it."""
 
 _WATER_LEVEL = 0.03  # of the squared base step
 _LEAST_WATER_LEVEL = 64
-_INNOVATION_SCALE = 0.4
+_INNOVATION_SCALE = 0.2
 _COMPOUND_SHARE = 0.5
 
 

@@ -2,7 +2,7 @@
 
 from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex
 
-_RATIO = 1.3
+_RATIO = 1.15
 
 
 def base_step(level: int) -> float:

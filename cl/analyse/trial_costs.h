@@ -1,0 +1,54 @@
+/* What the kernels of trials share. Each crosses an area in blocks of one transform size. */
+#pragma once
+
+#include "analyse/cost.h"
+#include "base/blocks.h"
+#include "base/frame.h"
+#include "base/pixel.h"
+#include "base/platform.h"
+#include "residual/area.h"
+#include "shared/kernel_records.h"
+
+#define MAX_BLOCK_COST (1u << 22)
+#define CODED_FLAGS_RATE (2 * RATE_ONE_BIT) /* what a block's skip flag and transform size add */
+
+INLINE TxBlock strip_block(int tx_size, int strip)
+{
+    const TxBlock tx = {tx_size, 0, (int2)(strip, get_local_id(0) & -(4 << tx_size))};
+    return tx;
+}
+
+/* A field of RdCosts, in 1/64 bit. An overhanging block pays only for its share in the grid. */
+INLINE uint block_cost(FramePointer frame, Area area, TxBlock tx, uint distortion)
+{
+    const int2 inside = min(area.inside - tx.at, (int2)tx_samples(tx)) / 4;
+    const uint cost =
+        distortion_cost(distortion, sb_quantizer(frame, area.sb)->inverse_lambda, MAX_BLOCK_COST);
+    return cost * inside.x * inside.y >> 2 * tx.tx_size;
+}
+
+/* What a block costs when it can drop its residual by a skip flag of its own. */
+INLINE uint skippable_cost(FramePointer frame, Area area, TxBlock tx, RdCosts costs)
+{
+    const uint flags = tx.tx_size == TX_4X4 ? 0 : CODED_FLAGS_RATE;
+    return min(block_cost(frame, area, tx, costs.coded) + flags,
+               block_cost(frame, area, tx, costs.dropped));
+}
+
+/* The work-item's row of the area, from column x on. */
+INLINE const __global pixel4 *area_row(FramePointer frame, const __global pixel *picture,
+                                       Area area, int x)
+{
+    const int2 at = area.origin + (int2)(x, source_row(area));
+    return (const __global pixel4 *)(picture + sample_offset(frame, area.plane, at));
+}
+
+INLINE int samples_inside(Area area, TxBlock tx)
+{
+    return min(tx_samples(tx), area.inside.x - tx.at.x);
+}
+
+INLINE int area_z(FramePointer frame, Area area, int2 at)
+{
+    return z_index(area_unit(frame, area, at) & (SB_UNITS - 1));
+}
