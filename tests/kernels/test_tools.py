@@ -26,6 +26,8 @@ def test_steps_and_candidates_are_packed(speed, steps, candidates):
     ("name", "value"),
     [
         ("reach", const.MAX_REACH + 1),
+        ("most_reach", const.MAX_REACH + 1),
+        ("long_reach", const.MAX_REACH + 1),
         ("centres", const.MAX_CENTRES + 1),
         ("search_steps", ((), (Step.HALF_PEL,) * (const.MAX_STEPS + 1))),
         ("variations", (0, const.MAX_VARIATIONS + 1, 0)),

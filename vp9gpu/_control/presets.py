@@ -156,7 +156,9 @@ class Preset:
     def __post_init__(self) -> None:
         """The kernels size their arrays and bit fields by these limits."""
         for name, value, most in (
-            ("reach", max(self.reach, self.most_reach, self.long_reach), const.MAX_REACH),
+            ("reach", self.reach, const.MAX_REACH),
+            ("most_reach", self.most_reach, const.MAX_REACH),
+            ("long_reach", self.long_reach, const.MAX_REACH),
             ("centres", self.centres, const.MAX_CENTRES),
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),
