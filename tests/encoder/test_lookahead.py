@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scenes
 from round_trip import (
+    SPEEDS,
     assert_decodes,
     assert_same_planes,
     encode,
@@ -39,6 +40,17 @@ def with_cuts(width, height, lengths):
 def test_small_and_odd_sizes(width, height):
     packets = round_trip(scenes.moving(width, height, 9, seed=width), lookahead=8, **fixed(16))
     assert min(packet.psnr for packet in packets) > 28
+
+
+@pytest.mark.parametrize("speed", SPEEDS)
+def test_each_preset_on_two_schedules(speed, monkeypatch):
+    frames, streams = scenes.moving(131, 69, 10), []
+    for schedule in ("wait", "steps"):
+        monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+        packets = round_trip(frames, lookahead=12, speed=speed, **fixed(20))
+        assert min(packet.psnr for packet in packets) > 30
+        streams.append(payloads(packets))
+    assert streams[0] == streams[1]
 
 
 @pytest.mark.parametrize("seed", range(16))

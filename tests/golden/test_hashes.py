@@ -1,4 +1,4 @@
-"""Holds live streams to their recorded bytes, on every device, through the public API alone.
+"""Holds streams to their recorded bytes, on every device, through the public API alone.
 
 A change of bytes is a deliberate commit of its own. Record the new hashes with
 `python tests/golden/test_hashes.py`, and say in the commit why the streams changed.
@@ -30,6 +30,7 @@ SMALL = (136, 72)
 SHORT_BUFFER = {"buffer_ms": 400, "buffer_initial_ms": 200, "buffer_optimal_ms": 250}
 CBR = {"rate_control": "cbr", "bitrate_kbps": 60, **SHORT_BUFFER}
 FIXED = {"min_q": 28, "max_q": 28}
+QUALITY = {"rate_control": "q", "cq_level": 30}
 
 
 def moving(size, count, seed=0):
@@ -197,6 +198,16 @@ CASES = {
     "nv12": partial(array_stream, "nv12"),
     "scaled-down": partial(rescaled, 51, 30),
     "scaled-up": partial(rescaled, 160, 90),
+
+    **{f"lookahead-preset-{speed}": case(moving, SMALL, 12, lookahead=16, speed=speed, **QUALITY)
+       for speed in range(5, 10)},
+    "lookahead-many-superblocks": case(half_still, (392, 264), 6, lookahead=8, speed=6, **QUALITY),
+    "lookahead-vbr-cuts": case(cuts, TINY, lookahead=20, bitrate_kbps=50),
+    "lookahead-cbr": case(moving, TINY, 30, lookahead=8, **CBR),
+    "lookahead-fast-pan": case(scenes.pan, 520, 40, [(150 * n, n) for n in range(5)], 0, 1024,
+                               lookahead=8, **QUALITY),
+    "lookahead-screen": case(scenes.screen, *SMALL, 8, lookahead=8, content="screen", **QUALITY),
+    "lookahead-lossless": case(moving, (70, 66), 5, lookahead=8, lossless=True),
 }
 # fmt: on
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scenes
 from kernel_rig import Rig
 from reference import LoopFilter
 from writer_frames import z_order
@@ -50,6 +51,20 @@ def settled_layout(rig, rng, split_chance, skip_chance):
     return field[: geometry.units_high, : geometry.units_wide], edges
 
 
+def filtered_both_ways(rig, edges, unfiltered):
+    picture = unfiltered.copy()
+    for step, first_row, rows in filter_steps(rig.geometry):
+        rig.run("loop_filter_step", (rows, TASKS), step, first_row, edges=edges, target=picture)
+    yield picture
+
+    tickets, progress = np.zeros(1, np.uint32), np.zeros(rig.geometry.sbs * TASKS, np.uint32)
+    for serial in (1, 2):  # the second launch meets what the first left behind
+        rig.frame["serial"], picture = serial, unfiltered.copy()
+        waits = {"tickets": tickets, "filter_progress": progress}
+        rig.run("loop_filter", progress.size, edges=edges, target=picture, **waits)
+        yield picture
+
+
 def assert_filters(width, height, seed, level, split_chance, skip_chance):
     """Returns the widths of the filters that had an effect."""
     rig, rng = Rig(width, height), np.random.default_rng([width, seed, level])
@@ -59,17 +74,7 @@ def assert_filters(width, height, seed, level, split_chance, skip_chance):
     expected, model = unfiltered.copy(), LoopFilter(units, level, seed % 8)
     for index, plane in enumerate(rig.planes(expected, const.SB_SIZE)):
         model.apply(plane, int(index > 0))
-
-    picture = unfiltered.copy()
-    for step, first_row, rows in filter_steps(rig.geometry):
-        rig.run("loop_filter_step", (rows, TASKS), step, first_row, edges=edges, target=picture)
-    rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
-
-    tickets, progress = np.zeros(1, np.uint32), np.zeros(rig.geometry.sbs * TASKS, np.uint32)
-    for serial in (1, 2):  # the second launch meets what the first left behind
-        rig.frame["serial"], picture = serial, unfiltered.copy()
-        waits = {"tickets": tickets, "filter_progress": progress}
-        rig.run("loop_filter", progress.size, edges=edges, target=picture, **waits)
+    for picture in filtered_both_ways(rig, edges, unfiltered):
         rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
     return model.widths
 
@@ -89,13 +94,39 @@ def test_wavefronts_over_sparse_and_dense_edges(seed, split_chance, skip_chance)
     assert assert_filters(264, 200, seed, 63 - 2 * seed, split_chance, skip_chance) >= {4, 8}
 
 
-def test_a_frame_at_level_0_has_no_edges():
-    """It may share the filter's launch with frames that have."""
-    rig, found = Rig(88, 72), []
+def test_a_frame_at_level_0_is_left_alone():
+    """It may share the filter's launch with frames at other levels."""
+    rig, rng = Rig(88, 72), np.random.default_rng(0)
+    edges, unfiltered = settled_layout(rig, rng, 0.5, 0.3)[1], blocky_picture(rig, rng)
     for level in (0, 1):
         rig.frame["filter_level"] = level
-        found.append(settled_layout(rig, np.random.default_rng(0), 0.5, 0.3)[1].any())
-    assert found == [False, True]
+        for picture in filtered_both_ways(rig, edges, unfiltered):
+            assert (picture != unfiltered).any() == bool(level)
+
+
+@pytest.mark.parametrize(("step", "sharpness"), [(0, 0), (3, 0), (8, 4), (14, 0)])
+def test_the_searched_level_is_about_the_best(step, sharpness):
+    """For a picture that differs from its source by up to `step` in each 8x8."""
+    rig, rng = Rig(136, 120), np.random.default_rng(step)
+    edges, source = settled_layout(rig, rng, 0.7, 0)[1], rig.noise(rng)
+    unfiltered = source.copy()
+    pairs = zip(*(rig.planes(each, const.SB_SIZE) for each in (source, unfiltered)), strict=True)
+    for seed, (wanted, plane) in enumerate(pairs):
+        y, x = np.indices(plane.shape)
+        wanted[:] = 32 + scenes.texture(seed)[y, x] * 3 // 4
+        plane[:] = wanted + rng.integers(-step, step + 1, plane.shape)[y // 8, x // 8]
+    rig.frame["sharpness"] = sharpness
+
+    def error(level):
+        rig.frame["filter_level"] = level
+        return ((next(filtered_both_ways(rig, edges, unfiltered)).astype(int) - source) ** 2).sum()
+
+    search = np.zeros(1, record_dtype("FilterSearch"))
+    pictures = {"source": source, "target": unfiltered}
+    rig.run("try_filter_levels", rig.geometry.sbs, edges=edges, filter_search=search, **pictures)
+    rig.run("choose_filter_level", 1, filter_search=search)
+    assert not search["changes"].any(), "the next frame starts from nothing"
+    assert error(search["level"][0]) <= 1.02 * min(map(error, range(0, const.FILTER_LEVELS, 4)))
 
 
 def test_all_three_filters_are_reached():

@@ -39,14 +39,14 @@ def search(frames, **settings):
     return search_pairs(frames, [(1, 0)], **settings)[0]
 
 
-def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
+def search_pairs(frames, pairs, tools=None, between=0, spare_jobs=0, **settings):
     """Searches each pair's first frame against its second, all in one launch."""
     height, width = frames[0][0].shape
     config = Config(width=width, height=height, **settings)
     runtime, live = runtime_for(config), live_settings(config)
     stage_settings = replace(
         live,
-        presets=(replace(live.presets[0], reach=reach or live.presets[0].reach),),
+        presets=(replace(live.presets[0], **tools or {}),),
         source_pictures=len(frames),
         motion_fields=len(pairs),
         searches_at_once=len(pairs) + spare_jobs,
@@ -58,7 +58,7 @@ def search_pairs(frames, pairs, reach=None, spare_jobs=0, **settings):
         with mock.patch.object(SubFrames, "map_all", autospec=True, side_effect=map_all) as spy:
             stages.motion.start(
                 [
-                    Search(pictures[own], pictures[other], field)
+                    Search(pictures[own], pictures[other], field, between)
                     for (own, other), field in zip(pairs, fields, strict=True)
                 ]
             )
@@ -139,8 +139,27 @@ def test_one_launch_searches_any_pictures_against_each_other(sub_frames, spare_j
 def test_motion_is_found_at_the_end_of_the_longest_reach():
     x = y = 4 * const.MAX_REACH
     frames = scenes.pan(x + 68, y + 68, [(0, 0), (x, y)], period=2048)
-    vectors, _, _ = search(frames, reach=const.MAX_REACH)
+    vectors, _, _ = search(frames, tools={"reach": const.MAX_REACH})
     assert {*vectors[0, 0].tolist()} == {8 * x << 16 | 8 * y}
+
+
+def finds_jump(x, y, between=0, **tools):
+    """Whether all blocks of a superblock that stays in view get the vector."""
+    frames = scenes.pan(abs(x) // 64 * 64 + 128, abs(y) // 64 * 64 + 128, [(0, 0), (x, y)], 0, 1024)
+    vectors = search(frames, tools=tools, between=between).vectors[-(y < 0), -(x < 0)]
+    return {*vectors.tolist()} == {(8 * x & 0xFFFF) << 16 | 8 * y & 0xFFFF}
+
+
+@pytest.mark.parametrize(("x", "y"), [(301, 0), (-506, 19), (-10, 402)])
+def test_the_long_reach_finds_a_fast_pan(x, y):
+    assert finds_jump(x, y, reach=24, long_reach=const.MAX_REACH)
+    assert not finds_jump(x, y, reach=24)
+
+
+def test_the_reach_grows_with_the_frames_between_up_to_its_limit():
+    tools = {"reach": 24, "reach_growth": 4}
+    assert [finds_jump(158, -157, between, **tools) for between in (0, 4)] == [False, True]
+    assert not finds_jump(158, -157, 4, most_reach=30, **tools)
 
 
 @pytest.mark.parametrize("sub_frames", [1, 2, 3])

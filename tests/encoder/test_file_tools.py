@@ -1,0 +1,59 @@
+"""The tools that only look-ahead's presets use, switched on in a live stream."""
+
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import scenes
+from round_trip import fixed, round_trip
+
+from vp9gpu._control.presets import PRESETS
+
+SPEED = 5
+WIDTH, HEIGHT = 187, 125
+QUANTIZERS = (12, 28, 44)
+KEY_FRAMES = {
+    "camera": scenes.moving(WIDTH, HEIGHT, 1, grain=1),
+    "text": scenes.screen(WIDTH, HEIGHT, 1),
+}
+
+
+def coded_with(frames, quantizer, **tools):
+    with mock.patch.dict(PRESETS, {SPEED: replace(PRESETS[SPEED], **tools)}):
+        return round_trip(frames, speed=SPEED, **fixed(quantizer))
+
+
+def size_ratio(frames, tools, others):
+    """Of the stream with `tools` to that with `others`, at equal quality."""
+
+    def point(quantizer, own):
+        packets = coded_with(frames, quantizer, **own)
+        size = sum(len(packet.data) for packet in packets)
+        return np.mean([packet.psnr for packet in packets]), np.log2(size)
+
+    curves = [np.transpose([point(q, own) for q in QUANTIZERS[::-1]]) for own in (tools, others)]
+    shared = np.linspace(max(db.min() for db, _ in curves), min(db.max() for db, _ in curves))
+    own, other = (np.interp(shared, *points).mean() for points in curves)
+    return 2 ** (own - other)
+
+
+@pytest.mark.parametrize("quantizer", QUANTIZERS)
+@pytest.mark.parametrize("scene", KEY_FRAMES)
+def test_the_searched_filter_level_leaves_less_error(scene, quantizer):
+    """Nothing else in a key frame depends on the level."""
+    frames = KEY_FRAMES[scene]
+    (plain,), (searched,) = (
+        coded_with(frames, quantizer, filter_search=on) for on in (False, True)
+    )
+    assert sum(searched.squared_error) < sum(plain.squared_error)
+
+
+def test_closed_loop_intra_makes_a_key_frame_cheaper_and_a_second_iteration_more_so():
+    frames, closed = KEY_FRAMES["camera"], {"closed_loop_intra": True}
+    assert size_ratio(frames, closed, {}) < 0.93
+    assert size_ratio(frames, closed | {"iterations": 2}, closed) < 0.995
+
+
+def test_levels_chosen_twice_from_nearest_rounding_make_a_key_frame_cheaper():
+    assert size_ratio(KEY_FRAMES["text"], {"level_passes": 2, "rounding": 0.5}, {}) < 0.98
