@@ -26,6 +26,7 @@ from vp9gpu._errors import Error
 T = TypeVar("T")
 
 _WAKE_SECONDS = 0.1
+_EXIT_POLL_SECONDS = 0.0001
 
 submitting: set[int] = set()
 """The threads that are doing a submitter's work."""
@@ -60,6 +61,8 @@ class Thread:
         self._targets = [target]
         self._running = threading.Lock()
         self._running.acquire()
+        self._working = threading.Lock()
+        self._working.acquire()
         self._started_in: int | None = None
         self._ident: int | None = None
         self.has_ended = False
@@ -80,7 +83,10 @@ class Thread:
         try:
             thread = threading.Thread(target=self._run, name=self._name, daemon=True)
             thread.start()
-            thread.join()
+            # Before Python 3.13, `join` would leave this thread in `threading.enumerate` for good.
+            self._working.acquire()
+            while thread.is_alive():
+                time.sleep(_EXIT_POLL_SECONDS)
             del thread
         except RuntimeError:  # The system has no thread to spare.
             self._run()
@@ -94,6 +100,7 @@ class Thread:
             self._targets.pop()()
         finally:
             self._ident = None
+            self._working.release()
 
     @property
     def is_current(self) -> bool:

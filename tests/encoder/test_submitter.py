@@ -1,6 +1,8 @@
 """The streams of a device share one thread, and none may hold up another."""
 
 import gc
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -92,3 +94,15 @@ def test_a_short_wait_for_a_message_always_ends():
         assert queue.wait(1e-6)
         queue.get()
         assert not queue.wait(1e-6)
+
+
+def test_a_thread_that_has_ended_is_listed_no_more():
+    program = """
+import threading
+from vp9gpu._threads import uninterrupted
+
+for _ in range(50):
+    uninterrupted(int)
+    assert threading.enumerate() == [threading.main_thread()], threading.enumerate()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=PATIENCE)
