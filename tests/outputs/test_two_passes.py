@@ -96,6 +96,21 @@ def test_a_size_that_nothing_fits_leaves_no_file(folder, capsys):
     assert not (folder / "out.ivf").exists()
 
 
+def test_an_input_that_is_cut_short_leaves_no_file(folder, capsys):
+    (folder / "in.y4m").write_bytes(SECOND[:-1])
+    assert run("in.y4m --passes=2 -o out.webm") == 1
+    assert f"cut short in frame {FPS}," in capsys.readouterr().err
+    assert not (folder / "out.webm").exists()
+
+
+def test_the_first_pass_alone_names_no_container_and_no_bitrate(capsys):
+    assert main(["in.y4m", "--pass=1", "--fpf=in.log"]) == 0
+    *_, closing = lines = capsys.readouterr().err.splitlines()
+    assert any(line.startswith("vp9gpu: y4m 64x64 to statistics 64x64 ") for line in lines)
+    assert closing.startswith(f"vp9gpu: {FPS} frames analysed, ")
+    assert "kbit/s" not in closing
+
+
 def test_a_quality_that_needs_less_than_the_size_stays():
     assert len(media.encode(SECOND, crf=50, target_size="1M")) < 10_000
 

@@ -66,14 +66,15 @@ def _with_test_decode_value(arguments: Sequence[str]) -> list[str]:
 
 
 def _encode(options: argparse.Namespace, interruption: Interruption) -> None:
-    if options.output is None and options.settings.get("only_pass") == 1:
+    only_analyses = options.settings.get("only_pass") == 1
+    if options.output is None and only_analyses:
         options.output = os.devnull
     _check_files(options)
     is_checked = options.test_decode in ("fatal", "warn")
     listeners: list[Callable[[vp9gpu.Packet], object]] = []
 
     def on_start(stream: "vp9gpu.StreamInfo") -> None:
-        _announce(stream, verbose=options.verbose)
+        _announce(stream, "statistics" if only_analyses else stream.container, options.verbose)
         listeners.extend(_open_reports(options, stream, stack, is_checked=is_checked))
         interruption.defer()
 
@@ -93,9 +94,10 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> None:
         )
     if not options.quiet:
         dropped = f" ({summary.dropped_frames} dropped)" if summary.dropped_frames else ""
+        written = f"{dropped}, {summary.payload_bytes} bytes, {summary.bitrate_kbps:.1f} kbit/s"
         say(
-            f"{PROGRAM}: {summary.frames} frames{dropped}, {summary.payload_bytes} bytes, "
-            f"{summary.bitrate_kbps:.1f} kbit/s, {summary.frames_per_second:.1f} frames/s"
+            f"{PROGRAM}: {summary.frames} frames{' analysed' if only_analyses else written}, "
+            f"{summary.frames_per_second:.1f} frames/s"
         )
     if summary.psnr:
         say("Stream 0 PSNR (Overall/Avg/Y/U/V) " + " ".join(f"{db:.3f}" for db in summary.psnr))
@@ -136,12 +138,12 @@ def _check_files(options: argparse.Namespace) -> None:
             raise vp9gpu.ConfigError(f"{flag}={path} is the same file as {owner}")
 
 
-def _announce(stream: "vp9gpu.StreamInfo", *, verbose: bool) -> None:
+def _announce(stream: "vp9gpu.StreamInfo", product: str, verbose: bool) -> None:
     config = stream.config
     mode = f"look-ahead of {config.lookahead}" if config.lookahead else "live"
     mode += ", two passes" if config.passes == 2 else ""
     say(
-        f"{PROGRAM}: {stream.source} to {stream.container} {config.width}x{config.height} "
+        f"{PROGRAM}: {stream.source} to {product} {config.width}x{config.height} "
         f"at {float(config.fps):.5g} frames/s, {mode}, on {stream.device}"
     )
     if verbose:
