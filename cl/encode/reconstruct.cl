@@ -149,8 +149,7 @@ INLINE void reconstruct_area(FramePointer frame, __local ReconstructScratch *scr
         if (attempt)
             shrink_residual(&scratch->residual, tx, attempt);
         int eob = code_residual(&scratch->residual, coding, tx, true).eob;
-        for (int pass = 1; pass < frame->tools.level_passes; pass++)
-            eob = choose_levels_again(&scratch->residual, coding, tx, eob);
+        eob = choose_levels_again(&scratch->residual, coding, tx, eob, frame->tools.level_passes);
         const int cell = area.first_cell + z_index(tx.at / 4);
         if (eob)
             quarter_bits += store_levels(&scratch->residual, coding, tx, eob, levels + 16 * cell);

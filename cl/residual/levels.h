@@ -269,11 +269,13 @@ INLINE RdCosts code_residual(__local ResidualScratch *scratch, CodingParams codi
     return costs;
 }
 
-/* Chooses the kept levels again, with the contexts that they give. Holds two barriers. */
+/* With two passes, chooses the kept levels again by the contexts that they give. Returns the new
+ * end of the block. Holds two barriers. */
 INLINE int choose_levels_again(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
-                               int eob)
+                               int eob, int passes)
 {
-    if (eob) {
+    const bool is_wanted = eob && passes > 1;
+    if (is_wanted) {
         const __global ushort *scan = &coding.scans->position[scan_kind(tx)][scan_offset(tx)];
         const int2 run = scan_run(scratch, tx);
         for (int index = run.x; index < run.y; index++) {
@@ -283,10 +285,10 @@ INLINE int choose_levels_again(__local ResidualScratch *scratch, CodingParams co
         }
     }
     LOCAL_BARRIER();
-    if (eob)
+    if (is_wanted)
         choose_run(scratch, coding, tx, true, eob);
     LOCAL_BARRIER();
-    return eob ? join_runs(scratch, coding, tx).eob : 0;
+    return is_wanted ? join_runs(scratch, coding, tx).eob : eob;
 }
 
 /* Writes a block's levels in scan order, and clears those past its end. Returns a rough size of the

@@ -162,6 +162,7 @@ class Preset:
             ("centres", self.centres, const.MAX_CENTRES),
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),
+            ("level_passes", self.level_passes, 2),
         ):
             if value > most:
                 raise ValueError(f"{name} is {value}, and the kernels allow at most {most}")
