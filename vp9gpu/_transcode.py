@@ -11,6 +11,7 @@ from vp9gpu._config import Config, checked_integer, refuse_two_passes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import File, InputFile, OutputFile
+from vp9gpu._media.paths import absolute
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
@@ -85,12 +86,17 @@ def encode(
         **settings,
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)
+    if first_pass_file is not None:
+        first_pass_file = absolute(first_pass_file)
     output = OutputFile(destination)
     container = options.container_for(output)
     with closing(InputFile(source)) as file:
         output.refuse_to_overwrite(file)
         if file.is_live:
             runtime_for(options.settings.base)  # OpenCL starts while the producer does.
+        output.refuse_to_overwrite_parts(file)
+        if first_pass_file is not None and only_pass != 2:
+            OutputFile(first_pass_file).refuse_to_overwrite_parts(file)
         if options.settings.base.passes == 2:
             if file.is_stream and (only_pass is None or options.settings.base.target_size):
                 refuse_two_passes(options.settings.base, f"{file.name} cannot be read twice")

@@ -5,6 +5,7 @@ import fcntl
 import os
 import random
 import signal
+import socket
 import termios
 import threading
 import time
@@ -90,6 +91,18 @@ def test_closing_ends_a_fill_that_waits_and_leaves_later_bytes_in_the_pipe(buffe
             assert filled.result(timeout=30) <= 1
             sender.write(b"b")
         assert pipe.read() in (b"b", b"ab")
+
+
+def test_closing_ends_the_wait_for_a_non_blocking_socket():
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    with ours, theirs, ours.makefile("rb", 0) as stream, ThreadPoolExecutor() as pool:
+        file = InputFile(stream)
+        taken = pool.submit(file.take, 10)
+        time.sleep(0.05)
+        file.close()
+        theirs.send(b"later")
+        assert taken.result(timeout=30) == b"" and ours.recv(10) == b"later"
 
 
 def test_a_second_sender_does_not_complete_the_frame_of_one_that_died(tmp_path):

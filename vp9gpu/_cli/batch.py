@@ -18,6 +18,7 @@ from vp9gpu._cli.console import (
     FAILURE,
     Interruption,
     answer_questions,
+    has_terminal,
     notices,
     run_command,
     say,
@@ -150,7 +151,7 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> int:
     interruption.defer()
     results = vp9gpu.encode_many(
         jobs,
-        progress=not options.quiet and sys.stderr.isatty(),
+        progress=not options.quiet and has_terminal(),
         on_result=_say_failure,
         stop=interruption.stop,
         **options.settings,

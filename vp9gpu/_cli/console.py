@@ -13,6 +13,7 @@ from types import FrameType
 
 import vp9gpu
 from vp9gpu._cli.parser import Parser, ignored_notice, in_flag_terms
+from vp9gpu._media.paths import reserve_standard_descriptors
 
 FAILURE = 1
 BAD_USAGE = 2
@@ -22,11 +23,17 @@ _ECHO_SECONDS = 1.0
 
 def say(text: str) -> None:
     """Prints a line above the progress bar, if there is one."""
+    if sys.stderr is None:  # It was closed at the start, and `print` would take stdout instead.
+        return
     with suppress(OSError):
         if bars := sys.modules.get("tqdm"):
             bars.tqdm.write(text, file=sys.stderr)
         else:
             print(text, file=sys.stderr, flush=True)
+
+
+def has_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 class _Notices(logging.Handler):
@@ -50,7 +57,7 @@ def notices(program: str, *, enabled: bool = True) -> Iterator[None]:
 
 
 class Interruption:
-    """SIGINT and SIGTERM. Once `defer` is called, the first only sets `stop`."""
+    """SIGINT, SIGTERM and SIGHUP. Once `defer` is called, the first only sets `stop`."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()
@@ -67,7 +74,7 @@ class Interruption:
             self.stop.set()
             if not self._is_deferred:
                 raise KeyboardInterrupt
-        elif time.monotonic() - self._first_at > _ECHO_SECONDS:
+        elif number != signal.SIGHUP and time.monotonic() - self._first_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
 
@@ -75,10 +82,13 @@ def run_command(program: str, command: Callable[[Interruption], int]) -> int:
     """Runs `command`, and turns its errors and signals into one line and an exit status."""
     # Nothing here uses BLAS, whose threads would spin on every core while NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    reserve_standard_descriptors()
     interruption = Interruption()
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    previous = {number: signal.signal(number, interruption.handle) for number in numbers}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    previous = {each: signal.signal(each, interruption.handle) for each in numbers if is_main}
     try:
         status = command(interruption)
     except vp9gpu.Error as error:

@@ -11,9 +11,17 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import vp9gpu
-from vp9gpu._cli.console import Interruption, answer_questions, notices, run_command, say
+from vp9gpu._cli.console import (
+    Interruption,
+    answer_questions,
+    has_terminal,
+    notices,
+    run_command,
+    say,
+)
 from vp9gpu._cli.flags import GROUPS
 from vp9gpu._cli.parser import Parser
+from vp9gpu._media.playlists import parts_of_file
 
 PROGRAM = "vp9gpu"
 
@@ -132,6 +140,9 @@ def _check_files(options: argparse.Namespace) -> None:
     if options.output is None:
         raise vp9gpu.ConfigError("no output was named; give -o FILE, or -o - for stdout")
     taken = {_identity(options.input, 0): "the input", _identity(options.output, 1): "the output"}
+    taken |= {_identity(part, 0): "a part of the input" for part in parts_of_file(options.input)}
+    if _identity(options.output, 1) == _identity("-", 2) and not has_terminal():
+        raise vp9gpu.ConfigError("the output is also stderr, whose text would land in the video")
     fpf = options.settings.get("first_pass_file")
     for flag, path in (("--recon", options.recon), ("--stats", options.stats), ("--fpf", fpf)):
         if path is not None and (owner := taken.setdefault(_identity(path, 1), flag)) != flag:
@@ -165,7 +176,7 @@ def _open_reports(
         listeners.append(stack.enter_context(closing(recon)).add)
     if is_checked:
         listeners.append(reports.DecodeCheck(fatal=options.test_decode == "fatal").add)
-    if not options.quiet and sys.stderr.isatty():
+    if not options.quiet and has_terminal():
         from tqdm import tqdm
 
         bar = stack.enter_context(tqdm(total=stream.frames, unit="frame", leave=False))

@@ -31,7 +31,7 @@ class Demuxer:
         self._stated_length = _length_in_header(file.peek(_HEAD_BYTES))
         # With the prefix, a colon in a name is never taken for a protocol.
         is_plain = file.path is not None and file.descriptor is not None
-        target: Any = f"file:{os.path.abspath(file.path or '')}" if is_plain else self._reader
+        target: Any = f"file:{file.path}" if is_plain else self._reader
         options = DECODER_OPTIONS | {"pattern_type": "none"}
         try:
             opened = av.open(target, "r", options=options, **_LENIENT_TAGS)

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import io
+import math
 import os
 import select
 import stat
@@ -11,6 +12,8 @@ from functools import partial
 from typing import IO, Any, TypeAlias, cast
 
 from vp9gpu._errors import InputError, OutputError
+from vp9gpu._media import playlists
+from vp9gpu._media.paths import absolute, files_behind, reserve_standard_descriptors
 from vp9gpu._native._bitstream import ffi, lib
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
@@ -46,8 +49,25 @@ def _status_of(file: File) -> os.stat_result | None:
     target = _path_of(file) or _descriptor_of(file)
     try:
         return None if target is None else os.stat(target)
-    except OSError:
+    except (OSError, ValueError):
         return None
+
+
+def _statuses_behind(file: File, method: str) -> list[os.stat_result]:
+    """Of a path, or of every file that an object wraps."""
+    files = [file] if _path_of(file) is not None else files_behind(file, method)
+    return [status for each in files if (status := _status_of(each))]
+
+
+def _can_go_back(file: Any) -> bool:
+    """A GzipFile calls itself seekable, but only skips forwards when it writes."""
+    position = file.tell()
+    try:
+        file.seek(0, os.SEEK_END)
+    except (OSError, ValueError):
+        return False
+    file.seek(position)
+    return True
 
 
 def _is_seekable(file: Any) -> bool:
@@ -69,8 +89,9 @@ class InputFile:
         if self.path is not None:
             try:
                 file = io.FileIO(self.path)
-            except OSError as error:
+            except (OSError, ValueError) as error:
                 raise self.error(error) from error
+            self.path = absolute(self.path)
         elif isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
             raise InputError(f"{self.name} must be a path or a file open for reading bytes")
         elif getattr(file, "closed", False):
@@ -96,6 +117,14 @@ class InputFile:
 
     def reads_from(self, file: object) -> bool:
         return self._file is file
+
+    def statuses(self) -> list[os.stat_result]:
+        """Of the files that its bytes come from."""
+        return _statuses_behind(self._file, "read")
+
+    def parts(self) -> set[str]:
+        """If it is a playlist, the real paths that it names. Call it before the first read."""
+        return playlists.parts(self.path or self.name, self.peek)
 
     def error(self, cause: Exception) -> InputError:
         return InputError(f"cannot read {self.name}: {reason(cause)}")
@@ -175,7 +204,9 @@ class InputFile:
     def _call(self, read: Any, argument: int | memoryview) -> Any:
         try:
             while (result := read(argument)) is None:  # The parent left the pipe non-blocking.
-                select.select([self._file], [], [])
+                select.select([self._file], [], [], _ABANDON_READ_SECONDS)
+                if self.is_stopped:  # What comes from now on is the caller's.
+                    return b"" if isinstance(argument, int) else 0
         except (OSError, EOFError, ValueError) as error:
             raise self.error(error) from error
         return result
@@ -218,14 +249,20 @@ class OutputFile:
     """Bytes to write. A path is checked at once, but not touched before `open`."""
 
     def __init__(self, file: File) -> None:
+        reserve_standard_descriptors()
         self.path = _path_of(file)
         self.name = _name_of(file, "output")
+        #: A file that ends before so many bytes does not play. Its container sets this.
+        self.playable_bytes: float = 0
+        self._written = 0
         self._status = _status_of(file)
         self._file = cast(io.RawIOBase, file)
         self._origin = 0
         self._seekable = False
         if self.path is not None:
             self._check_path(self.path)
+            folder, name = os.path.split(self.path)
+            self.path = os.path.join(os.path.realpath(folder), name)
         elif isinstance(file, io.TextIOBase) or not hasattr(file, "write"):
             raise OutputError(f"{self.name} must be a path or a file open for writing bytes")
         elif getattr(file, "closed", False):
@@ -239,6 +276,8 @@ class OutputFile:
 
     def _check_path(self, path: str) -> None:
         folder = os.path.dirname(path) or os.curdir
+        if "\0" in path:
+            raise OutputError(f"cannot write {self.name}: a path cannot hold a null character")
         if not path or os.path.isdir(path):
             raise OutputError(f"cannot write {self.name}: it must name a file, not a folder")
         if not os.path.isdir(folder):
@@ -247,17 +286,36 @@ class OutputFile:
             raise OutputError(f"cannot write {self.name}: permission denied")
 
     def refuse_to_overwrite(self, source: InputFile) -> None:
-        """Raises if both are one file, under whatever names and links."""
-        ours, theirs = self._status, source.status
-        is_same = ours and theirs and os.path.samestat(ours, theirs)
-        is_duplex = ours and (stat.S_ISSOCK(ours.st_mode) or stat.S_ISCHR(ours.st_mode))
-        if source.reads_from(self._file) or (is_same and not is_duplex):
+        """Raises if both are one file, under whatever names, links and wrappers."""
+        if source.reads_from(self._file) or self._is_among(source.statuses()):
             raise OutputError(f"{self.name} is also the input; choose another output")
+
+    def refuse_to_overwrite_parts(self, source: InputFile) -> None:
+        """Raises if the input is a playlist that names this file. It waits for a pipe's start."""
+        parts = source.parts()
+        statuses = [status for part in parts if (status := _status_of(part))]
+        if (self.path and os.path.realpath(self.path) in parts) or self._is_among(statuses):
+            raise OutputError(f"{self.name} is a part of the input; choose another output")
+
+    def _is_among(self, inputs: list[os.stat_result]) -> bool:
+        return any(
+            os.path.samestat(ours, theirs)
+            for ours in _statuses_behind(self.path or self._file, "write")
+            if not stat.S_ISSOCK(ours.st_mode) and not stat.S_ISCHR(ours.st_mode)  # Both ways.
+            for theirs in inputs
+        )
 
     def error(self, cause: Exception) -> OutputError:
         closed = isinstance(cause, BrokenPipeError)
         why = "the program reading it has closed the pipe" if closed else reason(cause)
         return OutputError(f"cannot write {self.name}: {why}")
+
+    def _failed_write(self, cause: Exception, partly: int = 0) -> OutputError:
+        error = self.error(cause)
+        if self.is_stream or self._written + partly >= self.playable_bytes:
+            return error
+        why = ", as it lacks its index" if self.playable_bytes == math.inf else ""
+        return OutputError(f"{error}; what was written will not play{why}")
 
     def open(self) -> None:
         try:
@@ -267,7 +325,7 @@ class OutputFile:
             appends = descriptor is not None and (
                 fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND
             )
-            self._seekable = not appends and _is_seekable(self._file)
+            self._seekable = not appends and _is_seekable(self._file) and _can_go_back(self._file)
             self._origin = self._file.tell() if self._seekable else 0
         except (OSError, ValueError) as error:
             raise self.error(error) from error
@@ -284,17 +342,24 @@ class OutputFile:
                     rest = b"" if count is None else rest[count:]
             if hasattr(self._file, "flush"):
                 self._file.flush()
-        except (OSError, ValueError) as error:
-            raise self.error(error) from error
+        except (OSError, ValueError, TypeError) as error:  # The last is a text file's.
+            raise self._failed_write(error, len(data) - len(rest)) from error
+        self._written += len(data)
 
     def seekable(self) -> bool:
         return self._seekable
 
     def tell(self) -> int:
-        return self._file.tell() - self._origin
+        try:
+            return self._file.tell() - self._origin
+        except (OSError, ValueError) as error:
+            raise self._failed_write(error) from error
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._file.seek(offset + (self._origin if whence == os.SEEK_SET else 0), whence)
+        try:
+            self._file.seek(offset + (self._origin if whence == os.SEEK_SET else 0), whence)
+        except (OSError, ValueError) as error:
+            raise self._failed_write(error) from error
         return self.tell()
 
     def finish(self) -> None:

@@ -40,6 +40,7 @@ class IvfSink:
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None:
         if not self._frames:
             self._file.open()
+            self._file.playable_bytes = _FILE_HEADER.size + _FRAME_HEADER.size + len(data)
             self._file.write(self._header())
         self._file.write(frame_record(data, pts))
         self._frames += 1

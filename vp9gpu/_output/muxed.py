@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +33,10 @@ _BLOCK_ADDITIONAL = packet_sidedata_type_from_literal("matroska_block_additional
 # MP4 holds the time from one frame to the next in 31 bits, which at this tick is over six hours.
 _FINEST_MP4_TICK = Fraction(1, 90000)
 _LONGEST_MP4_STEP = 2**31 - 1
+_LATEST_START = 2**62
+# The muxer keeps a cluster in memory until it ends, so a process that is killed loses that much.
+_LIVE_CLUSTER_MS = 400
+_MOST_HEADER_BYTES = 1024
 # The IDs of the features in Matroska's CodecPrivate for VP9.
 _PROFILE, _LEVEL, _BIT_DEPTH, _CHROMA = 1, 2, 3, 4
 _CHROMA_420 = 1  # as FFmpeg states it in MP4
@@ -83,8 +88,11 @@ class MuxedSink:
 
     def _options(self) -> dict[str, str]:
         options = {"fflags": "+bitexact"}
-        if self._is_live or not self._file.seekable():
+        is_live = self._is_live or not self._config.lookahead
+        if is_live or not self._file.seekable():
             options["flush_packets"] = "1"
+        if self._kind != "mp4" and not self._config.lookahead:
+            options["cluster_time_limit"] = str(_LIVE_CLUSTER_MS)
         if self._kind == "mp4" and self._tick < _FINEST_MP4_TICK <= 1 / self._config.fps:
             options["video_track_timescale"] = str(1 / _FINEST_MP4_TICK)
         if not self._file.seekable():
@@ -130,6 +138,9 @@ class MuxedSink:
         with self._errors():
             if self._container is None:
                 self._file.open()
+                needs_index = self._kind == "mp4" and self._file.seekable()
+                first_frame = _MOST_HEADER_BYTES + len(data) + len(alpha or b"")
+                self._file.playable_bytes = math.inf if needs_index else first_frame
             container = self._container or uninterrupted(partial(self._start, data))
             packet = av.Packet(data)
             packet.stream = self._stream
@@ -149,6 +160,8 @@ class MuxedSink:
     def _place(self, pts: int) -> int:
         """In the stream's ticks. Unlike Matroska, MP4 needs them to rise, and not too far."""
         start, last = nearest(pts, self._scale), self._last_start
+        if start > _LATEST_START:
+            raise OutputError(f"cannot write {self._file.name}: it cannot hold a pts of {pts}")
         if self._kind != "mp4" or last is None:
             return start
         if start - last >= _LONGEST_MP4_STEP:

@@ -13,7 +13,6 @@ from vp9gpu._threads import import_whole
 
 CONTAINERS = ("ivf", "webm", "mkv", "mp4")
 _BY_SUFFIX = {f".{name}": name for name in CONTAINERS} | {".m4v": "mp4"}
-_OTHER_FORMATS = (".avi", ".flv", ".gif", ".mov", ".mpg", ".ogv", ".ts", ".vp9", ".y4m", ".yuv")
 
 logger = logging.getLogger("vp9gpu")
 
@@ -36,7 +35,7 @@ def choose_container(file: OutputFile, wanted: str | None, *, alpha: bool) -> st
         raise ConfigError(f"container is {wanted!r}, but must be one of {', '.join(CONTAINERS)}")
     suffix = PurePath(file.name).suffix.lower()
     container = _BY_SUFFIX.get(suffix) or wanted or "webm"
-    if wanted is None and suffix in _OTHER_FORMATS:
+    if wanted is None and suffix and suffix not in _BY_SUFFIX:
         logger.warning("writing %s as webm, since vp9gpu does not write %s", file.name, suffix)
     if wanted not in (None, container):
         logger.warning("writing %s as %s, as its name says, not %s", file.name, container, wanted)

@@ -61,6 +61,7 @@ class _Attempt:
     """Without alpha."""
     size: int
     """What counts towards the goal."""
+    playable_bytes: float
 
 
 class Passes:
@@ -224,13 +225,14 @@ class Passes:
         with self._reopened() as opened:
             summary = self._write(opened, config, own, output, note)
         size = file.seek(0, 2) if self._target_size else sum(sizes)
-        return _Attempt(file, packets, summary, sum(sizes), size)
+        return _Attempt(file, packets, summary, sum(sizes), size, output.playable_bytes)
 
     def _publish(self, attempt: _Attempt, on_packet: OnPacket) -> None:
         if not attempt.summary.frames:
             return
         attempt.file.seek(0)
         self._output.open()
+        self._output.playable_bytes = attempt.playable_bytes
         try:
             while data := attempt.file.read(_COPY_BYTES):
                 self._output.write(data)

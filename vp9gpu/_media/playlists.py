@@ -1,0 +1,58 @@
+"""The files that FFmpeg opens for an ffconcat script or an HLS playlist."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+_CONCAT, _HLS = b"ffconcat", b"#EXTM3U"
+_MOST_BYTES = 1 << 24
+_CONCAT_FILE = re.compile(rb"^[ \t]*file[ \t]+((?:'[^'\r\n]*'?|\\.|[^\s\\'])+)", re.MULTILINE)
+_QUOTED = re.compile(rb"'([^']*)'?|\\(.)")
+_HLS_ATTRIBUTE = re.compile(rb'URI="([^"]*)"')
+
+
+def parts(name: str, peek: Callable[[int], bytes]) -> set[str]:
+    """The real paths in a playlist, and in the playlists among them. Other input has none.
+
+    `peek` returns so many of its first bytes.
+    """
+    return _followed(list(_listed(name, peek)))
+
+
+def parts_of_file(path: str | os.PathLike[str]) -> set[str]:
+    """Reads only a regular file, so a pipe loses nothing."""
+    return _followed(_listed_in_file(os.fsdecode(path)))
+
+
+def _followed(waiting: list[str]) -> set[str]:
+    found: set[str] = set()
+    while waiting:
+        path = waiting.pop()
+        if "\0" not in path and (real := os.path.realpath(path)) not in found:
+            found.add(real)
+            waiting += _listed_in_file(path)
+    return found
+
+
+def _listed_in_file(path: str) -> list[str]:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return list(_listed(path, lambda size: os.pread(file.fileno(), size, 0)))
+    return []
+
+
+def _listed(name: str, peek: Callable[[int], bytes]) -> Iterator[str]:
+    head = peek(len(_CONCAT))
+    if head == _CONCAT:
+        words = _CONCAT_FILE.findall(peek(_MOST_BYTES).replace(b"\r", b"\n"))
+        entries = [_QUOTED.sub(rb"\1\2", word) for word in words]
+    elif head.startswith(_HLS):
+        text = peek(_MOST_BYTES)
+        entries = [line.strip() for line in text.splitlines() if not line.startswith(b"#")]
+        entries += _HLS_ATTRIBUTE.findall(text)
+    else:
+        return
+    for entry in filter(None, entries):
+        yield os.path.join(os.path.dirname(name), os.fsdecode(entry).removeprefix("file:"))
