@@ -1,5 +1,7 @@
 """The encoder's settings, checked on construction."""
 
+import bisect
+import functools
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -310,9 +312,38 @@ class Config:
         """The bitrate given, or else 2500 at 1080p30, growing more slowly than area and rate."""
         if self.bitrate_kbps is not None:
             return self.bitrate_kbps
-        area = self.width * self.height / (1920 * 1080)
-        scaled: float = 2500 * area**0.75 * float(self.fps / 30) ** 0.6
-        return min(max(round(scaled), 20), MAX_BITRATE_KBPS)
+        return _default_kbps(self.width * self.height, self.fps)
+
+
+@functools.lru_cache(maxsize=64)
+def _default_kbps(samples: int, fps: Fraction) -> int:
+    """2500 * area ** 0.75 * rate ** 0.6, rounded.
+
+    Its 20th power is a fraction, which spares the C library's `pow` and its varying last bit.
+    """
+    doubled = int(5000**20 * Fraction(samples, 1920 * 1080) ** 15 * (fps / 30) ** 12)
+    return max(bisect.bisect(range(MAX_BITRATE_KBPS), doubled, key=lambda n: (2 * n + 1) ** 20), 20)
+
+
+def asks_for_lossless(config: Config) -> bool:
+    """Whether it names the constant quality that is lossless in libvpx."""
+    return config.rate_control == "q" and config.cq_level == 0
+
+
+def note_unused(config: Config, given: Collection[str]) -> None:
+    """Gives a notice for each of the fields `given` that the rate control does not act on."""
+    mode = config.rate_control
+    if "cq_level" in given and mode not in ("cq", "q"):
+        _log.warning("cq_level is ignored in %s, which keeps a bitrate; it needs cq or q", mode)
+    if "drop_frame_pct" in given and config.drop_frame_pct and mode != "cbr":
+        _log.warning("drop_frame_pct is ignored in %s, as only cbr drops frames", mode)
+    has_caps = config.max_intra_rate_pct or config.max_inter_rate_pct
+    if config.bitrate_kbps is not None and config.lossless:
+        _log.warning("bitrate_kbps is ignored, as the stream is lossless")
+    elif config.bitrate_kbps is not None and mode == "q" and not has_caps:
+        _log.warning("bitrate_kbps is ignored in q, which keeps a quality; in cq it is a ceiling")
+    if asks_for_lossless(config) and not config.lossless and "lossless" not in given:
+        _log.warning("a quality of 0 is not lossless with these settings")
 
 
 def refuse_two_passes(config: Config, why: str) -> None:

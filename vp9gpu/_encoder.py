@@ -11,7 +11,7 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any, NamedTuple, Self, cast
 
-from vp9gpu._config import Config, refuse_two_passes, tick_of
+from vp9gpu._config import Config, note_unused, refuse_two_passes, tick_of
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._core.lookahead import LookaheadPipeline
 from vp9gpu._core.pipeline import Arrival
@@ -37,6 +37,7 @@ _LIVE_SETTINGS = frozenset(
     | {"keyframe_min_distance", "keyframe_max_distance", "aq_mode", "sharpness"}
 )
 _SEES_FRAMES_ONCE = "an Encoder sees each frame once; vp9gpu.encode can read a file twice"
+_MAX_PTS = 2**64 - 1
 _FIXED_SETTINGS = frozenset({"device", "require_gpu", "timebase"})
 
 
@@ -77,6 +78,7 @@ class Encoder:
         if not isinstance(config, Config):
             raise ConfigError(f"config is {config!r}, but must be a vp9gpu.Config")
         refuse_two_passes(config, _SEES_FRAMES_ONCE)
+        self._note_unused(config)
         self._config = config
         self._lock = threading.RLock()
         self._runtime = runtime_for(config)
@@ -87,6 +89,10 @@ class Encoder:
         self._last_exact_pts: Fraction | int = 0
         self._packets: list[Packet] = []  # that the caller has yet to get
         self._open: Stream | None = Stream(self._runtime, config, self._packets, self._most_frames)
+
+    def _note_unused(self, config: Config) -> None:
+        changed = {k for k in ("cq_level", "drop_frame_pct") if vars(config)[k] != vars(Config)[k]}
+        note_unused(config, changed)
 
     @property
     def config(self) -> Config:
@@ -250,6 +256,8 @@ class Encoder:
             return 0 if last is None else max(round(self._due_pts()), last + 1)
         if isinstance(pts, bool) or not isinstance(pts, Integral):
             raise InputError(f"pts is {pts!r}, but must be an integer")
+        if abs(int(pts)) > _MAX_PTS:
+            raise InputError(f"pts is {pts}, but must fit in 64 bits")
         if last is not None and int(pts) <= last:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
         return int(pts)
@@ -262,6 +270,9 @@ class SessionEncoder(Encoder):
         """`most_frames` is a promise, which saves memory and changes no byte."""
         self._most_frames = most_frames
         super().__init__(config)
+
+    def _note_unused(self, config: Config) -> None:
+        """`Settings` has done so, and knows what the caller gave."""
 
     def ready(self) -> list[Packet]:
         """The packets that have been finished meanwhile. It waits for none."""

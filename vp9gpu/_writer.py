@@ -15,8 +15,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config, refuse_two_passes
+from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
+from vp9gpu._frames import pillow
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.av_frames import is_av_frame
 from vp9gpu._frames.layout import YUV_FORMATS
@@ -30,10 +31,13 @@ from vp9gpu._packet import Packet
 from vp9gpu._session.session import Session
 from vp9gpu._session.settings import Settings
 from vp9gpu._session.summary import Summary
+from vp9gpu._session.worker_exit import also_in_workers
 from vp9gpu._stages.staging import Staged
 from vp9gpu._threads import Condition, Queue, Thread, checked
 
 _MAX_PTS = 2**62 - 1
+# FFmpeg's muxers count microseconds in 63 bits.
+_MAX_MUXED_SECONDS = 2**62 // 10**6
 _CLOSED = "the writer is closed, and takes no more frames"
 
 logger = logging.getLogger("vp9gpu")
@@ -106,9 +110,12 @@ class Writer:
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:
             raise InputError(_CLOSED)
+        frame = pillow.readable(frame, format)
         self._worker = worker = self._worker or self._open(frame, format)
-        # A writer that is dropped, or still open at exit, finishes its file too.
-        self._finaliser = self._finaliser or weakref.finalize(self, worker.finish_unattended)
+        if not self._finaliser:
+            # A writer that is dropped, or still open at exit, finishes its file too.
+            self._finaliser = weakref.finalize(self, worker.finish_unattended)
+            also_in_workers(self._finaliser)
         placed = self._place(pts, worker.config)
         alpha = _alpha_of(frame, format, worker.config) if self._alpha else None
         staged = InputFrame(worker.stage(frame, format), placed, keyframe, alpha=alpha)
@@ -123,8 +130,11 @@ class Writer:
         if pts is None:
             return self._anchor_pts + nearest(self._frames_since_anchor, frame_ticks(config))
         least = 0 if self._last_pts is None else self._last_pts + 1
-        if not isinstance(pts, Integral) or not least <= int(pts) <= _MAX_PTS:
-            raise InputError(f"pts is {pts!r}, but must be an integer from {least} to {_MAX_PTS}")
+        most = _MAX_PTS
+        if self._container != "ivf":
+            most = min(most, int(_MAX_MUXED_SECONDS / tick_of(config)))
+        if not isinstance(pts, Integral) or not least <= int(pts) <= most:
+            raise InputError(f"pts is {pts!r}, but must be an integer from {least} to {most}")
         return int(pts)
 
     def _open(self, frame: object, format: str | None) -> "_Worker":
@@ -133,6 +143,8 @@ class Writer:
         config, info = self._settings.complete(
             "the first frame", info, self._container, is_awaited=is_awaited
         )
+        if not self._alpha and _shows_through(frame, format, config):
+            logger.warning("the first frame has transparency, which is kept only with alpha=True")
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
         return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
 
@@ -280,6 +292,13 @@ def _describe(frame: Any, format: str | None, settings: Settings) -> VideoInfo:
     # Whoever passes decoded frames may expect their times to count, and must hear that they don't.
     fps = None if is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
     return VideoInfo(kind=layout.format, width=width, height=height, fps=fps, **tags)
+
+
+def _shows_through(frame: object, format: str | None, config: Config) -> bool:
+    """A fourth channel that is the same everywhere is taken for padding."""
+    if is_av_frame(frame) or recognise(frame, format, config)[0].format not in ("rgba", "bgra"):
+        return False
+    return bool(np.ptp(_alpha_of(frame, format, config)))
 
 
 def _alpha_of(frame: object, format: str | None, config: Config) -> NDArray[np.uint8]:

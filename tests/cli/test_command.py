@@ -75,6 +75,25 @@ def test_a_quantiser_of_zero_is_lossless_as_in_vpxenc():
     assert play("lossy.ivf").pictures != play("in.y4m").pictures
 
 
+@pytest.mark.parametrize(
+    "flags", ["--end-usage=q --cq-level=0", "--end-usage=q --cq-level=0 --rt", "--crf=0"]
+)
+def test_a_constant_quality_of_zero_is_lossless_as_in_vpxenc(flags, capsys):
+    assert main(["in.y4m", "-qo", "exact.ivf", *flags.split()]) == 0
+    assert play("exact.ivf").pictures == FRAMES and len(said(capsys)) == 1
+    assert main(["in.y4m", "-qo", "lossy.ivf", "--min-q=4", *flags.split()]) == 0
+    assert play("lossy.ivf").pictures != FRAMES and "not lossless" in said(capsys)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_noted"),
+    [("out.m3u8", True), ("out.wmv", True), ("out.WEBM", False), ("out", False)],
+)
+def test_an_extension_that_names_no_container_gets_a_notice(name, is_noted, capsys):
+    assert main(["in.y4m", "-qo", name, "--rt"]) == 0
+    assert (f"writing {name} as webm" in said(capsys)[0]) == is_noted
+
+
 def test_a_terminal_gets_a_progress_bar(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert main(["in.y4m", "-o", "out.ivf", "--skip=1"]) == 0
@@ -142,7 +161,7 @@ def test_the_benchmark_video_moves_and_has_no_cuts():
     assert abs(frames[3] - frames[0]).mean() > 1.3 * change.max()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_finishes_the_file_while_the_input_is_silent(number):
     command = [*COMMAND, "-", "-o", "out.webm", "--lossless=1", "--stats=-"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

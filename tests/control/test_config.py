@@ -112,3 +112,11 @@ def test_config_is_a_plain_immutable_value():
     assert {pickle.loads(pickle.dumps(config))} == {BASE}
     with pytest.raises(FrozenInstanceError):
         config.fps = 60
+
+
+@pytest.mark.parametrize("size", [(1, 1), (352, 288), (1279, 719), (1920, 1080), (8192, 8192)])
+@pytest.mark.parametrize("fps", [1 / 5, 24, 30000 / 1001, 240, 10**9])
+def test_the_default_bitrate_follows_its_formula(size, fps):
+    scaled = 2500 * (size[0] * size[1] / (1920 * 1080)) ** 0.75 * (fps / 30) ** 0.6
+    config = Config(width=size[0], height=size[1], fps=fps)
+    assert config.target_kbps == min(max(round(scaled), 20), 10_000_000)

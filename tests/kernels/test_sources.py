@@ -100,3 +100,10 @@ def test_the_loader_takes_each_file_once_and_keeps_its_line_numbers():
 def test_other_pixel_formats_are_refused(build, pixel_format):
     with pytest.raises(DeviceError, match="only 8-bit 4:2:0"):
         build(runtime_for(Config(width=64, height=64)), pixel_format)
+
+
+def test_every_barrier_goes_through_the_macro_that_pocl_needs():
+    bare = {
+        path.name for path in ROOT.rglob("*.*") if re.search(rb"\bbarrier\(", path.read_bytes())
+    }
+    assert bare == {"platform.h"}

@@ -1,5 +1,6 @@
 """`vp9gpu.Writer`."""
 
+import gzip
 import io
 import queue
 import threading
@@ -11,6 +12,7 @@ import media
 import numpy as np
 import pytest
 from media import HEIGHT, WIDTH, pictures, play
+from PIL import Image
 
 import vp9gpu
 
@@ -115,6 +117,76 @@ def test_a_gap_that_mp4_cannot_hold_is_an_error():
         writer.write(filled(*ORANGE), pts=pts)
     with pytest.raises(vp9gpu.OutputError, match="MP4 cannot hold 33333333 s between two frames"):
         writer.close()
+
+
+@pytest.mark.parametrize("container", ["webm", "mp4"])
+def test_a_pts_that_the_container_cannot_hold_is_refused_and_the_latest_is_kept(container):
+    output = io.BytesIO()
+    with vp9gpu.Writer(output, container=container, speed=9) as writer:
+        with pytest.raises(vp9gpu.InputError, match="must be an integer from 0 to") as refusal:
+            writer.write(filled(*ORANGE), pts=2**62 - 1)
+        latest = int(str(refusal.value).split()[-1])
+        writer.write(filled(*ORANGE), pts=latest)
+        writer.write(filled(*ORANGE))
+    assert play(output.getvalue()).times == pytest.approx(
+        [latest / 30, (latest + 1) / 30], abs=0.01
+    )
+
+
+@pytest.mark.parametrize("container", ["ivf", "webm", "mp4"])
+def test_a_destination_that_seeks_only_forwards(container, tmp_path):
+    with (
+        gzip.open(tmp_path / "out.gz", "wb") as file,
+        vp9gpu.Writer(file, container=container, format="i420", lossless=True, speed=9) as writer,
+    ):
+        for picture in FRAMES:
+            writer.write(stacked(picture))
+    assert play(gzip.decompress((tmp_path / "out.gz").read_bytes())).pictures == FRAMES
+
+
+@pytest.mark.parametrize("mode", ["P", "PA", "1", "LA", "CMYK", "YCbCr", "HSV", "RGBX"])
+def test_an_image_from_pillow_gives_its_picture(mode):
+    rgb = filled(*ORANGE)
+    rgb[:, 16:] = (10, 60, 250)
+    image = Image.fromarray(rgb).quantize().convert("RGB" if mode[0] != "P" else "P").convert(mode)
+    expected = write([np.asarray(image.convert("RGB"))], lookahead=0)
+    assert play(write([image], lookahead=0)).pictures == play(expected).pictures
+    with pytest.raises(vp9gpu.InputError, match=f"mode {mode}, so it cannot be bgr"):
+        write([image], format="bgr")
+
+
+def test_the_transparency_of_a_palette_is_kept_or_noted(caplog):
+    image = Image.fromarray(np.uint8(np.indices((HEIGHT, WIDTH))[1] < 8)).convert("P")
+    image.info["transparency"] = 1
+    (frame,) = play(write([image], alpha=True), "libvpx-vp9").frames
+    assert media.plane_arrays(frame)[3][0].tolist() == [0] * 8 + [255] * 24
+    assert media.notices(caplog) == []
+    write([image])
+    assert "kept only with alpha=True" in media.notices(caplog)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "ignored"),
+    [
+        ({"cq_level": 5}, ["cq_level"]),
+        ({"cq_level": 5, "rate_control": "cbr"}, ["cq_level"]),
+        ({"cq_level": 5, "crf": 30}, ["cq_level"]),
+        ({"drop_frame_pct": 30}, ["drop_frame_pct"]),
+        ({"bitrate_kbps": 50, "rate_control": "q"}, ["bitrate_kbps"]),
+        ({"bitrate_kbps": 50, "lossless": True}, ["bitrate_kbps"]),
+        ({"bitrate_kbps": 50, "cq_level": 5, "rate_control": "cq"}, []),
+    ],
+)
+def test_a_setting_that_the_rate_control_ignores_gets_one_notice(settings, ignored, caplog):
+    write([filled(*ORANGE)], **{"lossless": False} | settings)
+    assert [notice.split(" is ignored")[0] for notice in media.notices(caplog)] == ignored
+
+
+def test_an_encoder_notes_an_ignored_quality_and_refuses_an_endless_pts(caplog):
+    encoder = vp9gpu.Encoder(vp9gpu.Config(width=WIDTH, height=HEIGHT, cq_level=5))
+    with encoder, pytest.raises(vp9gpu.InputError, match="must fit in 64 bits"):
+        encoder.encode(filled(*ORANGE), pts=10**400)
+    assert "cq_level is ignored" in caplog.text
 
 
 def test_grey_has_both_spellings():

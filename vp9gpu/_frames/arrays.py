@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
+from vp9gpu._frames import pillow
 from vp9gpu._frames.av_frames import av_planes, is_av_frame
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 
@@ -30,7 +31,7 @@ def recognise(
         format, frame = av_planes(frame, format, config)
     if isinstance(frame, tuple | list):
         return _separate([_samples(plane) for plane in frame], format, config)
-    array = _samples(frame)
+    array = _samples(pillow.readable(frame, format))
     for name in _GUESSES if format is None else (format,):
         layout = _layout(name, config.width, config.height)
         if array.shape in _packed_shapes(layout):

@@ -23,6 +23,7 @@ from vp9gpu._input.timestamps import TOLERANCE_SECONDS, Retimer
 from vp9gpu._media.files import InputFile, reason
 from vp9gpu._media.soundtrack import Soundtrack
 from vp9gpu._media.video import InputFrame, Span, VideoInfo, check_size
+from vp9gpu._opencl.process import keep_in_children
 from vp9gpu._stages.staging import Staging
 
 # FFmpeg would draw text files as pictures of a terminal.
@@ -41,6 +42,7 @@ class DecodedSource:
     def __init__(
         self, file: InputFile, span: Span, *, audio: bool, alpha: bool, retime: bool
     ) -> None:
+        keep_in_children(self)
         self._file = file
         self._span = span
         self._retime = retime

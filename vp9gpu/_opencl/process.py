@@ -2,10 +2,13 @@
 
 import atexit
 import functools
+import gc
 import os
 import shutil
 import stat
+import sys
 import tempfile
+import weakref
 from pathlib import Path
 
 from vp9gpu._errors import DeviceError
@@ -15,14 +18,26 @@ _CACHES = ("vp9gpu", "pocl/kcache", "pytools", "pyopencl")
 
 _started = False
 _forked = False
+_with_threads: "weakref.WeakSet[object]" = weakref.WeakSet()
 
 
 def _note_fork() -> None:
     global _forked
     _forked = _started
+    if _started or "av" in sys.modules:
+        # PyAV leaves its filter graphs in reference cycles, and these objects join them. The
+        # collector then leaves all that was inherited alone.
+        cycle = list(_with_threads)
+        cycle.append(cycle)
+        gc.freeze()
 
 
 os.register_at_fork(after_in_child=_note_fork)
+
+
+def keep_in_children(owner: object) -> None:
+    """Freeing a decoder or a filter graph waits for its threads, which a forked child lacks."""
+    _with_threads.add(owner)
 
 
 def refuse_forked_child() -> None:

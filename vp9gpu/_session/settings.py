@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
 from vp9gpu._modes import default_lookahead
+from vp9gpu._vp9.levels import LEVELS
 
 #: Frames in flight. A live stream's are flushed whenever its input pauses.
 LIVE_MAX_DELAY = 12
@@ -39,7 +40,11 @@ class Settings:
             checked,
             lookahead=checked.lookahead if self._names_mode else default_lookahead(vars(checked)),
             speed=self._given.get("speed", Config.speed),
+            lossless=checked.lossless if "lossless" in self._given else _is_lossless(checked),
         )
+        note_unused(self.base, self._given)
+        if checked.crf is not None and self._given.get("cq_level", checked.crf) != checked.crf:
+            logger.warning("cq_level is ignored, as crf sets the quality")
         self.width = self.base.width if "width" in self._given else None
         self.height = self.base.height if "height" in self._given else None
         self.has_fps = "fps" in self._given
@@ -106,6 +111,12 @@ class Settings:
         width = _even(info.height * shape)
         logger.warning("%s; scaling it to square pixels, %dx%d", stated, width, info.height)
         return width, info.height, Fraction(1)
+
+
+def _is_lossless(config: Config) -> bool:
+    """As in vpxenc, a constant quality of 0 is, unless something else bounds the size."""
+    is_bounded = config.min_q or config.level in LEVELS or config.target_size
+    return asks_for_lossless(config) and not is_bounded
 
 
 def _keeps_timing(info: VideoInfo, fps: Fraction) -> bool:

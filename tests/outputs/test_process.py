@@ -1,0 +1,138 @@
+"""Closed descriptors, forks, a kill and a full disk."""
+
+import json
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import media
+import pytest
+from media import COMMAND, PATIENCE, ffmpeg, needs, pictures, play, y4m
+
+import vp9gpu
+
+FRAMES = pictures(60)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.y4m").write_bytes(y4m(FRAMES[:3]))
+
+
+def shell(redirections, *command):
+    line = ["sh", "-c", f'exec "$@" {redirections}', "sh", *command]
+    return subprocess.run(line, capture_output=True, timeout=PATIENCE, check=False)
+
+
+def python(script):
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=PATIENCE)
+
+
+def test_no_text_lands_in_the_video():
+    line = [*COMMAND, "in.y4m", "--rt", "--cpu-used=9", "--tune=ssim", "--ivf", "-o", "-"]
+    closed = shell("2>&-", *line)
+    assert closed.returncode == 0 and len(media.ivf_packets(closed.stdout)) == 3
+    shared = shell("2>&1", *line)
+    assert shared.returncode == 2 and b"also stderr" in shared.stdout
+    assert b"cannot write stdout" in shell(">&-", *line).stderr
+
+
+def test_a_file_never_takes_the_number_of_a_closed_stream():
+    python("""
+import os, vp9gpu
+vp9gpu.encode("in.y4m", "first.ivf", speed=9, lookahead=0)
+os.close(1), os.close(2)
+vp9gpu.encode("in.y4m", "out.ivf", speed=9, lookahead=0, on_packet=lambda _: os.write(2, b"text"))
+""")
+    assert Path("out.ivf").read_bytes() == Path("first.ivf").read_bytes()
+
+
+@needs("ffmpeg")
+def test_a_child_forked_after_an_encode_can_collect_garbage_and_exit():
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=32x16:d=2", "-f", "lavfi", "-i", "sine=d=2", "in.mp4")
+    python("""
+import gc, os, signal, sys, vp9gpu
+gc.disable()
+vp9gpu.encode("in.mp4", "out.webm", limit=3, speed=9, lookahead=0)
+try:
+    vp9gpu.encode("in.mp4", "out.webm", speed=9, lookahead=0, on_packet=lambda _: 1 / 0)
+except ZeroDivisionError as error:
+    kept = error
+if not os.fork():
+    signal.alarm(20)
+    del kept
+    gc.collect()
+    sys.exit()
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+""")
+
+
+def test_a_forked_worker_finishes_the_writers_that_it_leaves_open():
+    python("""
+import multiprocessing, threading, time, numpy, vp9gpu
+frame = numpy.zeros((16, 32, 3), numpy.uint8)
+def work():
+    global writers
+    writers = [vp9gpu.Writer(name, speed=9) for name in ("a.mp4", "b.webm")]
+    for writer in writers:
+        writer.write(frame)
+    threading.Timer(0.3, writer.write, [frame]).start()
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join()
+""")
+    assert [len(play(name).frames) for name in ("a.mp4", "b.webm")] == [1, 2]
+
+
+def test_a_live_webm_outlasts_an_ignored_hangup_and_a_kill():
+    command = ["nohup", *COMMAND, "-", "-o", "out.webm", "--cpu-used=9", "--stats=-"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+        process.stdin.write(y4m(FRAMES[:1]))
+        assert process.stdout.readline()
+        process.send_signal(signal.SIGHUP)
+        process.stdin.write(y4m(FRAMES[1:], header=b""))
+        assert [json.loads(process.stdout.readline()) for _ in FRAMES[1:]][-1]["frame"] == 59
+        process.kill()
+    assert len(play("out.webm").frames) >= 45
+
+
+def test_a_live_writer_keeps_its_webm_up_to_date():
+    lags = []
+
+    def on_packet(packet):
+        if packet.frame_number >= 15:
+            lags.append(packet.frame_number + 1 - len(play("out.webm").frames))
+
+    with vp9gpu.Writer("out.webm", width=32, height=16, speed=9, on_packet=on_packet) as writer:
+        for frame in FRAMES:
+            writer.write(frame)
+    assert len(lags) == 45 and max(lags) <= 15
+
+
+def whole_packets(name):
+    try:
+        with media.open_media(name) as container:
+            return sum(bool(each.size and not each.is_corrupt) for each in container.demux())
+    except av.FFmpegError:
+        return 0
+
+
+@pytest.mark.parametrize("name", ["out.ivf", "out.webm", "out.mp4"])
+@pytest.mark.parametrize("room", [50, 3000])
+def test_after_a_full_disk_the_file_plays_or_the_error_says_that_it_will_not(name, room):
+    Path("in.y4m").write_bytes(y4m(FRAMES[:24]))
+    vp9gpu.encode("in.y4m", name, lossless=True, speed=9)  # The kernel cache needs room too.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(vp9gpu.OutputError, match="File too large") as failure:
+            vp9gpu.encode("in.y4m", name, lossless=True, speed=9)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    plays = room == 3000 and name != "out.mp4"
+    assert (whole_packets(name) > 0, "will not play" in str(failure.value)) == (plays, not plays)
