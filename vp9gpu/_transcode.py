@@ -11,7 +11,7 @@ from vp9gpu._config import Config, checked_integer, refuse_two_passes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import File, InputFile, OutputFile
-from vp9gpu._media.paths import absolute
+from vp9gpu._media.paths import FixedPath
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
@@ -87,7 +87,7 @@ def encode(
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)
     if first_pass_file is not None:
-        first_pass_file = absolute(first_pass_file)
+        first_pass_file = FixedPath(first_pass_file)
     output = OutputFile(destination)
     container = options.container_for(output)
     with closing(InputFile(source)) as file:

@@ -113,6 +113,8 @@ def answer_questions(parser: Parser, options: argparse.Namespace) -> bool:
     """Notes the ignored flags. Returns whether the command line only asked for information."""
     if options.ignored:
         logging.getLogger("vp9gpu").warning("%s", ignored_notice(options.ignored))
+    if "--cq-level" in options.ignored:
+        del options.settings["cq_level"]  # Or there would be a second notice.
     if options.help:
         show(parser.format_help().rstrip())
     elif options.version:

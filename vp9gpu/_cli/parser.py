@@ -44,8 +44,6 @@ class Parser(argparse.ArgumentParser):
             options.ignored["--cq-level"] = "--crf sets the quality"
         elif "cq_level" in options.settings and not has_quality:
             options.ignored["--cq-level"] = "it needs --end-usage=cq or q"
-        if "--cq-level" in options.ignored:
-            del options.settings["cq_level"]  # Or there would be a second notice.
         _choose_mode(options)
         return options
 

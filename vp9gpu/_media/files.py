@@ -13,7 +13,7 @@ from typing import IO, Any, TypeAlias, cast
 
 from vp9gpu._errors import InputError, OutputError
 from vp9gpu._media import playlists
-from vp9gpu._media.paths import absolute, files_behind, reserve_standard_descriptors
+from vp9gpu._media.paths import FixedPath, absolute, files_behind, reserve_standard_descriptors
 from vp9gpu._native._bitstream import ffi, lib
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
@@ -27,7 +27,8 @@ def _path_of(file: File) -> str | None:
 
 
 def _name_of(file: File, role: str) -> str:
-    name = _path_of(file) or getattr(file, "name", None)
+    name = str(file) if isinstance(file, FixedPath) else _path_of(file)
+    name = name or getattr(file, "name", None)
     if not isinstance(name, str):
         return f"the {role}"
     return name if name.isprintable() else repr(name)

@@ -20,6 +20,19 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return name
 
 
+class FixedPath:
+    """A path that the system gets as absolute, and that prints as it was given."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._given, self._absolute = os.fsdecode(path), absolute(path)
+
+    def __fspath__(self) -> str:
+        return self._absolute
+
+    def __str__(self) -> str:
+        return self._given
+
+
 def files_behind(file: object, method: str, depth: int = _MOST_WRAPPERS) -> Iterator[io.FileIO]:
     """The open files that an object reads or writes through, by the name of that `method`.
 

@@ -46,7 +46,7 @@ def write_first_pass(file: OutputFile, config: Config, frames: Sequence[FrameSta
 
 
 def read_first_pass(path: str | os.PathLike[str], config: Config) -> list[FrameStatistics]:
-    name = os.fsdecode(path)
+    name = str(path)
     try:
         with open(path, "rb") as file:
             lines = map(_parsed, iter(lambda: file.readline(_LONGEST_LINE), b""))

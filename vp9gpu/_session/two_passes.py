@@ -92,7 +92,7 @@ class Passes:
         if path is not None and (own := self._output.path) and _is_same(path, own):
             raise OutputError(f"{self._output.name} is also the statistics file")
         if only_pass == 2 and path is not None:
-            frames, origin = read_first_pass(path, opened.config), os.fsdecode(path)
+            frames, origin = read_first_pass(path, opened.config), str(path)
             return self._second(SecondPass(frames, origin), on_packet, opened)
         statistics = None if path is None else OutputFile(path)
         if statistics:
