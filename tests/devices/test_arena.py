@@ -52,7 +52,9 @@ def test_each_new_arena_is_as_large_as_all_before(runtime):
 
 def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
     device = replace(runtime.device, memory_bytes=16 * 3 * ALIGNMENT)
-    arenas = Arenas(SimpleNamespace(context=runtime.context, device=device))
+    arenas = Arenas(
+        SimpleNamespace(context=runtime.context, device=device, largest_buffer_bytes=1 << 20)
+    )
     blocks = [arenas.allocate(count * ALIGNMENT) for count in [1] * 10 + [7]]
     assert arena_sizes(blocks) == [1, 1, 2, 3, 3, 7]
 
