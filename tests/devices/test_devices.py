@@ -186,6 +186,25 @@ def test_many_first_runs_at_once_and_then_a_silent_one(tmp_path):
     assert finish(start(UPLOAD, HOME=tmp_path)) == ("42\n", "")
 
 
+def test_damaged_caches_are_built_again(tmp_path):
+    def overwritten(data):
+        return data[:200] + bytes(len(data) - 400) + data[-200:]
+
+    def cut(data):
+        return data[: len(data) // 2]
+
+    assert finish(start(UPLOAD, HOME=tmp_path))[0] == "42\n"
+    for damage, patterns in [
+        (overwritten, ["*.so", "*.sqlite"]),
+        (cut, ["*.so", "*.bc", "*.sqlite", "*.json", "built-*"]),
+    ]:
+        for path in (path for pattern in patterns for path in tmp_path.rglob(pattern)):
+            path.write_bytes(damage(path.read_bytes()))
+        out, errors = finish(start(UPLOAD, HOME=tmp_path))
+        assert out == "42\n" and "is damaged; building those files again" in errors, errors
+    assert finish(start(UPLOAD, HOME=tmp_path)) == ("42\n", "")
+
+
 @pytest.mark.parametrize("blocked", ["home", "home/.cache/pocl"])
 def test_an_unwritable_cache_moves_to_the_temporary_folder(tmp_path, blocked):
     # A file in a folder's place stops root as well, which permissions do not.

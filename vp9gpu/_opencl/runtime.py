@@ -3,11 +3,13 @@
 import hashlib
 import logging
 import os
+import pickle
 import platform
+import sqlite3
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, cast
 
 import numpy as np
@@ -17,8 +19,8 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
-from vp9gpu._opencl import bundled_pocl
-from vp9gpu._opencl.discovery import choose, handle_of, is_pocl_cpu
+from vp9gpu._opencl import bundled_pocl, caches
+from vp9gpu._opencl.discovery import POCL, choose, handle_of, is_pocl_cpu
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
 
 _log = logging.getLogger("vp9gpu")
@@ -49,6 +51,7 @@ class Runtime:
         self._handle = handle_of(device)
         if bundled_pocl.is_bundled(self._handle):
             bundled_pocl.prepare(self._handle)
+        caches.mend_pyopencl()
         self.context = cl.Context([self._handle])
         self.alignment: int = self._handle.mem_base_addr_align // 8
         self._is_nvidia = device.is_gpu and device.platform == "NVIDIA CUDA"
@@ -104,14 +107,18 @@ class Runtime:
 
     def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
         """PoCL and NVIDIA's driver keep what they compile on disk, and pyopencl does so for the
-        rest. None of them tells whether it will hit, so an empty file records each build."""
+        rest. None of them tells whether it will hit, so a file records each build."""
         identity = repr((self.device.name, self.device.driver, options, source))
         built = cache_folder() / f"built-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
         if not built.exists() and not self._has_explained_wait:
             self._has_explained_wait = True
             _log.warning("compiling kernels for %s; only the first run waits for this", self.device)
+        is_pocl = self.device.platform == POCL
         try:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            with (
+                caches.mended_pocl(built) if is_pocl else nullcontext(),
+                warnings.catch_warnings(action="ignore", category=cl.CompilerWarning),
+            ):
                 program: cl.Program = cl.Program(self.context, source).build(list(options))
         except cl.Error as error:
             raise DeviceError(f"the kernels do not compile for {self.device}: {error}") from error
@@ -142,6 +149,10 @@ def device_errors() -> Iterator[None]:
     except cl.Error as error:
         detail = str(error).partition("\n")[0]
         raise _failure(getattr(error, "code", None), detail) from error
+    except (sqlite3.Error, pickle.UnpicklingError) as error:
+        raise DeviceError(
+            f"pyopencl cannot use its cache ({error}): delete {caches.pyopencl_folder()}"
+        ) from error
 
 
 def _failure(code: int | None, detail: str) -> DeviceError:
