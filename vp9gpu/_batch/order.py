@@ -1,17 +1,32 @@
 """A job as a worker gets it: absolute paths, and every setting."""
 
+import dataclasses
+import functools
+import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
+from vp9gpu._batch import records
 from vp9gpu._batch.jobs import BatchJob
-from vp9gpu._batch.outputs import Scratch
+from vp9gpu._batch.outputs import Scratch, shown
 from vp9gpu._batch.placement import DeviceName, least_busy, usable
+from vp9gpu._config import Config
 from vp9gpu._device import Device
+from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import InputFile, OutputFile
+from vp9gpu._media.paths import absolute
 from vp9gpu._media.video import Span
 from vp9gpu._session.options import Opened, Options
+from vp9gpu._session.settings import FROM_INPUT
+
+_CHANGE_NO_BYTE = frozenset(
+    {"device", "require_gpu", "threads", "max_delay", "sub_frames"}
+    | {"psnr", "reconstruction", "profile_stages"}
+)
 
 
 class Order:
@@ -22,14 +37,42 @@ class Order:
         devices: Sequence[DeviceName],
         chunk_seconds: float | None,
     ) -> None:
-        self.source = os.path.join(os.getcwd(), job.source)
-        self.destination = os.path.join(os.getcwd(), job.destination)
+        self.source = absolute(job.source)
+        self.destination = absolute(job.destination)
         self.scratch = Scratch(job.destination)
         self.keywords = {**keywords, **job.settings}
         self.options = Options(**self.keywords)
         self.chunk_seconds = chunk_seconds
         own = self.options.settings.base.device
         self._devices = devices if own is None else [own]
+        self._real_source = os.path.realpath(self.source)
+        self._recorded = _recorded_settings(
+            self.keywords, self.options, self.destination, chunk_seconds
+        )
+
+    def is_done(self) -> bool:
+        """Whether the output is there, is no older than the input, and records no other settings.
+
+        Raises if it was made from another input, which this job must not be taken for.
+        """
+        try:
+            source, output = os.stat(self.source), os.stat(self.destination)
+        except OSError:
+            return False
+        is_filled = os.path.isfile(self.destination) and output.st_size > 0
+        if not is_filled or output.st_mtime_ns < source.st_mtime_ns:
+            return False
+        record = records.read(self.destination)
+        if record and records.are_two_files(record.source, self.source):
+            raise ConfigError(
+                f"{shown(self.destination)} was made from {shown(record.source)}; "
+                "choose another output, or overwrite it"
+            )
+        return record is None or record.settings == self._recorded
+
+    def publish(self, path: Path) -> None:
+        """Makes a finished file the output."""
+        self.scratch.publish(path, self._real_source, self._recorded)
 
     def device(self) -> AbstractContextManager[Device]:
         """One of the devices of the process that calls this."""
@@ -49,3 +92,29 @@ class Order:
             self.options.open(file, self.container(), part, SeekingSource) as opened,
         ):
             yield opened
+
+
+def _recorded_settings(
+    keywords: Mapping[str, Any], options: Options, destination: str, chunk_seconds: float | None
+) -> dict[str, str]:
+    """Those that decide the bytes. Defaults are left out, so a new setting outdates no record."""
+    base = options.settings.base
+    values = {**keywords, **_fields(base), "chunk_seconds": chunk_seconds}
+    values |= {name: None for name in FROM_INPUT if keywords.get(name) is None}
+    if values.get("container") == Path(destination).suffix.lower()[1:]:
+        del values["container"]
+    return {
+        name: str(Fraction(value) if isinstance(value, float) else value)
+        for name, value in sorted(values.items())
+        if name not in _CHANGE_NO_BYTE and value != _defaults().get(name)
+    }
+
+
+def _fields(config: Config) -> dict[str, Any]:
+    return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+
+
+@functools.cache
+def _defaults() -> dict[str, Any]:
+    own = {name: each.default for name, each in inspect.signature(Options).parameters.items()}
+    return own | _fields(Options().settings.base) | dict.fromkeys(FROM_INPUT)

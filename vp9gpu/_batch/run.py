@@ -1,13 +1,13 @@
-"""`encode_many`: hands each job's tasks to the workers, and gathers the results."""
+"""`encode_many`: checks a batch, and runs it on a thread of its own."""
 
 from __future__ import annotations
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
 from functools import partial
 from numbers import Real
 from queue import SimpleQueue
@@ -15,20 +15,20 @@ from typing import Any
 
 from tqdm import tqdm
 
-from vp9gpu._batch import tasks
 from vp9gpu._batch.jobs import BatchJob, BatchResult, FileName
 from vp9gpu._batch.order import Order
-from vp9gpu._batch.outputs import check_claims, is_done
+from vp9gpu._batch.outputs import check_claims
 from vp9gpu._batch.placement import DeviceName, usable
-from vp9gpu._batch.workers import Cluster, Outcome, Task, Threads, Workers
+from vp9gpu._batch.scheduling import Batch
+from vp9gpu._batch.workers import Cluster, Threads, Workers
 from vp9gpu._config import checked_integer
-from vp9gpu._errors import ConfigError, Error, InputError
+from vp9gpu._errors import ConfigError
+from vp9gpu._media.paths import FixedPath, reserve_standard_descriptors
 from vp9gpu._session.options import Options
-from vp9gpu._threads import Call, Queue, take
+from vp9gpu._threads import Call, take
 
 DEFAULT_STREAMS = 4
 MAX_STREAMS = 256
-_STOP_POLL_SECONDS = 0.1
 _BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} jobs [{elapsed}<{remaining}]"
 
 
@@ -56,7 +56,8 @@ def encode_many(
         streams: Jobs or chunks at once on each device. On a cluster, each thread runs one.
         chunk_seconds: Cuts longer inputs into chunks, which are encoded side by side.
         client: A Dask client, or a scheduler's address. Its workers must see the same files.
-        overwrite: Also runs the jobs whose outputs are there and no older than their inputs.
+        overwrite: Also runs the jobs that are done: those whose outputs are there, are no older
+            than their inputs, and were made with the same settings.
         progress: Shows a bar on stderr.
         on_result: Called in this thread as each job ends.
         stop: Set it from another thread or a signal handler to cancel the unfinished jobs.
@@ -66,6 +67,8 @@ def encode_many(
     names = _checked_devices(devices, options)
     _check_chunk_seconds(chunk_seconds)
     check_claims(checked)
+    reserve_standard_descriptors()
+    has_bar = progress and sys.stderr is not None
     order_for = partial(Order, keywords=settings, devices=names, chunk_seconds=chunk_seconds)
 
     def run(
@@ -76,15 +79,10 @@ def encode_many(
 
         workers = _workers(client, streams, names, options)
         with (
-            _Bar(total=len(checked), disable=not progress, leave=False, bar_format=_BAR) as bar,
-            closing(_Batch(checked, workers, bar, report)) as batch,
+            _Bar(total=len(checked), disable=not has_bar, leave=False, bar_format=_BAR) as bar,
+            closing(Batch(checked, workers, bar, report, overwrite=overwrite)) as batch,
         ):
-            for number, job in enumerate(checked):
-                if not overwrite and is_done(job):
-                    batch.end(number, status="skipped")
-                elif not is_stopped():
-                    batch.start(number, order_for)
-            batch.wait(is_stopped)
+            batch.run(order_for, is_stopped)
         return batch.results
 
     return _run_on_a_thread(run, on_result)
@@ -136,7 +134,7 @@ def _checked_job(job: object) -> BatchJob:
         for path in (given.source, given.destination)
     ):
         raise ConfigError(f"a job is {job!r}, but must be a BatchJob or a pair of paths")
-    return given
+    return BatchJob(FixedPath(given.source), FixedPath(given.destination), given.settings)
 
 
 def _checked_devices(devices: Sequence[DeviceName] | None, options: Options) -> list[DeviceName]:
@@ -165,156 +163,3 @@ def _workers(
     if streams is not None:
         raise ConfigError("streams cannot be set for a cluster, where each thread runs one")
     return Cluster(client)
-
-
-@dataclass
-class _Open:
-    """A job that has started."""
-
-    order: Order
-    running: int = 0
-    pieces: list[tasks.Piece] = field(default_factory=list)
-    errors: list[BaseException] = field(default_factory=list)
-    chunks: int = 0
-    """While its chunks are being encoded, how many there are."""
-    shown: float = 0
-    """Its share that the bar shows as done."""
-
-
-class _Batch:
-    """A job is one task, or else a task that cuts it, one for each chunk and one that joins them.
-
-    Earlier jobs go first, so that outputs appear steadily and few chunks wait on the disk.
-    """
-
-    def __init__(
-        self,
-        jobs: Sequence[BatchJob],
-        workers: Workers,
-        bar: tqdm[Any],
-        on_result: Callable[[BatchResult], None],
-    ) -> None:
-        self._jobs = jobs
-        self._workers = workers
-        self._bar = bar
-        self._on_result = on_result
-        self._open: dict[int, _Open] = {}
-        self._ended: Queue[tuple[int, Outcome]] = Queue()
-        self._is_closed = False
-        self.results = [_result(job, status="cancelled") for job in jobs]
-
-    def start(self, number: int, order_for: Callable[[BatchJob], Order]) -> None:
-        try:
-            order = order_for(self._jobs[number])
-        except ConfigError as error:
-            self.end(number, status="failed", error=_describe(error))
-        else:
-            self._open[number] = _Open(order)
-            self._submit(number, partial(tasks.begin, order))
-
-    def wait(self, is_stopped: Callable[[], bool]) -> None:
-        while self._open and not is_stopped():
-            if self._ended.wait(_STOP_POLL_SECONDS):
-                self._advance(*self._ended.get())
-        if self._open:
-            self._close_workers()
-            self._record_last_outputs()
-
-    def _submit(self, number: int, task: Task) -> None:
-        self._open[number].running += 1
-        try:
-            self._workers.submit(task, number, partial(self._note_end, number))
-        except Exception as error:  # The cluster has gone.
-            self._note_end(number, partial(Error, _describe(error)))
-
-    def _note_end(self, number: int, outcome: Outcome) -> None:
-        self._ended.put((number, outcome))
-        self._ended.notify()
-
-    def _advance(self, number: int, outcome: Outcome) -> None:
-        job, value = self._open[number], _value(outcome)
-        job.running -= 1
-        if isinstance(value, tasks.Encoded):
-            self._end_done(number, value)
-            return
-        if isinstance(value, list):
-            job.chunks = len(value)
-            for chunk in value:
-                self._submit(number, partial(tasks.encode_chunk, job.order, chunk))
-        elif isinstance(value, tasks.Piece):
-            job.pieces.append(value)
-            self._show(job, len(job.pieces) / (job.chunks + 1))
-        elif isinstance(value, BaseException):
-            job.errors.append(value)
-        if not job.running:
-            self._follow_up(number, job)
-
-    def _follow_up(self, number: int, job: _Open) -> None:
-        """Decides what comes next for a job whose tasks have all ended."""
-        errors, job.errors = job.errors, []
-        was_cut, job.chunks = job.chunks > 0, 0
-        unreadable = [error for error in errors if isinstance(error, InputError)]
-        if not errors:
-            pieces = sorted(job.pieces, key=lambda piece: piece.start_pts)
-            self._submit(number, partial(tasks.join, job.order, pieces))
-        elif was_cut and unreadable:
-            # Read from its start, the input either works or shows what is really wrong with it.
-            tasks.note_one_piece(unreadable[0])
-            self._submit(number, partial(tasks.encode_whole, job.order))
-        else:
-            self.end(number, status="failed", error=_describe(errors[0]))
-
-    def _record_last_outputs(self) -> None:
-        """Of the jobs that ended while the others were being cancelled."""
-        while not self._ended.empty():
-            number, outcome = self._ended.get()
-            if isinstance(value := _value(outcome), tasks.Encoded):
-                self._end_done(number, value)
-
-    def _end_done(self, number: int, encoded: tasks.Encoded) -> None:
-        kbps = encoded.payload_bytes * 8 / 1000 / encoded.duration
-        self.end(number, status="done", bitrate_kbps=kbps, **asdict(encoded))
-
-    def end(self, number: int, **fields: Any) -> None:
-        self.results[number] = result = _result(self._jobs[number], **fields)
-        if job := self._open.pop(number, None):
-            job.order.scratch.remove()
-            self._show(job, 1)
-        else:
-            self._bar.update()
-        self._on_result(result)
-
-    def _show(self, job: _Open, share: float) -> None:
-        # Rounding must not carry the bar past its end.
-        self._bar.update(min(share - job.shown, len(self._jobs) - self._bar.n))
-        job.shown = share
-
-    def _close_workers(self) -> None:
-        if not self._is_closed:
-            self._is_closed = True
-            self._workers.close()
-
-    def close(self) -> None:
-        try:
-            self._close_workers()
-        finally:
-            for job in self._open.values():
-                job.order.scratch.remove()
-
-
-def _result(job: BatchJob, **fields: Any) -> BatchResult:
-    source, destination = os.fspath(job.source), os.fspath(job.destination)
-    return BatchResult(source=source, destination=destination, **fields)
-
-
-def _value(outcome: Outcome) -> object:
-    """A task's result or its error: whatever goes wrong in one job, the others go on."""
-    try:
-        return outcome()
-    except Exception as error:
-        return error
-
-
-def _describe(error: BaseException) -> str:
-    text = " ".join(str(error).splitlines())
-    return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"

@@ -88,7 +88,7 @@ def note_one_piece(cause: InputError) -> None:
 
 def encode_whole(order: Order, stop: threading.Event | None) -> Encoded:
     path = order.scratch.new_file()
-    with order.device() as device:
+    with order.device() as device, order.scratch.errors():
         keywords: dict[str, Any] = order.keywords | {
             "container": order.container(),
             "device": device,
@@ -96,7 +96,7 @@ def encode_whole(order: Order, stop: threading.Event | None) -> Encoded:
         summary = encode(order.source, path, stop=stop, **keywords)
     if summary.stopped:
         raise CancelledError
-    order.scratch.publish(path)
+    order.publish(path)
     return Encoded(
         frames=summary.frames,
         payload_bytes=summary.payload_bytes,
@@ -170,7 +170,7 @@ def join(order: Order, pieces: Sequence[Piece], stop: threading.Event | None) ->
         sink = open_sink(output, container, config, opened.info, alpha=opened.alpha, live=False)
         with closing(sink):
             _mux(opened, pieces, sink, stop)
-    order.scratch.publish(path)
+    order.publish(path)
     frames = sum(piece.frames for piece in pieces)
     samples = FrameLayout("i420", config.width, config.height).nbytes
     squared_error = sum(piece.squared_error for piece in pieces)

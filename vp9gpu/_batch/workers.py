@@ -24,6 +24,9 @@ DASK_RETRIES = 2
 
 
 class Workers(Protocol):
+    most_jobs: int
+    """How many to have started at once. Each holds a descriptor, and keeps other batches off."""
+
     def submit(self, task: Task, rank: int, on_end: Callable[[Outcome], None]) -> None:
         """Tasks of lower rank start first. `on_end` is called from any thread."""
 
@@ -41,6 +44,7 @@ def _attempt(task: Task, stop: threading.Event | None) -> object:
 
 class Threads:
     def __init__(self, count: int) -> None:
+        self.most_jobs = 2 * count
         self._reuse = ExitStack()
         self._reuse.enter_context(reusing_stages(count + 1))
         self._pool = ThreadPoolExecutor(count, "vp9gpu-stream")
@@ -69,6 +73,8 @@ class Threads:
 
 class Cluster:
     """A Dask client, or a connection of its own to a scheduler's address."""
+
+    most_jobs = 512
 
     def __init__(self, client: Any) -> None:
         self._is_own = isinstance(client, str)

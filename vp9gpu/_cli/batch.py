@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import vp9gpu
+from vp9gpu._batch import records
 from vp9gpu._cli.batch_report import Report
 from vp9gpu._cli.console import (
     FAILURE,
@@ -191,11 +192,27 @@ def _jobs(options: argparse.Namespace, report: Report) -> list[tuple[Path, Path]
             jobs.append(
                 (source, folder / source.parent.relative_to(root) / f"{source.stem}.{suffix}")
             )
-    return list(dict.fromkeys(jobs))
+    return _without_outputs(list(dict.fromkeys(jobs)), folder, set(map(Path, options.inputs)))
+
+
+def _without_outputs(
+    jobs: list[tuple[Path, Path]], out_dir: Path, named: set[Path]
+) -> list[tuple[Path, Path]]:
+    """Drops what a run that was killed, or is still going, has made and not yet reported."""
+    outputs = {os.path.realpath(destination) for _, destination in jobs}
+    inputs = {os.path.realpath(source) for source, _ in jobs}
+    folder = os.path.realpath(out_dir)
+
+    def is_output(path: Path) -> bool:
+        real = os.path.realpath(path)
+        record = records.read(path) if Path(real).is_relative_to(folder) else None
+        return record is not None and (real in outputs or record.source in inputs)
+
+    return [job for job in jobs if job[0] in named or not is_output(job[0])]
 
 
 def _videos(root: Path, out_dir: Path, report: Report) -> list[Path]:
-    """The videos at any depth, but for hidden ones and the outputs."""
+    """The videos at any depth, but for hidden ones, FIFOs and the outputs."""
 
     def refuse(error: OSError) -> None:
         raise vp9gpu.InputError(f"cannot read {error.filename!r}: {error.strerror}")
@@ -210,7 +227,11 @@ def _videos(root: Path, out_dir: Path, report: Report) -> list[Path]:
         ]
         paths = (Path(parent, name) for name in files if not name.startswith("."))
         videos = (path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES)
-        found += (path for path in videos if not report.has_output(path))
+        for path in videos:
+            if os.path.exists(path) and not os.path.isfile(path):
+                logger.warning("passing over %r, which is not a regular file", str(path))
+            elif not report.has_output(path):
+                found.append(path)
     if not found:
         raise vp9gpu.ConfigError(f"the folder {str(root)!r} holds no file with a video's suffix")
     return sorted(found)

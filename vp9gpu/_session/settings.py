@@ -16,7 +16,7 @@ from vp9gpu._vp9.levels import LEVELS
 #: Frames in flight. A live stream's are flushed whenever its input pauses.
 LIVE_MAX_DELAY = 12
 LOOKAHEAD_MAX_DELAY = 64
-_FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
+FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
 
 logger = logging.getLogger("vp9gpu")
 
@@ -30,7 +30,7 @@ class Settings:
             if name not in known:
                 hint = "".join(f"; try {n}" for n in difflib.get_close_matches(name, known, 1))
                 raise ConfigError(f"{name!r} is not a setting{hint}")
-        self._given = {k: v for k, v in keywords.items() if v is not None or k not in _FROM_INPUT}
+        self._given = {k: v for k, v in keywords.items() if v is not None or k not in FROM_INPUT}
         # Until the input is known, its size and rate are those that every level allows.
         defaults: dict[str, Any] = {"width": 1, "height": 1, "fps": 1}
         # The mode decides what a speed means, so it is settled first, as for a file.

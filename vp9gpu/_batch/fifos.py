@@ -1,0 +1,20 @@
+"""A job whose input is a FIFO waits in `open` until a program comes to write to it."""
+
+import os
+import stat
+from contextlib import suppress
+
+#: How long a batch with nothing else to do waits for that program.
+PATIENCE_SECONDS = 10
+
+
+def end_wait(path: str) -> bool:
+    """Makes a FIFO without a writer end, empty. One that has a writer notices nothing.
+
+    Returns whether it is a FIFO that has a reader.
+    """
+    with suppress(OSError):
+        if stat.S_ISFIFO(os.stat(path).st_mode):
+            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+            return True
+    return False
