@@ -158,7 +158,8 @@ def test_a_long_gap_in_the_audio_is_not_filled():
 @pytest.mark.parametrize(("later", "placed"), [((2, 3), [2, 3]), ((50, 51), [45, 46])])
 def test_audio_that_jumps_alone_follows_on_or_keeps_its_gap(later, placed):
     packets = deque(
-        SimpleNamespace(pts=pts, duration=1, time_base=Fraction(1)) for pts in (5, 6, *later)
+        SimpleNamespace(pts=pts, duration=1, time_base=Fraction(1), is_discard=False)
+        for pts in (5, 6, *later)
     )
     sound = Soundtrack(Fraction(5), Jumps("mpegts").is_jump, longest_wait=2, skipped=None)
     taken = [[packet.pts for packet in sound.take(packets, Fraction(5))] for _ in range(3)]

@@ -12,6 +12,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import av
 import media
 import numpy as np
+import pytest
 
 import vp9gpu
 
@@ -58,6 +59,30 @@ async function watch(name) {
   return [name, {duration: video.duration, width: video.videoWidth, pixels}];
 }
 const result = await Promise.all(names.map(watch)).then(Object.fromEntries, String);
+fetch("result", {method: "POST", body: JSON.stringify(result)});
+</script>"""
+STREAMING_PAGE = """<!doctype html><script type="module">
+const next = (target, name) => new Promise(resolve => target.addEventListener(name, resolve));
+async function stream(name) {
+  const video = document.createElement("video"), source = new MediaSource();
+  const failed = next(video, "error").then(() => video.error.message);
+  video.muted = true;
+  video.src = URL.createObjectURL(source);
+  await next(source, "sourceopen");
+  const buffer = source.addSourceBuffer('video/webm; codecs="vp9,opus"');
+  buffer.appendBuffer(await (await fetch(name)).arrayBuffer());
+  await next(buffer, "updateend");
+  if (source.readyState !== "open") return [name, await failed];
+  source.endOfStream();
+  const {buffered} = buffer;
+  const seconds = (_, n) => buffered.end(n) - buffered.start(n);
+  const ranges = Array.from({length: buffered.length}, seconds);
+  if (ranges.length !== 1) return [name, ranges];
+  video.playbackRate = 16;
+  video.play();
+  return [name, await Promise.race([failed, next(video, "ended").then(() => ranges)])];
+}
+const result = await Promise.all(%s.map(stream)).then(Object.fromEntries, String);
 fetch("result", {method: "POST", body: JSON.stringify(result)});
 </script>"""
 
@@ -112,3 +137,23 @@ def test_chromium_plays_and_seeks_with_the_right_colours(tmp_path):
         assert (seen[name]["duration"], seen[name]["width"]) == (4, 64)
         # Chromium's software conversion caps the weight of Cb in blue at 2.
         assert (abs(seen[name]["pixels"] - expected) <= (5, 5, 12, 2)).all(), (name, seen[name])
+
+
+@media.needs("chromium")
+@media.needs("ffmpeg")
+def test_media_source_extensions_play_webm_with_opus(tmp_path):
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=30:d=2 -f lavfi -i sine=d=2:r=48000 -pix_fmt yuv420p"
+    sources = {
+        "encoded": "-c:a aac",
+        "copied": "-c:a libopus",
+        "surround": "-c:a flac -ac 6",
+    }
+    for name, arguments in sources.items():
+        source = media.made(tmp_path / f"{name}.mkv", f"{inputs} {arguments}")
+        (tmp_path / name).write_bytes(media.encode(source, "webm", keyframe_max_distance=16))
+    pipe = media.Pipe()
+    vp9gpu.encode(media.Pipe((tmp_path / "encoded.mkv").read_bytes()), pipe, speed=9)
+    (tmp_path / "piped").write_bytes(pipe.data.getvalue())
+    names = [*sources, "piped"]
+    (tmp_path / "index.html").write_text(STREAMING_PAGE % json.dumps(names))
+    assert visit(tmp_path) == dict.fromkeys(names, pytest.approx([2], abs=0.06))

@@ -1,6 +1,7 @@
 """Making inputs, reading outputs and running the command, for the tests of files and pipes."""
 
 import io
+import shlex
 import shutil
 import struct
 import subprocess
@@ -132,6 +133,12 @@ def play(file, decoder=None):
 def ffmpeg(*arguments):
     command = ["ffmpeg", "-v", "error", "-nostdin", "-y", *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=PATIENCE).stdout
+
+
+def made(path, arguments):
+    """The path, once ffmpeg has written it. The arguments are quoted as for a shell."""
+    ffmpeg(*shlex.split(arguments), path)
+    return path
 
 
 def notices(caplog):

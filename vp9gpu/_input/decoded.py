@@ -171,7 +171,7 @@ class DecodedSource:
                     yield from self._decode_packet(decoder, packet)
                 elif self._audio and packet.stream_index == self._audio.index:
                     self._waiting_audio.append(packet)
-                    if packet.pts is not None:
+                    if packet.pts is not None and not packet.is_discard:
                         self._jumps.note_audio(packet.pts * float(packet.time_base))
         except (av.FFmpegError, EOFError) as error:
             failure = error

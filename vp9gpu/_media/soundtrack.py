@@ -49,14 +49,16 @@ class Soundtrack:
         taken = []
         while packets:
             packet = packets[0]
-            if packet.pts is not None:
+            if packet.pts is not None and packet.is_discard:  # Its time is outside the edit list.
+                self._shift(packet)
+            elif packet.pts is not None:
                 seconds = packet.pts * packet.time_base
                 if self._last is not None and self._is_jump(float(self._last), float(seconds)):
                     if not self._jump(seconds, seconds < self._last, video_origin, is_last):
                         break
                     packet.opaque = AFTER_JUMP
                 self._last = seconds
-                packet.pts = packet.dts = packet.pts - round(self._origin / packet.time_base)
+                self._shift(packet)
                 self._end = (packet.pts + (packet.duration or 0)) * packet.time_base
             packets.popleft()
             if not self._jumps_to_pass and not (self._trims and (packet.pts or 0) < 0):
@@ -66,6 +68,9 @@ class Soundtrack:
             if self._waited > self._longest_wait:
                 self._jumps_to_pass = 0
         return taken
+
+    def _shift(self, packet: av.Packet[av.AudioStream]) -> None:
+        packet.pts = packet.dts = (packet.pts or 0) - round(self._origin / packet.time_base)
 
     def _jump(self, to: Fraction, is_back: bool, video_origin: Fraction, is_last: bool) -> bool:
         """Returns False if it is too early to tell where that lies in the output."""

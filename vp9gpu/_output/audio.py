@@ -7,24 +7,33 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 from typing import cast
 
 import av
 import av.filter
 
 from vp9gpu._media.files import reason
+from vp9gpu._media.matroska import CODEC_DELAY, track_numbers
 from vp9gpu._media.soundtrack import AFTER_JUMP
+from vp9gpu._output import channels
 
 _COPIED = {
     "webm": ("opus", "vorbis"),
     "matroska": ("opus", "vorbis", "flac", "mp3", "ac3", "eac3"),
     "mp4": ("aac", "opus", "flac", "mp3", "ac3", "eac3", "alac"),
 }
-# The one layout for each number of channels that Opus takes.
-_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _SAMPLE_RATE = 48000
 _BITS_PER_CHANNEL = 64000
-_LONGEST_SILENCE = 60 * _SAMPLE_RATE  # A longer gap stays one, as it would be filled in memory.
+#: A longer gap stays one, as it would be filled in memory.
+LONGEST_SILENCE_SECONDS = 60
+# Sound is padded or trimmed once it is this far from its timestamps. Each time is a click, so the
+# jitter of a capture's clock must pass.
+_MOST_DRIFT_SECONDS = 0.02
+# Vorbis starts with a packet that gives no sound, and times may have been rounded.
+_EARLY_SECONDS = Fraction(4, 1000)
+# Enough for any decoder to settle. Some players ignore the edit list that hides it.
+_PRE_ROLL_SECONDS = Fraction(1, 10)
 
 logger = logging.getLogger("vp9gpu")
 
@@ -42,40 +51,70 @@ class AudioTrack:
         self._resampler_input: tuple[object, ...] = ()
         self._next_pts = 0
         self._last_copied: int | None = None
-        self._has_noted_damage = False
+        self._stale_before: int | None = None
+        self._has_noted_damage = self._has_noted_mix = False
         kind = container.format.name
-        self._sample_format = "fltp" if kind == "mp4" else "flt"
+        self._is_mp4 = kind == "mp4"
+        self._sample_format = "fltp" if self._is_mp4 else "flt"
         self._is_copied = _can_copy(source, kind)
         if self._is_copied:
             self._stream = container.add_stream_from_template(source)
         else:
-            layout = av.AudioLayout(_LAYOUTS.get(self._decoder.layout.nb_channels, "stereo"))
-            self._stream = container.add_stream(
-                "aac" if kind == "mp4" else "libopus",
-                _SAMPLE_RATE,
-                layout=layout,
-                format=self._sample_format,
-                bit_rate=_BITS_PER_CHANNEL * layout.nb_channels,
-                time_base=Fraction(1, _SAMPLE_RATE),
-            )
+            self._stream = self._add_encoder("aac" if self._is_mp4 else "libopus")
         if source.language:
             self._stream.metadata["language"] = source.language
+
+    @cached_property
+    def delay(self) -> Fraction:
+        """The seconds that Matroska's muxer adds to each packet's time, once it has started."""
+        nanoseconds = 0 if self._is_mp4 else track_numbers(self._stream).get(CODEC_DELAY, 0)
+        return Fraction(nanoseconds, 10**9)
+
+    def _add_encoder(self, encoder: str) -> av.AudioStream:
+        self._layout = channels.layout_for(_channel_names(self._decoder.layout), encoder)
+        count = av.AudioLayout(self._layout).nb_channels
+        # Left to itself, FFmpeg states the surround mapping but puts 5.0 and 6.1 in another order.
+        options = {"mapping_family": "1"} if encoder == "libopus" and count > 2 else {}
+        stream = self._container.add_stream(
+            encoder,
+            _SAMPLE_RATE,
+            options,
+            layout=self._layout,
+            format=self._sample_format,
+            bit_rate=_BITS_PER_CHANNEL * count,
+            time_base=Fraction(1, _SAMPLE_RATE),
+        )
+        assert isinstance(stream, av.AudioStream)
+        return stream
 
     def write(self, packet: av.Packet[av.AudioStream]) -> None:
         if not self._is_copied:
             self._transcode(packet)
-        elif packet.pts is not None and (
-            self._last_copied is None or packet.pts > self._last_copied
-        ):
+        elif self._is_heard(packet):
             self._last_copied = packet.pts
             packet.stream = self._stream
             self._container.mux_one(packet)
+
+    def _is_heard(self, packet: av.Packet[av.AudioStream]) -> bool:
+        """What comes before 0 stays only where the output hides it too.
+
+        MP4 does that with an edit list. Matroska hides its codec delay, and would start earlier
+        for any more.
+        """
+        if packet.pts is None or (
+            self._last_copied is not None and packet.pts <= self._last_copied
+        ):
+            return False
+        if packet.pts >= 0:
+            return not packet.is_discard
+        hidden = _PRE_ROLL_SECONDS if self._is_mp4 else self.delay + _EARLY_SECONDS
+        return packet.pts * packet.time_base >= -hidden
 
     def finish(self) -> None:
         if not self._is_copied:
             self._transcode(None)
             self._resample(None)
-            self._container.mux(self._stream.encode(None))
+            self._encode(None)
 
     def _transcode(self, packet: av.Packet[av.AudioStream] | None) -> None:
         if packet is not None and packet.opaque == AFTER_JUMP:
@@ -92,17 +131,26 @@ class AudioTrack:
         for frame in frames:
             shape = (frame.format.name, frame.layout.name, frame.sample_rate)
             start = round((frame.time or 0) * _SAMPLE_RATE)
-            is_after_gap = start - self._next_pts > _LONGEST_SILENCE
+            is_after_gap = start - self._next_pts > LONGEST_SILENCE_SECONDS * _SAMPLE_RATE
             if shape != self._resampler_input or is_after_gap:
                 self._resample(None)
-                self._next_pts = start if is_after_gap else self._next_pts
+                if is_after_gap:
+                    self._next_pts, self._stale_before = start, start - _SAMPLE_RATE
                 self._resampler, self._resampler_input = self._make_resampler(frame), shape
             self._resample(frame)
 
     def _make_resampler(self, frame: av.AudioFrame) -> av.filter.Graph:
         """It also pads or trims to follow the timestamps, which keeps sound and picture in step."""
-        graph, codec = av.filter.Graph(), self._stream.codec_context
+        graph = av.filter.Graph()
         first_pts = self._next_pts * frame.sample_rate // _SAMPLE_RATE
+        timing = f"async=1:min_hard_comp={_MOST_DRIFT_SECONDS}:first_pts={first_pts}"
+        mix = channels.mix(_channel_names(frame.layout), self._layout)
+        if mix.shared and not self._has_noted_mix:
+            self._has_noted_mix = True
+            logger.warning(
+                "audio in %s is mixed into the speakers of %s in %s",
+                *(frame.layout.name, self._layout, self._name),
+            )
         graph.link_nodes(
             graph.add_abuffer(
                 sample_rate=frame.sample_rate,
@@ -110,8 +158,9 @@ class AudioTrack:
                 layout=frame.layout.name,
                 time_base=frame.time_base or self._decoder.time_base,
             ),
-            graph.add("aresample", f"{_SAMPLE_RATE}:async=1:first_pts={first_pts}"),
-            graph.add("aformat", f"{self._sample_format}:cl={codec.layout.name}"),
+            graph.add("aresample", f"{_SAMPLE_RATE}:osf=fltp:{timing}"),
+            graph.add("pan", mix.pan),
+            graph.add("aformat", self._sample_format),
             graph.add("abuffersink"),
         ).configure()
         return graph
@@ -124,7 +173,17 @@ class AudioTrack:
             resampled.pts = self._next_pts
             resampled.time_base = Fraction(1, _SAMPLE_RATE)
             self._next_pts += resampled.samples
-            self._container.mux(self._stream.encode(resampled))
+            self._encode(resampled)
+
+    def _encode(self, frame: av.AudioFrame | None) -> None:
+        """What the encoder held through a long gap is too late for Matroska's order of blocks."""
+        for packet in self._stream.encode(frame):
+            if self._is_mp4 or not self._stale_before or (packet.pts or 0) >= self._stale_before:
+                self._container.mux_one(packet)
+
+
+def _channel_names(layout: av.AudioLayout) -> list[str]:
+    return [channel.name for channel in layout.channels]
 
 
 def _can_copy(source: av.AudioStream, kind: str) -> bool:

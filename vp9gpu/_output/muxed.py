@@ -22,7 +22,7 @@ from vp9gpu._media.colour import matrix_code
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
-from vp9gpu._output.audio import AudioTrack
+from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS, AudioTrack
 from vp9gpu._output.spool import Spool
 from vp9gpu._threads import uninterrupted
 from vp9gpu._vp9.levels import UNDEFINED, Level
@@ -93,6 +93,8 @@ class MuxedSink:
             options["flush_packets"] = "1"
         if self._kind != "mp4" and not self._config.lookahead:
             options["cluster_time_limit"] = str(_LIVE_CLUSTER_MS)
+        if self._kind != "mp4" and not self._is_live:  # Video waits for the silence of a gap.
+            options["max_interleave_delta"] = str((LONGEST_SILENCE_SECONDS + 10) * av.time_base)
         if self._kind == "mp4" and self._tick < _FINEST_MP4_TICK <= 1 / self._config.fps:
             options["video_track_timescale"] = str(1 / _FINEST_MP4_TICK)
         if not self._file.seekable():
@@ -131,6 +133,9 @@ class MuxedSink:
         base = cast(Fraction, stream.time_base)  # The muxer has chosen it by now.
         self._stream_tick = Fraction(base.numerator, base.denominator)
         self._scale = self._tick / self._stream_tick
+        # The muxer orders packets by dts, and only then adds the audio's delay. Without the same
+        # lead for the video, blocks step back in time, which Media Source Extensions refuse.
+        self._dts_lead = nearest(1, self._audio.delay / self._stream_tick) if self._audio else 0
         self._container = container
         return container
 
@@ -145,7 +150,8 @@ class MuxedSink:
             packet = av.Packet(data)
             packet.stream = self._stream
             packet.time_base = self._stream_tick
-            packet.pts = packet.dts = self._last_start = start = self._place(pts)
+            packet.pts = self._last_start = start = self._place(pts)
+            packet.dts = start - self._dts_lead
             self._end = max(nearest(pts + self._duration(pts), self._scale), start)
             packet.duration = self._end - start
             packet.is_keyframe = is_keyframe

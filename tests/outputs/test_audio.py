@@ -1,0 +1,155 @@
+"""Sound keeps its time and its speakers, copied or encoded."""
+
+import struct
+from itertools import pairwise
+
+import av
+import media
+import numpy as np
+import pytest
+from media import encode, made, notices
+
+from vp9gpu._output import channels
+
+pytestmark = media.needs("ffmpeg")
+
+# A flash and a beep start in the middle of each second.
+FLASHES = "color=s=32x16:r=4:d=4,geq=lum='16+219*eq(mod(N,4),2)':cb=128:cr=128"
+BEEPS = "aevalsrc='0.5*sin(6000*t)*between(mod(t,1),0.5,0.6)':s=48000:d=4"
+INPUTS = f'-f lavfi -i "{FLASHES}" -f lavfi -i "{BEEPS}" -c:v libx264 -strict -2'
+ROUTES = [("libopus", "webm"), ("aac", "webm"), ("libvorbis", "webm"), ("ac3", "mkv")]
+ROUTES += [("aac", "mp4"), ("libopus", "mp4"), ("libvorbis", "mp4")]
+
+
+def events(file):
+    """When the flashes and the beeps start, and the first picture is shown."""
+    with media.open_media(file) as container:
+        frames = list(container.decode(video=0))
+    flashes = [frame.time for frame in frames if frame.to_ndarray(format="gray").mean() > 128]
+    with media.open_media(file) as container:
+        loud = [
+            frame.time + sample / frame.sample_rate
+            for frame in container.decode(audio=0)
+            for sample in np.flatnonzero(abs(frame.to_ndarray()[0]) > 0.15)
+        ]
+    beeps = [time for before, time in pairwise([-1, *loud]) if time - before > 0.2]
+    return np.array(flashes), np.array(beeps), frames[0].time
+
+
+def assert_in_step(source, container):
+    """Returns the time of the output's first picture."""
+    flashes, beeps, _ = events(source)
+    our_flashes, our_beeps, start = events(encode(source, container, lookahead=0))
+    assert len(beeps) >= 2
+    assert our_flashes - our_flashes[0] == pytest.approx(flashes - flashes[0], abs=0.002)
+    assert our_beeps - our_flashes[0] == pytest.approx(beeps - flashes[0], abs=0.022)
+    return start
+
+
+@pytest.mark.parametrize(("codec", "container"), ROUTES)
+def test_short_gaps_and_a_late_start_keep_their_length(codec, container, tmp_path):
+    whole = made(tmp_path / "whole.mkv", f"{INPUTS} -c:a {codec}")
+    gaps = "lt(pts*tb,0.2)+between(pts*tb,0.8,0.885)+between(pts*tb,1.8,1.84)"
+    arguments = f"-i {whole} -c copy -bsf:a \"noise=drop='{gaps}'\" -output_ts_offset 100"
+    assert_in_step(made(tmp_path / "in.mkv", arguments), container)
+
+
+@pytest.mark.parametrize(("codec", "container"), ROUTES)
+def test_what_an_edit_list_hides_stays_hidden(codec, container, tmp_path):
+    whole = made(tmp_path / "whole.mp4", f"{INPUTS} -c:a {codec}")
+    source = made(tmp_path / "in.mp4", f"-ss 1.75 -i {whole} -c copy -strict -2")
+    assert assert_in_step(source, container) < 0.01
+
+
+@pytest.mark.parametrize(("codec", "container"), [("aac", "webm"), ("aac", "mp4"), ("ac3", "mkv")])
+def test_an_edit_list_that_cuts_out_the_middle(codec, container, tmp_path):
+    data = bytearray(made(tmp_path / "whole.mp4", f"{INPUTS} -c:a {codec}").read_bytes())
+    at = data.find(b"moov")
+    while (at := data.find(b"elst", at + 1)) > 0:
+        (start,) = struct.unpack_from(">i", data, at + 16)
+        (second,) = struct.unpack_from(">I", data, data.find(b"mdhd", at) + 16)
+        edits = (1000, start, 1 << 16, 1000, start + 3 * second, 1 << 16)
+        data[at + 8 : at + 24] = struct.pack(">7i", 2, *edits)
+        for name in (b"elst", b"edts", b"trak", b"moov"):
+            box = data.rfind(name, 0, at + 4) - 4
+            struct.pack_into(">I", data, box, struct.unpack_from(">I", data, box)[0] + 12)
+    assert_in_step(bytes(data), container)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-c:a aac",
+        "-c:a libopus",
+        "-c:a flac -vf setpts=20*PTS -af asetpts=PTS+gt(T\\\\,0.5)*20/TB",
+        "-c:a flac -vf setpts=50*PTS -af asetpts=PTS+gt(T\\\\,0.5)*90/TB",
+    ],
+    ids=["encoded", "copied", "a gap that is filled", "a gap that stays"],
+)
+def test_webm_blocks_never_step_back(arguments, tmp_path):
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=19:d=2 -f lavfi -i sine=d=2 -fps_mode passthrough"
+    data = encode(made(tmp_path / "in.mkv", f"{inputs} {arguments}"), "webm", lookahead=0)
+    with media.open_media(data) as container:  # FFmpeg takes Opus's delay off its times.
+        blocks = [p.pts + 7 * (p.stream.type == "audio") for p in container.demux() if p.size]
+    assert len(blocks) > 130 and blocks == sorted(blocks)
+
+
+def speakers_of(layout, container, tmp_path):
+    """For each channel, the speakers that it is heard from."""
+    count = av.AudioLayout(layout).nb_channels
+    tones = "|".join(f"0.5*sin(500*t)*between(t*10-{n},0.2,0.8)" for n in range(count))
+    sound = f"aevalsrc='{tones}':c={layout}:s=48000:d={count / 10}"
+    arguments = f'-f lavfi -i color=s=32x16:d=0.04 -f lavfi -i "{sound}" -c:a pcm_s16le'
+    data = encode(made(tmp_path / "in.avi", arguments), container, lookahead=0)
+    with media.open_media(data) as output:
+        frames = list(output.decode(audio=0))
+    samples = np.hstack([frame.to_ndarray() for frame in frames])[:, : count * 4800]
+    is_heard = abs(samples.reshape(-1, count, 4800)[..., 1600:3200]).max(axis=2) > 0.05
+    names = np.array([channel.name for channel in frames[0].layout.channels])
+    return " ".join("+".join(names[column]) for column in is_heard.T)
+
+
+@pytest.mark.parametrize(
+    ("layout", "container", "expected"),
+    [
+        ("2.1", "webm", "FL FR LFE"),
+        ("3.0", "webm", "FL FR FC"),
+        ("4.0", "webm", "FL FR FC BC"),
+        ("quad(side)", "webm", "FL FR BL BR"),
+        ("5.0", "webm", "FL FR FC BL BR"),
+        ("5.1(side)", "webm", "FL FR FC LFE BL BR"),
+        ("6.1", "webm", "FL FR FC LFE BC SL SR"),
+        ("6.1(back)", "webm", "FL FR FC LFE SL SR BC"),
+        ("7.0", "webm", "FL FR FC BL BR SL SR"),
+        ("7.1", "webm", "FL FR FC LFE BL BR SL SR"),
+        ("3.1", "mp4", "FL FR FC LFE"),
+        ("quad", "mp4", "FL FR BL BR"),
+    ],
+)
+def test_each_channel_has_its_own_speaker(layout, container, expected, tmp_path, caplog):
+    assert speakers_of(layout, container, tmp_path) == expected
+    assert notices(caplog) == []
+
+
+@pytest.mark.parametrize(
+    ("layout", "container", "expected"),
+    [
+        ("7.1(wide)", "webm", "FL FR FC LFE BL BR FL FR"),
+        ("octagonal", "webm", "FL FR FC BL BR BL+BR SL SR"),
+        ("6.1", "mp4", "FL FR FC LFE BL+BR BL BR"),
+    ],
+)
+def test_a_channel_without_a_speaker_is_mixed_in(layout, container, expected, tmp_path, caplog):
+    assert speakers_of(layout, container, tmp_path) == expected
+    (notice,) = notices(caplog)
+    assert f"audio in {layout} is mixed" in notice
+
+
+@pytest.mark.parametrize("source", ["5.1", "hexadecagonal", "22.2", "12 channels", "mono"])
+@pytest.mark.parametrize("layout", ["mono", "stereo", "5.1"])
+def test_a_layout_that_changes_loses_no_channel_and_cannot_clip(source, layout):
+    names = [channel.name for channel in av.AudioLayout(source).channels]
+    rows = [row.split("=")[1].split("+") for row in channels.mix(names, layout).pan.split("|")[1:]]
+    terms = [[term.split("*c") for term in row] for row in rows]
+    assert {int(number) for row in terms for _, number in row} == set(range(len(names)))
+    assert max(sum(float(gain) for gain, _ in row) for row in terms) < 1.001
