@@ -121,7 +121,11 @@ class Runtime:
             ):
                 program: cl.Program = cl.Program(self.context, source).build(list(options))
         except cl.Error as error:
-            raise DeviceError(f"the kernels do not compile for {self.device}: {error}") from error
+            # PoCL fails like this, with an empty log, where it cannot write to its cache.
+            advice = f" (if {caches.pocl_folder()} is full or damaged, delete it)" * is_pocl
+            raise DeviceError(
+                f"the kernels do not compile for {self.device}{advice}: {error}"
+            ) from error
         with suppress(OSError):
             built.touch()
         return program
