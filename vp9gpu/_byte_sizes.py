@@ -1,4 +1,4 @@
-"""Sizes of files, as people write them."""
+"""Sizes of files and bitrates, as people write them."""
 
 import re
 from fractions import Fraction
@@ -16,3 +16,11 @@ def size_in_bytes(value: object) -> int:
     if not 1 <= size <= _MOST_BYTES:
         raise ValueError
     return size
+
+
+def rate_in_kbps(text: str) -> float:
+    """Raises ValueError for anything but bits a second with a unit, such as 300k or 2M."""
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([kKM])", text, re.ASCII)):
+        raise ValueError
+    rate = Fraction(match[1]) * (1000 if match[2] == "M" else 1)
+    return int(rate) if rate.denominator == 1 else float(rate)

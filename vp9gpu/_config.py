@@ -4,13 +4,14 @@ import bisect
 import functools
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Integral, Real
 
 import numpy as np
 
-from vp9gpu._byte_sizes import SIZE_RULE, size_in_bytes
+from vp9gpu._byte_sizes import SIZE_RULE, rate_in_kbps, size_in_bytes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._modes import MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
@@ -134,7 +135,7 @@ class Config:
     fps: _FrameRate = _FrameRate()
     """Frames a second: a number, a Fraction or "N/D"."""
     bitrate_kbps: float | None = None
-    """None scales with the size and the frame rate; see `target_kbps`."""
+    """It may be given as "2M". None scales with the size and frame rate; see `target_kbps`."""
     rate_control: str = "vbr"
     """vbr, cbr, cq (constant quality under the bitrate) or q (constant quality)."""
     speed: int = 7
@@ -269,6 +270,9 @@ class Config:
         if self.timebase is not None:
             values["timebase"] = _ratio("timebase", self.timebase)
         if (rate := values["bitrate_kbps"]) is not None:
+            if isinstance(rate, str):
+                with suppress(ValueError):
+                    rate = rate_in_kbps(rate)
             is_number = isinstance(rate, Real) and not isinstance(rate, bool)
             if not is_number or not 1 <= float(rate) <= MAX_BITRATE_KBPS:
                 raise _refusal("bitrate_kbps", rate, f"a number from 1 to {MAX_BITRATE_KBPS}")

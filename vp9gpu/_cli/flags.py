@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from vp9gpu._byte_sizes import SIZE_RULE, size_in_bytes
+from vp9gpu._byte_sizes import SIZE_RULE, rate_in_kbps, size_in_bytes
 from vp9gpu._modes import DEFAULT_LOOKAHEAD, MAX_LOOKAHEAD
 
 UINT_MAX = 2**31 - 1
+_MOST_KBPS = 10_000_000
 
 
 class Class(enum.Enum):
@@ -69,6 +70,13 @@ def _parse_ratio(text: str) -> Fraction:
     return ratio
 
 
+def _parse_bitrate(text: str) -> float:
+    rate = rate_in_kbps(text) if text[-1:].isalpha() else int(text)
+    if not 1 <= rate <= _MOST_KBPS:
+        raise ValueError
+    return rate
+
+
 def _parse_device(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
@@ -76,6 +84,7 @@ def _parse_device(text: str) -> int | str:
 _FILE = Value("FILE", "a file name", str)
 _RATIO = Value("N/D", "a positive number or ratio, such as 30 or 30000/1001", _parse_ratio)
 _BYTES = Value("SIZE", SIZE_RULE, size_in_bytes)
+_BITRATE = Value("RATE", f"kbit/s from 1 to {_MOST_KBPS}, or such as 300k or 2M", _parse_bitrate)
 _SWITCH = _choice(0, 1)
 _SIZE = _integer(1, 8192)
 _QUANTIZER = _integer(0, 63)
@@ -195,8 +204,8 @@ ENCODER_FLAGS = {
     "rate control": (
         _honoured("--end-usage", "the mode (vbr)", _choice("vbr", "cbr", "cq", "q"),
                   "rate_control"),
-        _honoured("--target-bitrate", "kbit/s (2500 at 1080p30, scaled with size and rate)",
-                  _integer(1, 10_000_000), "bitrate_kbps"),
+        _honoured("--target-bitrate", "kbit/s, or such as 2M (2500 at 1080p30, scaled with size "
+                  "and rate)", _BITRATE, "bitrate_kbps"),
         _honoured("-p --passes", "2 analyses the whole file first (1); turns look-ahead on",
                   _integer(1, 2), "passes"),
         _own("--target-size", "the most bytes of the whole file, such as 8M; in two passes",

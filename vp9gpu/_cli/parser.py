@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from vp9gpu import ConfigError
+from vp9gpu._cli.ffmpeg_flags import ffmpeg_advice
 from vp9gpu._cli.flags import FLAGS, TEMPORAL_FILTER, WITH_LOOKAHEAD, Class, Flag
 from vp9gpu._modes import default_lookahead, rules_out_lookahead
 
@@ -15,6 +16,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, groups: Mapping[str, Sequence[Flag]], **keywords: Any) -> None:
         super().__init__(add_help=False, allow_abbrev=False, **keywords)
+        self._names = {name for flags in groups.values() for flag in flags for name in flag.names}
         for title, flags in groups.items():
             group = self.add_argument_group(title)
             for flag in flags:
@@ -29,6 +31,14 @@ class Parser(argparse.ArgumentParser):
                 )
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        try:
+            return self._parse(arguments)
+        except ConfigError:
+            if advice := ffmpeg_advice(arguments, self._names):
+                raise ConfigError(advice) from None
+            raise
+
+    def _parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         options, unknown = self.parse_known_args(
             arguments, argparse.Namespace(settings={}, ignored={})
         )

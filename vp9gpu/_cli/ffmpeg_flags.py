@@ -1,0 +1,64 @@
+"""What to tell someone who gives the command ffmpeg's flags."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise, takewhile
+
+_FIRST_IN_FFMPEG = "do it in ffmpeg, and pipe y4m"
+
+#: By ffmpeg's names, without stream specifiers other than `:a`. Those that are one of our flags
+#: with a dash less need no entry.
+_ADVICE = {
+    "-i": "name the input without a flag, and the output with -o",
+    "-c -codec -vcodec": "leave it out, as the codec is VP9",
+    "-b -vb": "use --target-bitrate",
+    "-maxrate": "use --target-bitrate with --crf, or with --end-usage=cbr",
+    "-minrate": "use --end-usage=cbr",
+    "-bufsize": "use --buf-sz, in milliseconds",
+    "-q -qscale -qp -cq": "use --crf",
+    "-qmin": "use --min-q",
+    "-qmax": "use --max-q",
+    "-g": "use --kf-max-dist",
+    "-keyint_min": "use --kf-min-dist",
+    "-deadline -quality": "use --good or --rt",
+    "-speed -preset": "use --cpu-used",
+    "-pass": "use --passes=2, which runs both",
+    "-passlogfile": "use --fpf",
+    "-level": "use --target-level",
+    "-fs": "use --target-size",
+    "-s -video_size": "use -w and -h",
+    "-r -framerate": "use --fps, which adds and drops no frames",
+    "-ss": "use --skip, in frames",
+    "-to -frames -vframes": "use --limit, in frames",
+    "-vf -filter -filter_complex -lavfi": f"rescale with -w and -h, or else {_FIRST_IN_FFMPEG}",
+    "-pix_fmt": "leave it out, as the output is yuv420p; --alpha gives yuva420p",
+    "-colorspace": "use --color-space",
+    "-color_range": "use --color-range",
+    "-f": "end the output's name in .webm, .mp4 or .ivf, or use --webm, --mp4 or --ivf",
+    "-an": "use --no-audio",
+    "-c:a -codec:a -acodec -b:a -ab -ac -ar -map": "leave it out, as the main audio comes along",
+    "-loglevel -hide_banner -nostats": "use --quiet",
+    "-hwaccel": "leave it out; --device chooses the GPU that encodes",
+}
+ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+
+
+def ffmpeg_advice(arguments: Sequence[str], ours: Collection[str]) -> str | None:
+    """One line on all of ffmpeg's flags in a command line that has been refused."""
+    found = {}
+    for word, after in pairwise([*takewhile("--".__ne__, arguments), ""]):
+        flag = word.partition("=")[0]
+        is_bitrate = flag == "-b" and re.fullmatch(r"[\d.]+[kKM]|\d{3,}", after)
+        if flag in ours and not is_bitrate:
+            continue
+        name, _, specifier = flag.partition(":")
+        if specifier.startswith("a"):
+            name += ":a"
+        if name in ADVICE:
+            found[flag] = ADVICE[name]
+        elif name.startswith("-") and f"-{name}" in ours:
+            found[flag] = f"use -{name}"
+    if len(found) == 1:
+        return "{} is ffmpeg's flag: {}".format(*found.popitem())
+    each = "; ".join(f"{flag} ({advice})" for flag, advice in found.items())
+    return f"these are ffmpeg's flags: {each}" if found else None
