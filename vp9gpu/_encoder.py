@@ -20,7 +20,8 @@ from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.copy import copy_arrays
-from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout
+from vp9gpu._media.colour import is_hd
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -85,6 +86,8 @@ class Encoder:
         self._timebase = tick_of(config)
         self._timing = _timing(config.fps, self._timebase)
         self._frame_number = 0
+        self._has_rgb = False
+        self._rgb_config: tuple[Config | None, Config] = None, config  # as given, and as tagged
         self._last_pts: int | None = None
         self._last_exact_pts: Fraction | int = 0
         self._packets: list[Packet] = []  # that the caller has yet to get
@@ -147,12 +150,23 @@ class Encoder:
             seconds=seconds,
             wants_key=bool(keyframe),
             time=started,
-            config=self._config,
+            config=self._tagged(staged.layout),
         )
         self._last_exact_pts, self._last_pts = self._due_pts() if pts is None else stamp, stamp
         self._frame_number += 1
         stream.add(staged, arrival)
         stream.wait(self._config.max_delay + (self._config.lookahead or 0))
+
+    def _tagged(self, layout: FrameLayout) -> Config:
+        """The config, with the matrix that RGB is converted with, once a frame has been RGB."""
+        config = self._config
+        self._has_rgb |= layout.format in RGB_FORMATS
+        if not self._has_rgb or config.color_space != "unknown":
+            return config
+        if self._rgb_config[0] is not config:
+            needs_tag = is_hd(config.width, config.height) or config.color_range == "full"
+            self._rgb_config = config, replace(config, color_space="bt601") if needs_tag else config
+        return self._rgb_config[1]
 
     def _stage(self, stream: Stream, frame: object, format: str | None) -> Staged:
         layout, arrays = recognise(frame, format, self._config)

@@ -289,6 +289,8 @@ def _describe(frame: Any, format: str | None, settings: Settings) -> VideoInfo:
 
         colours = pixels.colours(frame)
     tags: dict[str, Any] = colours
+    if layout.format not in YUV_FORMATS:
+        tags["chroma_siting"] = "center"
     # Whoever passes decoded frames may expect their times to count, and must hear that they don't.
     fps = None if is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
     return VideoInfo(kind=layout.format, width=width, height=height, fps=fps, **tags)

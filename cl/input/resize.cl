@@ -35,11 +35,14 @@ INLINE Taps taps_of(const __global short *table, int2 axis, int position, int le
  * any ratio fits in local memory: each work-item filters one row at its column, and then adds those
  * of the column's rows that its own vertical filter covers.
  * Launch: (stride, rows of the buffer).
- * `axes` holds the horizontal and vertical axis of luma, then those of chroma. */
+ * `axes` holds the horizontal and vertical axis of luma, then those of chroma.
+ * `windows` holds the left, top, width and height that the source fills in luma, then in chroma.
+ * The rest is bars, whose luma is `black`. */
 __kernel GROUP_SHAPE(RESIZE_SIDE, RESIZE_SIDE)
 void resize(Arena arena, const __global ulong *address, const Geometry geometry,
             const __global pixel *source,
-            const Geometry source_geometry, const __global short *table, int8 axes)
+            const Geometry source_geometry, const __global short *table, int8 axes,
+            int8 windows, int black)
 {
     __local int rows[RESIZE_SIDE][RESIZE_SIDE];
     __global pixel *picture = IN_ARENA(pixel, arena, *address);
@@ -49,13 +52,19 @@ void resize(Arena arena, const __global ulong *address, const Geometry geometry,
     const PlanePosition at =
         plane_position(&g, get_group_id(0) * RESIZE_SIDE, get_group_id(1) * RESIZE_SIDE);
     const int4 axis = at.plane ? axes.hi : axes.lo;
-    const Taps across = taps_of(table, axis.lo, at.x + column, at.width);
-    const Taps down = taps_of(table, axis.hi, at.y + lane, at.height);
-    const int end = taps_of(table, axis.hi, at.y + RESIZE_SIDE - 1, at.height).first + axis.w;
+    const int4 window = at.plane ? windows.hi : windows.lo;
+    const int first_y = at.y - window.y;
+    const int own_x = clamp(at.x + column, 0, at.width - 1) - window.x;
+    const int own_y = clamp(at.y + lane, 0, at.height - 1) - window.y;
+    const int is_bar = own_x < 0 || own_x >= window.z || own_y < 0 || own_y >= window.w;
+    const int bar = at.plane ? PIXEL_MID : black;
+    const Taps across = taps_of(table, axis.lo, own_x, window.z);
+    const Taps down = taps_of(table, axis.hi, first_y + lane, window.w);
+    const int end = taps_of(table, axis.hi, first_y + RESIZE_SIDE - 1, window.w).first + axis.w;
     const int origin = OF_PLANE(source_geometry.origin, at.plane);
 
     int total = 1 << (TAP_SHIFT + ROW_BITS - 1);
-    int top = taps_of(table, axis.hi, at.y, at.height).first;
+    int top = taps_of(table, axis.hi, first_y, window.w).first;
     do {
         const int row = min(top + lane, end - 1);
         const __global pixel *samples =
@@ -74,5 +83,5 @@ void resize(Arena arena, const __global ulong *address, const Geometry geometry,
     } while (top < end);
 
     picture[get_global_id(1) * g.stride + get_global_id(0)] =
-        clip_pixel(total >> (TAP_SHIFT + ROW_BITS));
+        clip_pixel(is_bar ? bar : total >> (TAP_SHIFT + ROW_BITS));
 }

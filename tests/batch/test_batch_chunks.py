@@ -72,7 +72,7 @@ def both_ways(source, suffix, **settings):
     ("source", "codec", "making", "suffix", "settings", "chunks"),
     [
         ("in.mp4", "libx264", {"audio": "aac", "bf": "3"}, "mp4", {}, 4),
-        ("in.mkv", "libx264", {"audio": "aac", "uneven": True}, "webm", {}, 4),
+        ("in.mkv", "libx264", {"audio": "aac", "uneven": True}, "webm", {}, 5),
         ("in.mp4", "mpeg4", {"audio": "aac", "bf": "2"}, "mp4", {"skip": 9, "limit": 35}, 3),
         ("in.ts", "mpeg2video", {"bf": "2"}, "ivf", {}, 4),
         ("in.webm", "libvpx", {"audio": "libopus"}, "webm", {"fps": 50}, 2),
@@ -90,7 +90,7 @@ def test_a_late_chunk_does_not_decode_from_the_start(monkeypatch):
     make_video("in.mp4", "libx264")
     counts, close = [], SeekingSource.close
     monkeypatch.setattr(
-        SeekingSource, "close", lambda s: (counts.append(s._frames_decoded), close(s))
+        SeekingSource, "close", lambda s: (counts.append(s._decoder.frames), close(s))
     )
     (result,) = vp9gpu.encode_many([("in.mp4", "out.ivf")], lossless=True, **THIRD)
     assert result.chunks == 4 and 12 <= max(counts) <= 1 + 7 + 12

@@ -50,7 +50,7 @@ def stated_level(data, container):
     private = private[1 : 1 + (private[0] & 0x7F)]
     assert set(private[1::3]) == {1}
     features = dict(zip(private[::3], private[2::3], strict=True))
-    assert (features[1], features[3], features[4]) == (0, 8, 1)
+    assert (features[1], features[3], features[4]) == (0, 8, 0)
     return features.get(2)
 
 

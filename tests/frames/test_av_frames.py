@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from vp9gpu import Config
+from vp9gpu import Config, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._input.pixels import Converter
 
@@ -21,8 +21,8 @@ def noise_frame(format):
     return av.VideoFrame.from_ndarray(rgba, "rgba").reformat(format=format)
 
 
-def from_a_caller(frame, format=None, color_range="limited"):
-    config = Config(width=WIDTH, height=HEIGHT, color_range=color_range)
+def from_a_caller(frame, format=None, **settings):
+    config = Config(width=WIDTH, height=HEIGHT, **settings)
     return b"".join(plane.tobytes() for plane in recognise(frame, format, config)[1])
 
 
@@ -34,7 +34,10 @@ def from_a_file(frame):
 @pytest.mark.parametrize("format", FORMATS)
 def test_vector_instructions_change_no_sample(format):
     def converted():
+        frame.colorspace = 2
         ranges = [from_a_caller(frame, color_range=each) for each in ("limited", "full")]
+        frame.colorspace = 9
+        ranges.append(from_a_caller(frame, color_space="bt709"))
         return *ranges, from_a_caller(frame, "alpha"), from_a_file(frame)
 
     paths = Path("/proc/self/maps").read_text().split()
@@ -55,6 +58,22 @@ def test_an_odd_size_leaves_no_chroma_unwritten(format, size):
     for plane in frame.planes:
         plane.update(bytes([77]) * plane.buffer_size)
     assert set(from_a_file(frame)) == {77}
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("yaf32le", "<f4"), ("yaf32be", ">f4")])
+def test_grey_and_alpha_as_floats(format, dtype):
+    frame = av.VideoFrame(WIDTH, HEIGHT, format)
+    frame.planes[0].update(
+        np.array([1.5, 0.2], dtype).tobytes() * (frame.planes[0].buffer_size // 8)
+    )
+    assert set(from_a_caller(frame)) == {235, 128}
+    assert set(from_a_caller(frame, "alpha")) == {51}
+
+
+def test_a_format_that_ffmpeg_cannot_convert_is_refused():
+    for convert in (from_a_caller, from_a_file):
+        with pytest.raises(InputError, match="rgb4 cannot be converted"):
+            convert(av.VideoFrame(WIDTH, HEIGHT, "rgb4"))
 
 
 @pytest.mark.parametrize("format", ["yuv444p", "yuv422p10le", "yuyv422"])

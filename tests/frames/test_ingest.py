@@ -210,6 +210,26 @@ def test_resizing_equals_the_reference(source, target):
 
 
 @pytest.mark.parametrize(
+    ("target", "shape", "window"),
+    [
+        ((71, 45), 0.3, (24, 0, 22, 45)),
+        ((40, 91), 3, (0, 30, 40, 30)),
+        ((64, 8), 0.001, (30, 0, 2, 8)),
+        ((1, 1), 0.5, (0, 0, 1, 1)),
+    ],
+)
+def test_another_shape_is_resized_between_bars(target, shape, window):
+    rig, planes, expected = Rig(*target), yuv_noise(33, 50), []
+    for number, plane in enumerate(planes):
+        left, top, width, height = (-(-each // 2) if number else each for each in window)
+        expected.append(np.full(rig.geometry.plane_shape(number), 128 if number else 16))
+        expected[-1][top : top + height, left : left + width] = resize_reference(
+            plane, height, width
+        )
+    assert_same(rig.resized(FrameLayout("i420", 33, 50, shape), *planes), expected)
+
+
+@pytest.mark.parametrize(
     ("source", "target"), [(1, 9), (9, 9), (7, 50), (50, 7), (1920, 1280), (8192, 1), (100, 99)]
 )
 def test_resize_weights_are_catmull_roms(source, target):
@@ -328,3 +348,5 @@ if __name__ == "__main__":
     larger = yuv_noise(33, 19)
     luma, *_ = simulated.resized(FrameLayout("i420", 33, 19), *larger)
     np.testing.assert_array_equal(luma, resize_reference(larger[0], 5, 19))
+    luma, *_ = simulated.resized(FrameLayout("i420", 33, 19, 0.5), *larger)
+    np.testing.assert_array_equal(luma[:, 4:14], resize_reference(larger[0], 5, 10))

@@ -147,6 +147,7 @@ def test_media_source_extensions_play_webm_with_opus(tmp_path):
         "encoded": "-c:a aac",
         "copied": "-c:a libopus",
         "surround": "-c:a flac -ac 6",
+        "uneven": "-c:a aac -vf \"select='not(between(n,5,20))'\" -fps_mode passthrough",
     }
     for name, arguments in sources.items():
         source = media.made(tmp_path / f"{name}.mkv", f"{inputs} {arguments}")

@@ -114,8 +114,8 @@ def test_audio_lies_beside_its_video(container):
 def test_alpha_has_the_colours_key_frames_and_holds_few_planes(monkeypatch):
     held, add = [], AlphaTrack.add
 
-    def counting_add(track, pts, plane):
-        add(track, pts, plane)
+    def counting_add(track, *arguments):
+        add(track, *arguments)
         held.append(len(track._planes))
 
     monkeypatch.setattr(AlphaTrack, "add", counting_add)

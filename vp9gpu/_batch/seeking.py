@@ -6,7 +6,8 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple, cast
 
 import av
 
@@ -14,6 +15,7 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._input.decoded import MAX_REORDERING, DecodedSource
 from vp9gpu._input.demuxer import Demuxer
+from vp9gpu._input.integrity import Integrity
 from vp9gpu._media.files import reason
 from vp9gpu._media.video import Span
 
@@ -41,24 +43,29 @@ class SeekingSource(DecodedSource):
     """Where packets and frames do not match one to one, its methods raise `InputError`."""
 
     _entry_limit: int | None = None
-
-    def _make_decoder(self, alpha: bool) -> av.VideoCodecContext:
-        self._decoder = super()._make_decoder(alpha)
-        return self._decoder
+    _is_chunk = False
 
     def _packets_of(self, index: int) -> Iterator[av.Packet[Any]]:
-        """One stream from its start, through a reader of its own."""
+        """One stream from its start, through a reader of its own. Raises if any are missing."""
         try:
-            with Demuxer(self._file).container as container:
-                yield from (packet for packet in container.demux(index) if packet.size)
+            demuxer = Demuxer(self._file)
+            with demuxer.container:
+                video = demuxer.container.streams[self._video.index]
+                integrity = Integrity(demuxer.reader, demuxer.head, cast(av.VideoStream, video))
+                demuxer.observers.append(integrity.note)
+                yield from (p for p in demuxer.packets() if p.stream_index == index)
+                if integrity.is_cut(self.info.fps):
+                    raise EOFError
+                if integrity.first_hole(0, None):
+                    raise InputError(f"{self._file.name} is damaged")
+        except EOFError:
+            raise InputError(f"{self._file.name} is cut short") from None
         except av.FFmpegError as error:
             raise self._file.error(error) from error
 
     def timeline(self, config: Config) -> Timeline:
         """Reads every video packet, and decodes none."""
         name, start = self._file.name, self._first.pts
-        if self._demuxer.is_cut:
-            raise InputError(f"{name} is cut short")
         if start is None or self._container.format.name == "avi":
             raise InputError(f"{name} has no timestamps to seek by")
         stored, keys = [], []
@@ -68,7 +75,7 @@ class SeekingSource(DecodedSource):
             if packet.is_keyframe:
                 keys.append(packet.pts)
             if not packet.is_discard:
-                stored.append((packet.pts, packet.duration or 0))
+                stored.append((packet.pts, self._true_duration(packet.duration) or 0))
         shown = sorted(stored)
         if any(a[0] == b[0] for a, b in itertools.pairwise(shown)) or any(
             early > late for early, late in zip(stored, shown[MAX_REORDERING:], strict=False)
@@ -90,7 +97,7 @@ class SeekingSource(DecodedSource):
         `entries` are times to seek to, the best first: some formats land after the time asked for.
         Without any, decoding goes on from where it is.
         """
-        start = stamps[0].source_pts
+        start, self._is_chunk = stamps[0].source_pts, True
         frames: Iterator[av.VideoFrame] = itertools.chain([self._first], self._decoded)
         if entries:
             frames = self._decode_from(entries, start)
@@ -103,11 +110,11 @@ class SeekingSource(DecodedSource):
         self._entry_limit = start
         for entry in entries:
             try:
-                self._container.seek(entry, stream=self._video)
+                self._demuxer.seek(entry, self._video)
             except av.FFmpegError as error:
                 raise InputError(f"cannot seek in {self._file.name}: {reason(error)}") from error
-            self._decoder.flush_buffers()
-            frames = self._decode(self._decoder)
+            self._decoder.restart()
+            frames = self._decode()
             if (first := next(frames, None)) is not None:
                 return itertools.chain([first], frames)
         raise InputError(f"seeking in {self._file.name} does not find its key frames")
@@ -122,6 +129,11 @@ class SeekingSource(DecodedSource):
                 return
             yield key
         yield from packets
+
+    def _check_end(self, frames: int | None, end_seconds: Fraction = Fraction(0)) -> None:
+        """A chunk has been held against its stamps, and those against the input's length."""
+        if not self._is_chunk:
+            super()._check_end(frames, end_seconds)
 
     def _checked(
         self, frames: Iterator[av.VideoFrame], stamps: Sequence[Stamp]

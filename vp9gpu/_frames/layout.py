@@ -15,6 +15,7 @@ YUV_FORMATS = ("i420", "yv12", "nv12")
 # Formats with one plane, and the bytes of a pixel. "grey" is an RGB picture with three equal
 # channels, while "alpha" reaches the luma plane unchanged whatever the colour range.
 PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "alpha": 1}
+RGB_FORMATS = ("rgb", "bgr", "rgba", "bgra")
 FORMATS = (*YUV_FORMATS, *PIXEL_BYTES)
 
 
@@ -28,6 +29,8 @@ class FrameLayout:
     format: str
     width: int
     height: int
+    shape: float = 1
+    """Its width over its height as shown, against the stream's. Any but 1 is fitted with bars."""
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:

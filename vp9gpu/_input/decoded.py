@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import itertools
 import logging
+import math
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import replace
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 
 import av
-from av.stream import Disposition
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.av_frames import is_rgb
-from vp9gpu._input import pixels
-from vp9gpu._input.demuxer import DECODER_OPTIONS, Demuxer
+from vp9gpu._input import pixels, streams
+from vp9gpu._input.decoder import Decoder, fraction, has_side_alpha
+from vp9gpu._input.demuxer import Demuxer
+from vp9gpu._input.frame_rate import FrameRate, Survey
+from vp9gpu._input.integrity import Integrity
 from vp9gpu._input.jumps import Jumps
 from vp9gpu._input.readahead import read_ahead
-from vp9gpu._input.timestamps import TOLERANCE_SECONDS, Retimer
+from vp9gpu._input.shape import Crop, Framing
+from vp9gpu._input.timestamps import Retimer
+from vp9gpu._media import matroska
+from vp9gpu._media.colour import assumed_color_space
 from vp9gpu._media.files import InputFile, reason
 from vp9gpu._media.soundtrack import Soundtrack
 from vp9gpu._media.video import InputFrame, Span, VideoInfo, check_size
 from vp9gpu._opencl.process import keep_in_children
 from vp9gpu._stages.staging import Staging
 
-# FFmpeg would draw text files as pictures of a terminal.
-_TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
 # How far audio may lie behind its video in a file.
 _INTERLEAVE_SECONDS = 2
 #: No codec stores a frame this far from its place in the order of display.
@@ -37,71 +42,68 @@ logger = logging.getLogger("vp9gpu")
 
 
 class DecodedSource:
-    """The main video stream, upright and in the order of display, and the main audio stream."""
+    """The main video stream, upright and in the order of display, and the main audio stream.
+
+    A notice names the other streams, but for the types in `unnamed`. `None` is no notice.
+    """
 
     def __init__(
-        self, file: InputFile, span: Span, *, audio: bool, alpha: bool, retime: bool
+        self,
+        file: InputFile,
+        span: Span,
+        *,
+        audio: bool,
+        alpha: bool,
+        retime: bool,
+        unnamed: Collection[str] | None,
     ) -> None:
         keep_in_children(self)
         self._file = file
         self._span = span
         self._retime = retime
-        self._demuxer = Demuxer(file)
-        self._container = self._demuxer.container
+        self._demuxer = demuxer = Demuxer(file)
+        self._container = demuxer.container
         self._waiting_audio: deque[av.Packet[av.AudioStream]] = deque()
-        self._avi_times: deque[int | None] = deque()
         self._jumps = Jumps(self._container.format.name)
         self._skipped_jumps = 0
-        self._frames_decoded = 0
-        self._has_noted_damage = False
-        self._is_reading = self._is_closed = False
+        self._is_reading = self._is_closed = self._is_torn = False
+        self._awaits_late_audio = False
+        self._read_failure: str | None = None
+        self._rate = FrameRate(None)
         self._decoded: Iterator[av.VideoFrame] = iter(())
         try:
-            self._video = self._choose_video()
-            self._audio = self._choose_audio() if audio else None
-            self._decoded = self._decode(self._make_decoder(alpha))
+            self._video = video = streams.main_video(self._container, file.name)
+            self._audio = streams.main_audio(self._container, video) if audio else None
+            self._tick = fraction(video.time_base) or Fraction(0)
+            self._track = matroska.track_numbers(video)
+            self._integrity = Integrity(demuxer.reader, demuxer.head, video)
+            survey = Survey(video, span.skip, is_live=file.is_live)
+            demuxer.observers += [self._integrity.note, survey.note]
+            self._decoder = Decoder(file, video, alpha=alpha)
+            self._decoded = self._decode()
             self._first = first = self._skip()
-            self._orientation = pixels.Orientation(first)
+            while not survey.is_done and demuxer.read_ahead():
+                pass
+            self._rate = survey.frame_rate(first, self._jumps.is_jump)
+            self._framing = self._framing_of(first)
+            self._colours = pixels.Colours.of(first)
+            self._is_rgb = is_rgb(first.format)
             self.info = self._describe(first, alpha)
             self._want_alpha = alpha and self.info.has_alpha
+            if unnamed is not None:
+                self._note_left_out(unnamed)
         except BaseException:
             self.close()
             raise
 
-    def _choose_video(self) -> av.VideoStream:
-        streams = self._container.streams
-        best = cast(av.VideoStream | None, streams.best("video"))
-        for stream in [best, *streams.video] if best else streams.video:
-            if Disposition.attached_pic in stream.disposition:
-                continue
-            if stream.codec_context is None:
-                raise InputError(f"{self._file.name} holds video in a codec that PyAV cannot read")
-            codec = stream.codec_context
-            if codec.name not in _TEXT_CODECS:
-                if codec.width or codec.height:
-                    check_size(self._file.name, codec.width, codec.height)
-                return stream
-        raise InputError(f"{self._file.name} holds no video")
-
-    def _choose_audio(self) -> av.AudioStream | None:
-        stream = cast(av.AudioStream | None, self._container.streams.best("audio"))
-        if self._container.streams.audio and (stream is None or stream.codec_context is None):
-            logger.warning("%s has audio that PyAV cannot read; leaving it out", self._file.name)
-            return None
-        return stream
-
-    def _has_side_alpha(self) -> bool:
-        return any(k.lower() == "alpha_mode" and v == "1" for k, v in self._video.metadata.items())
-
-    def _make_decoder(self, alpha: bool) -> av.VideoCodecContext:
-        decoder = self._video.codec_context
-        if alpha and self._has_side_alpha() and decoder.name in ("vp8", "vp9"):
-            name = "libvpx" if decoder.name == "vp8" else "libvpx-vp9"  # Only these read it.
-            decoder = cast(av.VideoCodecContext, av.CodecContext.create(name, "r"))
-        decoder.options = dict(DECODER_OPTIONS)
-        # Each thread that decodes a frame of its own delays the output by one.
-        decoder.thread_type = "SLICE" if self._file.is_live else "AUTO"
-        return decoder
+    def _note_left_out(self, unnamed: Collection[str]) -> None:
+        taken = (self._video, self._audio)
+        others = [s for s in self._container.streams if all(s is not each for each in taken)]
+        with self._demuxer.late_streams() as late:
+            parts = streams.left_out([*others, *late], unnamed)
+            self._awaits_late_audio = "audio" not in unnamed and not late
+        chapters = ["the chapters"] if self._container.chapters() else []
+        streams.note_left_out(self._file.name, chapters + parts)
 
     def _skip(self) -> av.VideoFrame:
         """Returns the first frame to encode."""
@@ -109,106 +111,116 @@ class DecodedSource:
             self._skipped_jumps += self._restarts(frame)
             if number == self._span.skip or self._file.is_stopped:
                 return frame
-        raise self._span.nothing_left(self._file.name, self._frames_decoded)
+        name, decoder = self._file.name, self._decoder
+        if decoder.frames:
+            self._check_end(None)
+            raise self._span.nothing_left(name, decoder.frames)
+        if self._file.is_live and "mp4" in self._container.format.name:
+            raise InputError(
+                f"no frame of {name} can be read: an MP4 with its index at the end "
+                "cannot come through a pipe, so name the file instead"
+            )
+        if self._demuxer.is_animated_webp:
+            raise InputError(f"{name} is an animated WebP, which FFmpeg reads only from version 9")
+        self._check_end(None)
+        if decoder.packets:
+            cause = decoder.failure or "it has no key frame"
+            raise InputError(f"no frame of {name} can be decoded: {cause}")
+        raise self._span.nothing_left(name, 0)
 
     def _seconds(self, pts: int | None) -> Fraction:
-        return (pts or 0) * (_fraction(self._video.time_base) or Fraction(0))
+        return (pts or 0) * self._tick
 
     def _restarts(self, frame: av.VideoFrame) -> bool:
         return frame.pts is not None and self._jumps.restarts_video(float(self._seconds(frame.pts)))
 
+    def _framing_of(self, frame: av.VideoFrame) -> Framing:
+        crop = Crop(*(self._track.get(edge, 0) for edge in matroska.CROP))
+        return Framing(frame, crop, self._decoder.pixel_aspect)
+
     def _describe(self, first: av.VideoFrame, alpha: bool) -> VideoInfo:
-        name, stream = self._file.name, self._video
+        name, stream, framing = self._file.name, self._video, self._framing
         check_size(name, first.width, first.height)
         is_420 = first.format.name in ("yuv420p", "yuvj420p", "yuva420p", "nv12")
-        if not is_420 and not is_rgb(first.format):
+        if not is_420 and not self._is_rgb:
             logger.warning("%s is %s; converting it to 8-bit 4:2:0", name, first.format.name)
         if first.interlaced_frame:
             logger.warning("%s is interlaced; coding its frames as progressive", name)
-        width, height = first.width, first.height
-        aspect = _fraction(stream.sample_aspect_ratio) or Fraction(1)
-        if self._orientation.swaps_axes:
-            width, height, aspect = height, width, 1 / aspect
-        average, guessed = _fraction(stream.average_rate), _fraction(stream.guessed_rate)
         is_timed = first.pts is not None and not self._retime
-        is_even = first.pts is None or not (average and guessed) or self._is_even(average, guessed)
         # Many formats have an alpha channel that is opaque, and not worth a notice.
         has_alpha = pixels.has_alpha(first.format) if alpha else pixels.shows_through(first)
-        return VideoInfo(
+        info = VideoInfo(
             kind=stream.codec_context.name,
-            width=width,
-            height=height,
-            fps=(guessed or average) if is_even else average,
+            width=framing.width,
+            height=framing.height,
+            fps=self._rate.fps,
             frames=self._span.kept(stream.frames or None),
-            timebase=_fraction(stream.time_base) if is_timed else None,
-            is_evenly_timed=is_even,
-            pixel_aspect=aspect,
-            has_alpha=has_alpha or self._has_side_alpha(),
+            timebase=(self._tick or None) if is_timed else None,
+            is_evenly_timed=self._rate.is_even,
+            pixel_aspect=framing.pixel_aspect,
+            chroma_siting=self._chroma_siting(first),
+            has_alpha=has_alpha or has_side_alpha(stream),
             audio=self._audio,
-            **pixels.colours(first),
+            **self._colours._asdict(),
         )
+        assumed = assumed_color_space(first.width, first.height, info.color_range)
+        is_misjudged = assumed != assumed_color_space(info.width, info.height, info.color_range)
+        if info.color_space == "unknown" and is_misjudged:  # once it is cropped or turned
+            return replace(info, color_space=assumed)
+        return info
 
-    def _is_even(self, average: Fraction, guessed: Fraction) -> bool:
-        """Whether frames follow each other at the guessed rate, by the index if it lists all."""
-        entries = self._video.index_entries
-        if not 0 < self._video.frames == len(entries):
-            return abs(average / guessed - 1) < 0.001
-        tick, step = float(self._video.time_base or 0), float(1 / guessed)
-        start = entries[0].timestamp
-        return all(
-            abs((entries[number].timestamp - start) * tick - number * step) <= TOLERANCE_SECONDS
-            for number in range(len(entries))
-        )
+    def _chroma_siting(self, first: av.VideoFrame) -> str:
+        siting = "center" if self._is_rgb else matroska.chroma_siting(self._track)
+        return "unspecified" if self._framing.is_turned and siting != "center" else siting
 
     def _demux(self) -> Iterator[av.Packet[Any]]:
         return self._demuxer.packets()
 
-    def _decode(self, decoder: av.VideoCodecContext) -> Iterator[av.VideoFrame]:
-        failure: Exception | None = None
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        """All that decodes. `_check_end` tells whether that is all there should be."""
         try:
             for packet in self._demux():
                 if packet.stream_index == self._video.index:
-                    yield from self._decode_packet(decoder, packet)
+                    yield from self._decoder.decode(packet)
                 elif self._audio and packet.stream_index == self._audio.index:
                     self._waiting_audio.append(packet)
                     if packet.pts is not None and not packet.is_discard:
                         self._jumps.note_audio(packet.pts * float(packet.time_base))
-        except (av.FFmpegError, EOFError) as error:
-            failure = error
-        yield from self._decode_packet(decoder, None)
-        is_piped_mp4 = self._file.is_live and "mp4" in self._container.format.name
-        if is_piped_mp4 and not self._frames_decoded:
-            raise InputError(
-                f"no frame of {self._file.name} can be read: an MP4 with its index at the end "
-                "cannot come through a pipe, so name the file instead"
-            )
-        if failure:
-            number = self._frames_decoded + 1
-            if isinstance(failure, EOFError):
-                raise InputError(f"{self._file.name} is cut short at frame {number}")
-            raise InputError(f"cannot read frame {number} of {self._file.name}: {reason(failure)}")
-
-    def _decode_packet(
-        self, decoder: av.VideoCodecContext, packet: av.Packet[Any] | None
-    ) -> Iterator[av.VideoFrame]:
-        try:
-            frames = decoder.decode(packet)
+        except EOFError:
+            self._is_torn = True
         except av.FFmpegError as error:
-            # A stream joined part-way has nothing to show before its first key frame.
-            if self._frames_decoded and not self._has_noted_damage:
-                self._has_noted_damage = True
-                logger.warning(
-                    "%s is damaged near frame %d (%s); going on with what decodes",
-                    *(self._file.name, self._frames_decoded + 1, reason(error)),
-                )
+            self._read_failure = reason(error)
+        yield from self._decoder.decode(None)
+
+    def _check_end(self, frames: int | None, end_seconds: Fraction = Fraction(0)) -> None:
+        """Raises if any are missing among the first `frames`, or in the whole input."""
+        if frames is None:
+            self._check_length(end_seconds)
+        skip, decoder = self._span.skip, self._decoder
+        lost = [sent.pts for sent in decoder.lost() if skip < sent.number <= (frames or math.inf)]
+        if hole := self._integrity.first_hole(skip, frames):
+            number, pts, fault = hole.frame, hole.pts, "frames are missing"
+        elif lost:
+            number, pts = decoder.number_at(min(lost)), min(lost)
+            fault = f"{len(lost)} of its frames cannot be decoded"
+        else:
             return
-        if packet is not None and self._container.format.name == "avi":
-            self._avi_times.append(packet.dts)
-        for frame in frames:
-            if self._avi_times:  # AVI's times are in the order of display, whatever the frames'.
-                frame.pts = self._avi_times.popleft()
-            self._frames_decoded += 1
-            yield frame
+        if self._integrity.states_its_length:
+            where = f"at frame {number}, {self._place(pts)}"
+            raise InputError(f"{self._file.name} is damaged {where}: {fault}")
+        decoder.note_damage(fault, number)
+
+    def _check_length(self, end_seconds: Fraction) -> None:
+        name, number = self._file.name, self._decoder.frames + 1
+        if self._is_torn or self._integrity.is_cut(self._rate.fps):
+            where = f", {float(end_seconds):.2f} s in" if end_seconds else ""
+            zeros = "; it ends in zeros" if self._integrity.ends_in_zeros() else ""
+            raise InputError(f"{name} is cut short at frame {number}{where}{zeros}")
+        if self._read_failure:
+            raise InputError(f"cannot read frame {number} of {name}: {self._read_failure}")
+
+    def _place(self, pts: int) -> str:
+        return f"{float(self._seconds(max(pts - (self._video.start_time or 0), 0))):.2f} s in"
 
     def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         staged = self._staged(staging, config)
@@ -225,31 +237,50 @@ class DecodedSource:
     def _staged(self, staging: Staging, config: Config) -> Iterator[InputFrame]:
         retimer = self._retimer(config)
         sound = self._soundtrack(retimer)
-        converter = pixels.Converter()
+        converter = pixels.StreamConverter(
+            None if self._is_rgb else self._colours, self.info, config
+        )
+        framing, count = self._framing, 0
         frames = itertools.chain([self._first], self._decoded)
         for frame in itertools.islice(frames, self._span.length):
             picture, alpha = converter.convert(frame, self._want_alpha)
+            if not framing.holds_for(frame, self._decoder.pixel_aspect):
+                framing = self._framing_of(frame)
             if self._restarts(frame):
                 retimer.restart(self._seconds(frame.pts))
-            pts, duration = retimer.place(frame.pts, frame.duration)
+            pts, duration = retimer.place(frame.pts, self._true_duration(frame.duration))
+            count += 1
+            shape = framing.shape_against(self._framing)
             yield InputFrame(
-                pixels.stage(staging, self._orientation.picture(picture)),
+                pixels.stage(staging, framing.picture(picture), shape),
                 pts,
                 duration=duration,
-                alpha=None if alpha is None else self._orientation.plane(alpha),
+                alpha=None if alpha is None else framing.plane(alpha),
                 audio=sound.take(self._waiting_audio, retimer.origin) if self._audio else (),
             )
+        has_ended = count != self._span.length
         if self._audio:
             is_whole = self._catch_up_audio(float(retimer.origin + retimer.end_seconds))
             rest = sound.take(self._waiting_audio, retimer.origin, is_last=True)
             yield InputFrame(None, 0, audio=rest, ends_input=is_whole)
+        self._finish(None if has_ended else self._span.skip + count, retimer.end_seconds)
+
+    def _finish(self, frames: int | None, end_seconds: Fraction) -> None:
+        if self._awaits_late_audio and self._demuxer.has_met_late_audio():
+            streams.note_left_out(self._file.name, ["audio that starts late"])
+        if not self._file.is_stopped:
+            self._check_end(frames, end_seconds)
+
+    def _true_duration(self, ticks: int | None) -> int | None:
+        return None if ticks and self._rate.is_guess(ticks * self._tick) else ticks
 
     def _retimer(self, config: Config) -> Retimer:
         """The output starts with the video, or with the audio if that comes first."""
         origin = start = self._seconds(self._first.pts)
         if self._audio and self._audio.start_time is not None and not self._span.skip:
-            audio = self._audio.start_time * (_fraction(self._audio.time_base) or Fraction(0))
-            origin = min(start, max(audio, Fraction(0)))
+            audio = self._audio.start_time * (fraction(self._audio.time_base) or Fraction(0))
+            # Before 0 lies what the input hides, unless its pictures start there too.
+            origin = min(start, audio if start < 0 else max(audio, Fraction(0)))
         return Retimer(self._file.name, self.info.timebase, start, origin, config)
 
     def _soundtrack(self, retimer: Retimer) -> Soundtrack:
@@ -266,7 +297,7 @@ class DecodedSource:
             try:
                 if next(self._decoded, None) is None:
                     return read == 0
-            except InputError:  # Past the limit, damage does not matter.
+            except InputError:  # Past the limit, a failure to read does not matter.
                 break
             if self._jumps.audio_seconds >= end_seconds:
                 break
@@ -278,7 +309,3 @@ class DecodedSource:
         if not self._is_reading:
             self._container.close()
             self._decoded = iter(())
-
-
-def _fraction(value: Any) -> Fraction | None:
-    return Fraction(value.numerator, value.denominator) if value else None

@@ -1,16 +1,20 @@
-"""Opening an input with FFmpeg, and reading its packets up to an end that can be trusted."""
+"""Opening an input with FFmpeg, and reading its packets."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import av
+from av.stream import Stream
 
 from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
+from vp9gpu._input.integrity import HEAD_BYTES, TAIL_BYTES
 from vp9gpu._media.files import InputFile, reason
 
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIZE * MAX_SIZE)}
@@ -18,83 +22,150 @@ DECODER_OPTIONS = {"max_pixels": str(MAX_SIZE * MAX_SIZE)}
 _LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
-_HEAD_BYTES = 128
-_MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
-_AVI = re.compile(rb"RIFF(.{4})AVI ", re.DOTALL)
+# In these formats a stream can start anywhere. The search for such streams keeps no packets.
+_OPEN_ENDED = ("mpeg", "mpegts", "flv")
+_SEARCH_OPTIONS = {
+    "probesize": str(256 << 20),
+    "analyzeduration": str(24 * 3600 * av.time_base),
+    "fflags": "+nobuffer",
+    "scan_all_pmts": "1",
+}
+_ANIMATED_WEBP = re.compile(rb"RIFF....WEBPVP8X.*?ANIM", re.DOTALL)
 
 
 class Demuxer:
-    """FFmpeg ends a file that was cut between two packets without a word, so this measures it."""
-
     def __init__(self, file: InputFile) -> None:
-        self._reader = _Reader(file)
-        self._stated_length = _length_in_header(file.peek(_HEAD_BYTES))
-        # With the prefix, a colon in a name is never taken for a protocol.
-        is_plain = file.path is not None and file.descriptor is not None
-        target: Any = f"file:{file.path}" if is_plain else self._reader
-        options = DECODER_OPTIONS | {"pattern_type": "none"}
+        self._file = file
+        self.reader = Reader(file)
+        self.head = file.peek(HEAD_BYTES) if file.is_live else self.reader.read_at(0, HEAD_BYTES)
         try:
-            opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
+            self.container = self._open(self.reader, {})
         except av.FFmpegError as error:
             raise InputError(
                 f"{file.name} is not video that FFmpeg can read ({reason(error)}); "
                 "raw video needs its width and height"
             ) from error
-        self.container = cast(av.container.InputContainer, opened)
+        self.observers: list[Callable[[av.Packet[Any]], None]] = []
+        """Each is given every packet, as soon as it is read."""
+        self._held: deque[av.Packet[Any]] = deque()
+        self._failure: Exception | None = None
+        self._packets = self._read()
+
+    def _open(self, reader: Reader, options: dict[str, str]) -> av.container.InputContainer:
+        # With the prefix, a colon in a name is never taken for a protocol.
+        is_plain = self._file.path is not None and self._file.descriptor is not None
+        target: Any = f"file:{self._file.path}" if is_plain else reader
+        options = options | DECODER_OPTIONS | {"pattern_type": "none"}
+        opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
+        return cast(av.container.InputContainer, opened)
 
     @property
-    def is_cut(self) -> bool:
-        """Whether the input is shorter than it says. Of a pipe, that is known only at its end."""
-        length = self._reader.length
-        return length is not None and length < max(self._stated_length, self._length_in_index())
+    def is_animated_webp(self) -> bool:
+        return bool(_ANIMATED_WEBP.match(self.head))
 
-    def _length_in_index(self) -> int:
-        if "mp4" not in self.container.format.name:
-            return 0
-        indices = (stream.index_entries for stream in self.container.streams)
-        lasts = (entries[len(entries) - 1] for entries in indices if len(entries))
-        return max((last.pos + last.size for last in lasts), default=0)
+    @contextmanager
+    def late_streams(self) -> Iterator[Sequence[Stream]]:
+        """Those of a file that start too late for `container`, which never gives their packets."""
+        searched = None
+        if self.container.format.name in _OPEN_ENDED and not self._file.is_stream:
+            with suppress(av.FFmpegError):
+                searched = self._open(Reader(self._file), _SEARCH_OPTIONS)
+        if searched is None:
+            yield ()
+            return
+        with searched:
+            yield list(searched.streams)[len(self.container.streams) :]
+
+    def has_met_late_audio(self) -> bool:
+        """Whether audio has started in an input that had none. PyAV then lacks its stream."""
+        try:
+            self.container.streams.best("audio")
+        except IndexError:
+            return not self.container.streams.audio
+        return False
+
+    def _read(self) -> Iterator[av.Packet[Any]]:
+        # After the last packet, PyAV may look for a stream that started late, and not find it.
+        with suppress(IndexError):
+            for packet in self.container.demux():
+                if packet.size:
+                    yield packet
+
+    def read_ahead(self) -> bool:
+        """Reads a packet for `packets` to give later. Returns False at the end."""
+        try:
+            packet = next(self._packets, None)
+        except av.FFmpegError as error:
+            self._failure, packet = error, None
+        if packet is None:
+            return False
+        for observer in self.observers:
+            observer(packet)
+        self._held.append(packet)
+        return True
 
     def packets(self) -> Iterator[av.Packet[Any]]:
-        """Of every stream. Raises `EOFError` at the end of an input that was cut short."""
+        """Of every stream. Raises `EOFError` if the input ends inside one."""
         damaged = None
-        for packet in self.container.demux():
-            if not packet.size:
-                continue
+        while self._held or self.read_ahead():
+            packet = self._held.popleft()
             if damaged is not None:  # It was not the last one, so let the decoder conceal it.
                 yield damaged
             damaged = packet if packet.is_corrupt else None
             if damaged is None:
                 yield packet
-        if damaged is not None or self.is_cut:
-            raise EOFError
+        if self._failure is not None or damaged is not None:
+            raise self._failure or EOFError
+
+    def seek(self, pts: int, stream: Stream) -> None:
+        """Ends the work of the observers."""
+        self.container.seek(pts, stream=stream)
+        self.observers.clear()
+        self._held.clear()
+        self._packets, self._failure = self._read(), None
 
 
-def _length_in_header(head: bytes) -> int:
-    """In bytes, or 0 if the header does not tell, as when it was written to a pipe."""
-    if (segment := _MATROSKA_SEGMENT.match(head)) and segment[1] != b"\xff" * 7:
-        return segment.end() + int.from_bytes(segment[1])
-    if (riff := _AVI.match(head)) and riff[1] != b"\xff" * 4:
-        return riff.end(1) + int.from_bytes(riff[1], "little")
-    return 0
+class Reader:
+    """An input as PyAV reads it. Not for the main thread, as PyAV swallows interrupts here.
 
-
-class _Reader:
-    """An input as PyAV reads it. Not for the main thread, as PyAV swallows interrupts here."""
+    Several can take turns on one file, each from its own position.
+    """
 
     def __init__(self, file: InputFile) -> None:
         self._file = file
-        self._count = 0
-        self.name, self.seekable = file.name, file.seekable
-        self.seek, self.tell = file.seek, file.tell
-        self.length: int | None = None
-        if not file.is_live:
-            self.length = file.seek(0, os.SEEK_END)
-            file.seek(0)
+        self._position = 0
+        self._tail = b""
+        self.name = file.name
+        self.length = None if file.is_live else file.seek(0, os.SEEK_END)
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.length or 0)[whence]
+        return self._position
 
     def read(self, size: int) -> bytes:
-        data = self._file.read(size)
-        self._count += len(data)
+        if self.seekable():
+            data = self.read_at(self._position, size)
+        else:
+            data = self._file.read(size)
+            self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+        self._position += len(data)
         if not data and self.length is None:
-            self.length = self._count
+            self.length = self._position
         return data
+
+    def read_at(self, position: int, size: int) -> bytes:
+        if self._file.tell() != position:
+            self._file.seek(position)
+        return self._file.take(size)
+
+    def tail(self) -> bytes:
+        """The last bytes, once the input has ended."""
+        if self.seekable():
+            return self.read_at(max((self.length or 0) - TAIL_BYTES, 0), TAIL_BYTES)
+        return self._tail

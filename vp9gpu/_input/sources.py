@@ -1,7 +1,7 @@
 """Telling what kind of video an input holds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import PurePath
 
 from vp9gpu._errors import ConfigError, InputError
@@ -45,6 +45,7 @@ def open_source(
     audio: bool,
     alpha: bool,
     retime: bool,
+    unnamed: Collection[str] | None,
     decoder: Callable[..., Source] | None = None,
 ) -> Source:
     """Opens y4m by its signature, raw video by the caller's word, and the rest through PyAV.
@@ -68,7 +69,8 @@ def open_source(
     def make() -> Source:
         from vp9gpu._input.decoded import DecodedSource
 
-        return (decoder or DecodedSource)(file, span, audio=audio, alpha=alpha, retime=retime)
+        kind = decoder or DecodedSource
+        return kind(file, span, audio=audio, alpha=alpha, retime=retime, unnamed=unnamed)
 
     return _open_on_a_thread(file, make)
 

@@ -35,6 +35,8 @@ class Retimer:
         self._offset = self._first - start / self._tick
         self._count = 0
         self._last = -1
+        self._timebase = timebase
+        self._latest_exact: Fraction | None = None
         self._has_warned = False
 
     @property
@@ -68,11 +70,19 @@ class Retimer:
     def _follow(self, ticks: Fraction) -> int:
         exact = ticks + self._offset
         placed = max(nearest(1, exact), self._last + 1)
+        latest = self._latest_exact
         if abs(placed - exact) * self._tick > TOLERANCE_SECONDS and not self._has_warned:
             self._has_warned = True
-            logger.warning(
-                "%s has timestamps that a time base of %s cannot hold; moving them to the next "
-                "free tick, from frame %d on. A finer one, such as 1/90000, keeps all that rise",
-                *(self._name, self._tick, self._count + 1),
-            )
+            self._warn(rises=latest is None or exact > latest)
+        self._latest_exact = exact if latest is None else max(exact, latest)
         return placed
+
+    def _warn(self, *, rises: bool) -> None:
+        cause, advice = "repeat or step back", ""
+        if rises and self._timebase and self._timebase < self._tick:
+            cause = f"a time base of {self._tick} cannot hold"
+            advice = f". Its own, {self._timebase}, keeps them"
+        logger.warning(
+            "%s has timestamps that %s; moving them to the next free tick, from frame %d on%s",
+            *(self._name, cause, self._count + 1, advice),
+        )

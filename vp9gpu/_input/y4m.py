@@ -16,6 +16,7 @@ MAX_LINE_BYTES = 65536
 MAX_RATIO_TERM = 2**31 - 1
 
 _SUBSAMPLINGS = {"420": (1, 1), "422": (1, 0), "440": (0, 1), "444": (0, 0), "411": (2, 0)}
+_SITINGS = {"420mpeg2": "left", "420paldv": "topleft"}
 _COLORSPACE = re.compile(
     r"(?P<eight>420|422|440|444|411)|420(?:jpeg|mpeg2|paldv)|(?P<alpha>444alpha)"
     r"|(?P<deep>420|422|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
@@ -67,7 +68,8 @@ def read_header(file: InputFile) -> tuple[VideoInfo, Planar]:
     width = _size(file.name, tags, "W", "width")
     height = _size(file.name, tags, "H", "height")
     check_size(file.name, width, height)
-    planar = _planar(file.name, tags.get("C", tags.get("XYSCSS", "420")))
+    colorspace = tags.get("C", tags.get("XYSCSS", "420"))
+    planar = _planar(file.name, colorspace)
     info = VideoInfo(
         kind="y4m",
         width=width,
@@ -75,6 +77,7 @@ def read_header(file: InputFile) -> tuple[VideoInfo, Planar]:
         fps=_ratio(file.name, tags, "F", "frame rate"),
         pixel_aspect=_ratio(file.name, tags, "A", "pixel aspect") or Fraction(1),
         color_range="full" if tags.get("XCOLORRANGE", "").upper() == "FULL" else "limited",
+        chroma_siting=_SITINGS.get(colorspace.lower(), "center"),
         has_alpha=planar.has_alpha,
     )
     if tags.get("I") in ("t", "b", "m"):

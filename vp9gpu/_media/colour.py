@@ -1,17 +1,27 @@
 """VP9's names for colour matrices, and the codes of ITU-T H.273 that containers use."""
 
+from vp9gpu._frames.av_frames import MATRIX_CODES
 from vp9gpu._media.video import UNSPECIFIED
 
 #: The matrix that RGB is converted with, and tagged with, unless the caller names another.
 RGB_COLOR_SPACE = "bt709"
 
-_MATRIX_CODES = {"bt709": 1, "bt601": 5, "smpte170": 6, "smpte240": 7, "bt2020": 9}
-_NAMES = {code: name for name, code in _MATRIX_CODES.items()} | {10: "bt2020"}
+_NAMES = {code: name for name, code in MATRIX_CODES.items()} | {10: "bt2020"}
 
 
 def matrix_code(color_space: str) -> int:
-    return _MATRIX_CODES.get(color_space, UNSPECIFIED)
+    return MATRIX_CODES.get(color_space, UNSPECIFIED)
 
 
 def color_space_name(code: int) -> str:
     return _NAMES.get(code, "unknown")
+
+
+def is_hd(width: int, height: int) -> bool:
+    """Whether some player takes untagged video of this size for BT.709. Else all take BT.601."""
+    return width >= 1280 or height > 576
+
+
+def assumed_color_space(width: int, height: int, color_range: str) -> str:
+    """The likely matrix of untagged video. That in full range mostly comes from JPEG."""
+    return "bt709" if is_hd(width, height) and color_range != "full" else "bt601"

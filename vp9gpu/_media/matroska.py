@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,12 +12,18 @@ from av.stream import Stream
 
 SEGMENT, CLUSTER = 0x18538067, 0x1F43B675
 CODEC_DELAY = 0x56AA
-CROP_LEFT, CROP_TOP, CROP_RIGHT, CROP_BOTTOM = 0x54CC, 0x54BB, 0x54DD, 0x54AA
-SITING_ACROSS, SITING_DOWN = 0x55B7, 0x55B8
+CROP = (0x54CC, 0x54BB, 0x54DD, 0x54AA)  # left, top, right and bottom
+_SITING = (0x55B7, 0x55B8)  # across and down: 1 is on the first luma sample, and 2 half-way
+_SITING_NAMES = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "top"}
 #: An element's ID and size take at most this.
 HEAD_BYTES = 12
 # Tracks, TrackEntry, Video and Colour
 _WAY_TO_A_TRACKS_FACTS = (SEGMENT, 0x1654AE6B, 0xAE, 0xE0, 0x55B0)
+# All that may stand in a file, a segment or a cluster.
+_OUTER_IDS = frozenset(
+    {0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367}
+    | {0xE7, 0xA7, 0xAB, 0xA3, 0xA0, 0xAF, 0x5854, 0xEC, 0xBF}
+)
 
 
 class Element(NamedTuple):
@@ -39,6 +46,20 @@ def element(head: bytes) -> Element | None:
     return Element(int.from_bytes(head[:id_bytes]), end, None if size == unknown else size)
 
 
+def first_break(read_at: Callable[[int, int], bytes], end: int) -> int | None:
+    """The first position before `end` where an element should start, and none does."""
+    position = 0
+    while position < end:
+        found = element(read_at(position, HEAD_BYTES))
+        if found and found.id in (SEGMENT, CLUSTER):
+            position += found.head_bytes
+        elif found and found.id in _OUTER_IDS and found.size is not None:
+            position += found.head_bytes + found.size
+        else:
+            return position
+    return None
+
+
 def track_numbers(stream: Stream) -> dict[int, int]:
     """By ID, the numbers in the header that FFmpeg writes for a copy of the stream.
 
@@ -57,3 +78,9 @@ def track_numbers(stream: Stream) -> dict[int, int]:
                 numbers[found.id] = int.from_bytes(data[position : position + found.size])
             position += found.size
     return numbers
+
+
+def chroma_siting(numbers: dict[int, int]) -> str:
+    """FFmpeg's name for it, from a track's numbers."""
+    across, down = (numbers.get(each, 0) for each in _SITING)
+    return _SITING_NAMES.get((across, down), "unspecified")

@@ -37,6 +37,8 @@ class VideoInfo:
     color_range: str = "limited"
     color_primaries: int = UNSPECIFIED
     color_transfer: int = UNSPECIFIED
+    chroma_siting: str = "unspecified"
+    """As FFmpeg names it."""
     has_alpha: bool = False
     audio: "av.AudioStream | None" = None
 

@@ -145,7 +145,7 @@ class AudioTrack:
         first_pts = self._next_pts * frame.sample_rate // _SAMPLE_RATE
         timing = f"async=1:min_hard_comp={_MOST_DRIFT_SECONDS}:first_pts={first_pts}"
         mix = channels.mix(_channel_names(frame.layout), self._layout)
-        if mix.shared and not self._has_noted_mix:
+        if mix.shared and frame.layout.nb_channels > 1 and not self._has_noted_mix:
             self._has_noted_mix = True
             logger.warning(
                 "audio in %s is mixed into the speakers of %s in %s",

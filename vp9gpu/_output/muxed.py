@@ -39,12 +39,14 @@ _LIVE_CLUSTER_MS = 400
 _MOST_HEADER_BYTES = 1024
 # The IDs of the features in Matroska's CodecPrivate for VP9.
 _PROFILE, _LEVEL, _BIT_DEPTH, _CHROMA = 1, 2, 3, 4
-_CHROMA_420 = 1  # as FFmpeg states it in MP4
+# VP9's containers know 4:2:0 with its chroma to the left, or on the first luma sample.
+_CHROMA_LEFT, _CHROMA_COLOCATED = 0, 1
 
 
-def _codec_private(level: Level) -> bytes:
+def _codec_private(level: Level, siting: str) -> bytes:
     """FFmpeg's muxer makes none for VP9, but writes the stream's extradata as it is."""
-    features = {_PROFILE: 0, _LEVEL: level.number, _BIT_DEPTH: 8, _CHROMA: _CHROMA_420}
+    chroma = _CHROMA_COLOCATED if siting == "topleft" else _CHROMA_LEFT
+    features = {_PROFILE: 0, _LEVEL: level.number, _BIT_DEPTH: 8, _CHROMA: chroma}
     if level is UNDEFINED:
         del features[_LEVEL]
     return b"".join(bytes([feature, 1, value]) for feature, value in features.items())
@@ -77,6 +79,8 @@ class MuxedSink:
         self._has_whole_input = False
         self._container: av.container.OutputContainer | None = None
         self._audio: AudioTrack | None = None
+        self._holds_a_frame = container != "mp4" and info.timebase is not None and not live
+        self._held: av.Packet[Any] | None = None
         self._last_start: int | None = None
         self._end = 0
 
@@ -111,7 +115,11 @@ class MuxedSink:
         )
         # `add_stream` would open an encoder, so the stream is copied from a one-frame file.
         header = ivf.file_header(config.width, config.height, self._tick, 1)
-        with av.open(io.BytesIO(header + ivf.frame_record(first_packet, 0)), "r", "ivf") as sample:
+        siting = info.chroma_siting
+        if self._kind == "mp4" and siting != "topleft":
+            siting = "left"  # FFmpeg states any other as co-located.
+        one_frame = io.BytesIO(header + ivf.frame_record(first_packet, 0))
+        with av.open(one_frame, "r", "ivf", {"chroma_sample_location": siting}) as sample:
             stream = container.add_stream_from_template(sample.streams.video[0], opaque=True)
         context = stream.codec_context
         context.framerate = config.fps
@@ -123,7 +131,7 @@ class MuxedSink:
             context.sample_aspect_ratio = info.pixel_aspect
             context.level = level_of(config).number
         else:
-            context.extradata = _codec_private(level_of(config))
+            context.extradata = _codec_private(level_of(config), siting)
         if self._has_alpha:
             stream.metadata["alpha_mode"] = "1"
         if info.audio:
@@ -159,9 +167,26 @@ class MuxedSink:
                 addition = cast(Any, PacketSideData)(_BLOCK_ADDITIONAL, 8 + len(alpha))
                 addition.update(_ALPHA_BLOCK_ID + alpha)
                 packet.set_sidedata(addition, move=True)
-            container.mux_one(packet)
-            self._write_audio(everything=False)
+            if self._holds_a_frame:
+                self._mux_held(container, start)
+                self._held = packet
+            else:
+                container.mux_one(packet)
+                self._write_audio(until=self._end)
         self._spool.drain()
+
+    def _mux_held(self, container: av.container.OutputContainer, next_start: int | None) -> None:
+        """Media Source Extensions take a gap of two durations for a break, and skip to a key frame.
+
+        So a frame lasts through the gap that follows it.
+        """
+        packet, self._held = self._held, None
+        if packet is not None:
+            start, duration = packet.pts or 0, packet.duration or 0
+            if next_start is not None and 2 * (next_start - start) > 3 * duration:
+                packet.duration = duration = next_start - start
+            container.mux_one(packet)
+            self._write_audio(until=start + duration)
 
     def _place(self, pts: int) -> int:
         """In the stream's ticks. Unlike Matroska, MP4 needs them to rise, and not too far."""
@@ -185,12 +210,12 @@ class MuxedSink:
                 return duration
         return max(nearest(1, self._frame_ticks), 1)
 
-    def _write_audio(self, *, everything: bool) -> None:
+    def _write_audio(self, *, until: float) -> None:
         """Audio waits for its video, so that both stop together wherever encoding does."""
         packets = self._audio_packets
         while self._audio and packets:
             starts = (packets[0].pts or 0) * float(packets[0].time_base)
-            if not everything and starts >= self._end * float(self._stream_tick):
+            if starts >= until * float(self._stream_tick):
                 break
             self._audio.write(packets.popleft())
 
@@ -210,7 +235,8 @@ class MuxedSink:
         container, self._container = self._container, None
         if container is not None:
             with self._errors(), container:
-                self._write_audio(everything=self._has_whole_input)
+                self._mux_held(container, None)
+                self._write_audio(until=math.inf if self._has_whole_input else self._end)
                 if self._audio:
                     self._audio.finish()
 

@@ -23,7 +23,7 @@ class AlphaTrack:
     """
 
     def __init__(self, colour: Config, most_frames: int | None) -> None:
-        self._planes: deque[tuple[int, NDArray[np.uint8]]] = deque()
+        self._planes: deque[tuple[int, NDArray[np.uint8], float]] = deque()
         self._unpaired: deque[Packet] = deque()
         self._encoder = SessionEncoder(
             replace(
@@ -41,18 +41,19 @@ class AlphaTrack:
             most_frames,
         )
 
-    def add(self, pts: int, plane: NDArray[np.uint8]) -> None:
-        self._planes.append((pts, plane.copy()))  # A view would hold the whole picture.
+    def add(self, pts: int, plane: NDArray[np.uint8], shape: float) -> None:
+        self._planes.append((pts, plane.copy(), shape))  # A view would hold the whole picture.
 
     def pair(self, packets: list[Packet], *, flush: bool) -> list[tuple[Packet, bytes | None]]:
         """Takes colour packets in order, and returns those whose alpha is ready."""
         coded = []
         for packet in packets:
-            pts, plane = self._planes.popleft()
+            pts, plane, shape = self._planes.popleft()
             while pts != packet.pts:
-                pts, plane = self._planes.popleft()
+                pts, plane, shape = self._planes.popleft()
             self._unpaired.append(packet)
-            staged = self._encoder.acquire(FrameLayout("alpha", *plane.shape[::-1]))
+            height, width = plane.shape
+            staged = self._encoder.acquire(FrameLayout("alpha", width, height, shape))
             np.copyto(staged.data.reshape(plane.shape), plane)
             coded += self._encoder.encode(staged, pts=pts, keyframe=packet.is_keyframe)
         coded += self._encoder.flush() if flush else self._encoder.ready()

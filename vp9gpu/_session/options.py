@@ -73,6 +73,7 @@ class Options:
             audio=self._audio and part is None and container != "ivf",
             alpha=self._alpha,
             retime=wanted.has_fps,
+            unnamed=None if part else () if self._audio else ("audio",),
             decoder=decoder,
         )
         try:

@@ -75,7 +75,7 @@ class Session:
         if frame.picture is None:
             return
         if self._alpha and frame.alpha is not None:
-            self._alpha.add(frame.pts, frame.alpha)
+            self._alpha.add(frame.pts, frame.alpha, frame.picture.layout.shape)
         self._totals.add_frame(frame)
         packets = self.encoder.encode(frame.picture, pts=frame.pts, keyframe=frame.keyframe)
         self._deliver(packets, flush=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
+from vp9gpu._media.colour import assumed_color_space, is_hd
 from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
 from vp9gpu._modes import default_lookahead
 from vp9gpu._vp9.levels import LEVELS
@@ -70,6 +71,10 @@ class Settings:
         color_space = base.color_space if "color_space" in self._given else info.color_space
         if color_range == "full" and color_space == "unknown":
             color_space = "bt601"  # What browsers assume; without it they ignore the range.
+        is_rescaled = (width, height) != (info.width, info.height)
+        has_hd = is_hd(width, height) or is_hd(info.width, info.height)
+        if color_space == "unknown" and "color_space" not in self._given and is_rescaled and has_hd:
+            color_space = assumed_color_space(info.width, info.height, color_range)
         # Players misjudge an IVF's rate and duration unless one tick is one frame.
         counts_frames = container == "ivf" and info.is_evenly_timed
         config = dataclasses.replace(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from vp9gpu._frames.layout import PIXEL_BYTES, YUV_FORMATS, FrameLayout
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
@@ -39,7 +40,7 @@ class Conversion:
         self._launcher = launcher
         self._picture = (arena, self.address)
         own = Geometry(layout.width, layout.height, pixel_format=geometry.pixel_format)
-        if (own.width, own.height) == (geometry.width, geometry.height):
+        if (own.width, own.height, layout.shape) == (geometry.width, geometry.height, 1):
             self.launches = [self._convert(self._picture, layout, own, settings)]
             """Together they fill the picture at `address` from `frame`."""
         else:
@@ -47,7 +48,7 @@ class Conversion:
             start = device_buffer(runtime, np.zeros(1, np.uint64))
             self.launches = [
                 self._convert((unscaled, start), layout, own, settings),
-                self._resize(runtime, unscaled, own, geometry),
+                self._resize(runtime, unscaled, own, layout.shape, settings),
             ]
         group, groups = (const.SMALL_SB * const.SMALL_SB, 1), (geometry.sbs, 1)
         arguments = (*self._picture, geometry.record())
@@ -70,10 +71,17 @@ class Conversion:
         return self._launcher.prepare(name, (group, 1), (groups, 1), *arguments, stage="ingest")
 
     def _resize(
-        self, runtime: Runtime, unscaled: cl.Buffer, source: Geometry, target: Geometry
+        self,
+        runtime: Runtime,
+        unscaled: cl.Buffer,
+        source: Geometry,
+        shape: float,
+        settings: StageSettings,
     ) -> Launch:
+        target = settings.geometry
+        windows = _windows(target, shape)
         tables = [
-            resize_taps(source.plane_shape(plane)[axis], target.plane_shape(plane)[axis])
+            resize_taps(source.plane_shape(plane)[axis], int(windows[plane, 3 - axis]))
             for plane in (0, 1)
             for axis in (1, 0)
         ]
@@ -82,8 +90,28 @@ class Conversion:
         table = device_buffer(runtime, np.concatenate(tables, axis=None))
         side = const.RESIZE_SIDE
         groups = (target.stride // side, target.rows // side)
-        arguments = (*self._picture, target.record(), unscaled, source.record(), table, axes)
+        black = np.int32(0 if settings.color_range == "full" else 16)
+        arguments = (
+            *self._picture,
+            target.record(),
+            unscaled,
+            source.record(),
+            table,
+            axes,
+            windows,
+            black,
+        )
         return self._launcher.prepare("resize", (side, side), groups, *arguments)
+
+
+def _windows(target: Geometry, shape: float) -> NDArray[np.int32]:
+    """For luma and for chroma: the left, top, width and height of what is not bars."""
+    corner, size = [0, 0], [target.width, target.height]
+    axis, share = (0, shape) if shape < 1 else (1, 1 / shape)
+    if (fitted := max(2 * round(size[axis] * share / 2), 2)) < size[axis] and shape != 1:
+        corner[axis], size[axis] = (size[axis] - fitted) // 4 * 2, fitted
+    luma = np.array(corner + size, np.int32)
+    return np.array([luma, (luma + 1) // 2], np.int32)
 
 
 def _yuv_arguments(layout: FrameLayout) -> list[Any]:

@@ -1,0 +1,66 @@
+"""From decoded pictures to what a player shows: cropped, upright, and of their own shape."""
+
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+
+from vp9gpu._input.pixels import Picture, Plane
+
+# Such as 854x480 and 1920x1080, or 1920x1088. Bars would be slivers.
+_SAME_SHAPE = 0.02
+
+
+class Crop(NamedTuple):
+    """What the container hides at each edge, in pixels."""
+
+    left: int = 0
+    top: int = 0
+    right: int = 0
+    bottom: int = 0
+
+
+class Framing:
+    """How one frame is shown. `width`, `height` and `pixel_aspect` are those of the result."""
+
+    def __init__(self, frame: av.VideoFrame, crop: Crop, pixel_aspect: Fraction) -> None:
+        self._source = (frame.width, frame.height, frame.rotation, pixel_aspect)
+        width, height = frame.width - crop.left - crop.right, frame.height - crop.top - crop.bottom
+        if min(width, height) < 1:
+            crop, width, height = Crop(), frame.width, frame.height
+        self._window = (crop.top, crop.left, height, width)
+        side_data: Any = frame.side_data.get("DISPLAYMATRIX")
+        matrix = np.eye(3) if side_data is None else np.frombuffer(side_data, np.int32)
+        # A sample at (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = (int(term) for term in matrix.flat[:5])
+        self._swaps_axes = abs(b) > abs(a)
+        across, down = (c, b) if self._swaps_axes else (a, d)
+        self._steps = (-1 if down < 0 else 1, -1 if across < 0 else 1)
+        self.is_turned = self._swaps_axes or self._steps != (1, 1)
+        if self._swaps_axes:
+            width, height, pixel_aspect = height, width, 1 / pixel_aspect
+        self.width, self.height, self.pixel_aspect = width, height, pixel_aspect
+        self.shape = float(width * pixel_aspect / height)
+
+    def holds_for(self, frame: av.VideoFrame, pixel_aspect: Fraction) -> bool:
+        """A codec that states a turn may do so on its key frames only."""
+        rotation = frame.rotation or (0 if frame.key_frame else self._source[2])
+        return (frame.width, frame.height, rotation, pixel_aspect) == self._source
+
+    def shape_against(self, other: "Framing") -> float:
+        """Above 1 if this one is wider."""
+        ratio = self.shape / other.shape
+        return 1 if abs(ratio - 1) <= _SAME_SHAPE else ratio
+
+    def plane(self, plane: Plane, subsampling: int = 0) -> Plane:
+        top, left = (edge >> subsampling for edge in self._window[:2])
+        height, width = (-(-size >> subsampling) for size in self._window[2:])
+        cropped = plane[top : top + height, left : left + width]
+        turned = cropped.swapaxes(0, 1) if self._swaps_axes else cropped
+        return turned[:: self._steps[0], :: self._steps[1]]
+
+    def picture(self, picture: Picture) -> Picture:
+        if isinstance(picture, tuple):
+            return tuple(map(self.plane, picture, (0, 1, 1)))
+        return self.plane(picture)
