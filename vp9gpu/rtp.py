@@ -13,11 +13,12 @@ from vp9gpu._vp9.layers import LAYER_PATTERNS
 if TYPE_CHECKING:
     from vp9gpu._packet import Packet
 
-__all__ = ["CLOCK_RATE", "Packetizer", "sdp"]
+__all__ = ["CLOCK_RATE", "HEADER_BYTES", "Packetizer", "depacketize", "sdp"]
 
 CLOCK_RATE = 90_000
 
 _RTP_HEADER = struct.Struct("!BBHII")
+HEADER_BYTES = _RTP_HEADER.size
 _RTP_VERSION_2 = 0x80
 _RTP_MARKER = 0x80
 _LONG_PICTURE_ID = 0x8000
@@ -29,11 +30,12 @@ _random = random.SystemRandom()
 
 
 class _Flag(enum.IntEnum):
-    """The first byte of the payload descriptor (section 4.2), in non-flexible mode."""
+    """The first byte of the payload descriptor (section 4.2)."""
 
     PICTURE_ID = 0x80
     PREDICTED = 0x40
     LAYER_INDICES = 0x20
+    FLEXIBLE = 0x10
     BEGINS_FRAME = 0x08
     ENDS_FRAME = 0x04
     STRUCTURE = 0x02
@@ -61,7 +63,7 @@ class Packetizer:
     ) -> None:
         self.payload_type = checked_integer("payload_type", payload_type, 0, 127)
         self.ssrc = _starting_value("ssrc", ssrc, 32)
-        self._mtu = checked_integer("mtu", mtu, 64, 65507)
+        self.mtu = checked_integer("mtu", mtu, 64, 65507)
         self._sequence_number = _starting_value("sequence_number", sequence_number, 16)
         self._first_timestamp = _starting_value("timestamp", timestamp, 32)
         self._picture_id = _starting_value("picture_id", picture_id, 15)
@@ -75,7 +77,7 @@ class Packetizer:
         flags, fields = self._describe(packet)
         # The structure belongs to the first datagram's descriptor, which is where this puts it.
         body = (self._structure(packet.data) if packet.is_keyframe else b"") + packet.data
-        room = self._mtu - _RTP_HEADER.size - 1 - len(fields)
+        room = self.mtu - HEADER_BYTES - 1 - len(fields)
         count = -(-len(body) // room)
         share = -(-len(body) // count)
         timestamp = (self._first_timestamp + round(packet.pts * self._clock_per_pts)) % 2**32
@@ -125,6 +127,33 @@ class Packetizer:
             for layer, distance in group
         )
         return bytes([_HAS_SIZE | _HAS_PICTURE_GROUP]) + size + bytes([len(group)]) + pictures
+
+
+def depacketize(payload: bytes) -> bytes:
+    """The part of a frame that an RTP payload holds after its descriptor."""
+    try:
+        flags, at = payload[0], 1
+        if flags & _Flag.PICTURE_ID:
+            at += 2 if payload[at] << 8 & _LONG_PICTURE_ID else 1
+        if flags & _Flag.LAYER_INDICES:
+            at += 1 if flags & _Flag.FLEXIBLE else 2
+        if flags & _Flag.FLEXIBLE and flags & _Flag.PREDICTED:
+            while payload[at] & 1:  # Another reference follows.
+                at += 1
+            at += 1
+        if flags & _Flag.STRUCTURE:
+            structure, at = payload[at], at + 1
+            if structure & _HAS_SIZE:
+                at += 4 * ((structure >> 5) + 1)
+            if structure & _HAS_PICTURE_GROUP:
+                pictures, at = payload[at], at + 1
+                for _ in range(pictures):
+                    at += 1 + (payload[at] >> 2 & 3)
+    except IndexError:
+        at = len(payload)
+    if at >= len(payload):
+        raise InputError(f"the payload of {len(payload)} bytes holds no more than a descriptor")
+    return payload[at:]
 
 
 def sdp(address: str, port: int, *, payload_type: int = 96) -> str:
