@@ -119,7 +119,7 @@ def test_a_file_without_a_key_frame_is_not_called_empty(tmp_path):
 
 
 def test_an_animated_webp_is_read_or_named(tmp_path):
-    source = made(tmp_path / "in.webp", "-f lavfi -i testsrc2=s=32x32:r=10:d=0.3 -c:v libwebp_anim")
+    source = made(tmp_path / "in.webp", f"{INPUTS} -frames:v 3 -c:v libwebp_anim")
     if "webp_anim" in media.av.codecs_available:
         assert len(play(encode(source)).frames) == 3
     else:

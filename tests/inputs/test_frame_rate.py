@@ -80,8 +80,10 @@ def test_a_long_last_frame_keeps_its_duration():
     assert play(data).duration == pytest.approx(JITTERED[-1] / 1000 + 3)
 
 
-def test_in_webm_a_frame_lasts_through_the_gap_after_it():
-    with media.open_media(encode(recording("webm", IDLE_AT_FIRST), "webm", limit=8)) as output:
+@pytest.mark.parametrize("kind", [io.BytesIO, Pipe])
+def test_in_webm_a_frame_lasts_through_the_gap_after_it(kind):
+    data = encode(kind(recording("webm", IDLE_AT_FIRST)), "webm", limit=8)
+    with media.open_media(data) as output:
         assert [packet.duration for packet in output.demux()][:6] == [4000] * 6
 
 

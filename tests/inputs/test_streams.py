@@ -14,7 +14,9 @@ LANGUAGES = "-metadata:s:a:0 language=eng -metadata:s:a:1 language=fra"
 
 def taken(data):
     with media.open_media(data) as container:
-        return container.streams.video[0].width, *(s.language for s in container.streams.audio)
+        return container.streams.video[0].codec_context.width, *(
+            s.language for s in container.streams.audio
+        )
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,8 @@ async function stream(name) {
   buffer.appendBuffer(await (await fetch(name)).arrayBuffer());
   await next(buffer, "updateend");
   if (source.readyState !== "open") return [name, await failed];
-  source.endOfStream();
   const {buffered} = buffer;
+  source.endOfStream();  // It stretches the last range to the longest track's end.
   const seconds = (_, n) => buffered.end(n) - buffered.start(n);
   const ranges = Array.from({length: buffered.length}, seconds);
   if (ranges.length !== 1) return [name, ranges];
@@ -142,7 +142,7 @@ def test_chromium_plays_and_seeks_with_the_right_colours(tmp_path):
 @media.needs("chromium")
 @media.needs("ffmpeg")
 def test_media_source_extensions_play_webm_with_opus(tmp_path):
-    inputs = "-f lavfi -i testsrc2=s=32x16:r=30:d=2 -f lavfi -i sine=d=2:r=48000 -pix_fmt yuv420p"
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=29:d=2 -f lavfi -i sine=d=2:r=48000 -pix_fmt yuv420p"
     sources = {
         "encoded": "-c:a aac",
         "copied": "-c:a libopus",

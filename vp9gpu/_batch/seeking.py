@@ -130,10 +130,10 @@ class SeekingSource(DecodedSource):
             yield key
         yield from packets
 
-    def _check_end(self, frames: int | None, end_seconds: Fraction = Fraction(0)) -> None:
+    def _finish(self, limit: int | None, seconds: Fraction) -> None:
         """A chunk has been held against its stamps, and those against the input's length."""
         if not self._is_chunk:
-            super()._check_end(frames, end_seconds)
+            super()._finish(limit, seconds)
 
     def _checked(
         self, frames: Iterator[av.VideoFrame], stamps: Sequence[Stamp]

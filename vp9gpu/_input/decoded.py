@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import math
 from collections import deque
 from collections.abc import Collection, Generator, Iterator
 from dataclasses import replace
@@ -14,20 +13,19 @@ from typing import Any
 import av
 
 from vp9gpu._config import Config
-from vp9gpu._errors import InputError
 from vp9gpu._frames.av_frames import is_rgb
 from vp9gpu._input import pixels, streams
+from vp9gpu._input.damage import Damage
 from vp9gpu._input.decoder import Decoder, fraction, has_side_alpha
 from vp9gpu._input.demuxer import Demuxer
-from vp9gpu._input.frame_rate import FrameRate, Survey
-from vp9gpu._input.integrity import Integrity
+from vp9gpu._input.frame_rate import Survey
 from vp9gpu._input.jumps import Jumps
 from vp9gpu._input.readahead import read_ahead
 from vp9gpu._input.shape import Crop, Framing
 from vp9gpu._input.timestamps import Retimer
 from vp9gpu._media import matroska
 from vp9gpu._media.colour import assumed_color_space
-from vp9gpu._media.files import InputFile, reason
+from vp9gpu._media.files import InputFile
 from vp9gpu._media.soundtrack import Soundtrack
 from vp9gpu._media.video import InputFrame, Span, VideoInfo, check_size
 from vp9gpu._opencl.process import keep_in_children
@@ -66,20 +64,18 @@ class DecodedSource:
         self._waiting_audio: deque[av.Packet[av.AudioStream]] = deque()
         self._jumps = Jumps(self._container.format.name)
         self._skipped_jumps = 0
-        self._is_reading = self._is_closed = self._is_torn = False
+        self._is_reading = self._is_closed = False
         self._awaits_late_audio = False
-        self._read_failure: str | None = None
-        self._rate = FrameRate(None)
         self._decoded: Iterator[av.VideoFrame] = iter(())
         try:
             self._video = video = streams.main_video(self._container, file.name)
             self._audio = streams.main_audio(self._container, video) if audio else None
             self._tick = fraction(video.time_base) or Fraction(0)
             self._track = matroska.track_numbers(video)
-            self._integrity = Integrity(demuxer.reader, demuxer.head, video)
             survey = Survey(video, span.skip, is_live=file.is_live)
-            demuxer.observers += [self._integrity.note, survey.note]
+            demuxer.observers.append(survey.note)
             self._decoder = Decoder(file, video, alpha=alpha)
+            self._damage = Damage(file, demuxer, video, self._decoder)
             self._decoded = self._decode()
             self._first = first = self._skip()
             while not survey.is_done and demuxer.read_ahead():
@@ -111,22 +107,10 @@ class DecodedSource:
             self._skipped_jumps += self._restarts(frame)
             if number == self._span.skip or self._file.is_stopped:
                 return frame
-        name, decoder = self._file.name, self._decoder
-        if decoder.frames:
-            self._check_end(None)
-            raise self._span.nothing_left(name, decoder.frames)
-        if self._file.is_live and "mp4" in self._container.format.name:
-            raise InputError(
-                f"no frame of {name} can be read: an MP4 with its index at the end "
-                "cannot come through a pipe, so name the file instead"
-            )
-        if self._demuxer.is_animated_webp:
-            raise InputError(f"{name} is an animated WebP, which FFmpeg reads only from version 9")
-        self._check_end(None)
-        if decoder.packets:
-            cause = decoder.failure or "it has no key frame"
-            raise InputError(f"no frame of {name} can be decoded: {cause}")
-        raise self._span.nothing_left(name, 0)
+        if not self._decoder.frames:
+            self._damage.explain_no_frames()
+        self._damage.check_length(None)
+        raise self._span.nothing_left(self._file.name, self._decoder.frames)
 
     def _seconds(self, pts: int | None) -> Fraction:
         return (pts or 0) * self._tick
@@ -177,8 +161,8 @@ class DecodedSource:
         return self._demuxer.packets()
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        """All that decodes. `_check_end` tells whether that is all there should be."""
-        try:
+        """All that decodes. `_finish` tells whether that is all there should be."""
+        with self._damage.reading():
             for packet in self._demux():
                 if packet.stream_index == self._video.index:
                     yield from self._decoder.decode(packet)
@@ -186,41 +170,7 @@ class DecodedSource:
                     self._waiting_audio.append(packet)
                     if packet.pts is not None and not packet.is_discard:
                         self._jumps.note_audio(packet.pts * float(packet.time_base))
-        except EOFError:
-            self._is_torn = True
-        except av.FFmpegError as error:
-            self._read_failure = reason(error)
         yield from self._decoder.decode(None)
-
-    def _check_end(self, frames: int | None, end_seconds: Fraction = Fraction(0)) -> None:
-        """Raises if any are missing among the first `frames`, or in the whole input."""
-        if frames is None:
-            self._check_length(end_seconds)
-        skip, decoder = self._span.skip, self._decoder
-        lost = [sent.pts for sent in decoder.lost() if skip < sent.number <= (frames or math.inf)]
-        if hole := self._integrity.first_hole(skip, frames):
-            number, pts, fault = hole.frame, hole.pts, "frames are missing"
-        elif lost:
-            number, pts = decoder.number_at(min(lost)), min(lost)
-            fault = f"{len(lost)} of its frames cannot be decoded"
-        else:
-            return
-        if self._integrity.states_its_length:
-            where = f"at frame {number}, {self._place(pts)}"
-            raise InputError(f"{self._file.name} is damaged {where}: {fault}")
-        decoder.note_damage(fault, number)
-
-    def _check_length(self, end_seconds: Fraction) -> None:
-        name, number = self._file.name, self._decoder.frames + 1
-        if self._is_torn or self._integrity.is_cut(self._rate.fps):
-            where = f", {float(end_seconds):.2f} s in" if end_seconds else ""
-            zeros = "; it ends in zeros" if self._integrity.ends_in_zeros() else ""
-            raise InputError(f"{name} is cut short at frame {number}{where}{zeros}")
-        if self._read_failure:
-            raise InputError(f"cannot read frame {number} of {name}: {self._read_failure}")
-
-    def _place(self, pts: int) -> str:
-        return f"{float(self._seconds(max(pts - (self._video.start_time or 0), 0))):.2f} s in"
 
     def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         staged = self._staged(staging, config)
@@ -263,13 +213,17 @@ class DecodedSource:
             is_whole = self._catch_up_audio(float(retimer.origin + retimer.end_seconds))
             rest = sound.take(self._waiting_audio, retimer.origin, is_last=True)
             yield InputFrame(None, 0, audio=rest, ends_input=is_whole)
-        self._finish(None if has_ended else self._span.skip + count, retimer.end_seconds)
+        self._finish(None if has_ended else self._span.limit, retimer.end_seconds)
 
-    def _finish(self, frames: int | None, end_seconds: Fraction) -> None:
+    def _finish(self, limit: int | None, seconds: Fraction) -> None:
+        """Raises if frames are missing. `limit` is `None` if the input has ended."""
         if self._awaits_late_audio and self._demuxer.has_met_late_audio():
             streams.note_left_out(self._file.name, ["audio that starts late"])
-        if not self._file.is_stopped:
-            self._check_end(frames, end_seconds)
+        if self._file.is_stopped:
+            return
+        if limit is None:
+            self._damage.check_length(self._rate.fps, seconds)
+        self._damage.check_frames(self._span.skip, limit)
 
     def _true_duration(self, ticks: int | None) -> int | None:
         return None if ticks and self._rate.is_guess(ticks * self._tick) else ticks
@@ -294,11 +248,8 @@ class DecodedSource:
     def _catch_up_audio(self, end_seconds: float) -> bool:
         """Reads on past the limit for the audio before it. Returns whether the video has ended."""
         for read in range(self._interleaved_frames()):
-            try:
-                if next(self._decoded, None) is None:
-                    return read == 0
-            except InputError:  # Past the limit, a failure to read does not matter.
-                break
+            if next(self._decoded, None) is None:
+                return read == 0
             if self._jumps.audio_seconds >= end_seconds:
                 break
         return False

@@ -19,6 +19,7 @@ from vp9gpu._media.files import InputFile, reason
 _A_FRAME_A_PACKET = ("h264", "hevc", "av1", "mjpeg", "prores", "dnxhd", "ffv1")
 _ZEROS = bytes(16)
 _BREAK_PACKETS = 2
+_MOST_AWAITED = 1 << 16
 _BARE = ("h264", "mpeg", "mpegts")
 _SPS_AND_IDR = re.compile(
     rb"\0\0\x01[\x27\x47\x67]((?>.+?\0\0\x01)).*?\0\0\x01[\x25\x45\x65]", re.DOTALL
@@ -132,7 +133,7 @@ class Decoder:
             return
         self.packets += 1
         self._follow_breaks(packet)
-        if packet.pts is not None:
+        if packet.pts is not None and len(self._awaited) < _MOST_AWAITED:
             is_zeros = _is_zeros(packet)
             self._awaited[packet.pts] = Sent(self.packets, packet.pts, packet.is_keyframe, is_zeros)
 
@@ -154,7 +155,8 @@ class Decoder:
         if frame.key_frame or not self.frames:
             self._follow_aspect()
         self._is_interlaced |= frame.interlaced_frame
-        self._shown.append(frame.pts or 0)
+        if not self._is_live:  # A pipe may never end.
+            self._shown.append(frame.pts or 0)
         self.frames += 1
 
     def _avi_time(self, times: deque[int], own: int | None) -> int:
@@ -196,9 +198,11 @@ class Decoder:
         is_certain = self.failure or lacks_the_end or any(sent.is_zeros for sent in lost)
         return lost if is_certain else []
 
-    def number_at(self, pts: int) -> int:
-        """The number, from 1, that a lost frame would have had."""
-        return next((n for n, shown in enumerate(self._shown) if shown > pts), self.frames) + 1
+    def number_of(self, lost: Sent) -> int:
+        """The number, from 1, that its frame would have had. Of a pipe, that of the packet."""
+        if self._is_live:
+            return lost.number
+        return next((n for n, shown in enumerate(self._shown) if shown > lost.pts), self.frames) + 1
 
     def restart(self) -> None:
         """After a seek."""

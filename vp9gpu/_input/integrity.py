@@ -66,7 +66,8 @@ class Integrity:
         self._stated_frames = int.from_bytes(ivf[1], "little") if (ivf := _IVF.match(head)) else 0
         self._indexed = len(video.index_entries) if self._format == "avi" else 0
         self._positions, self._times, self._sizes = array("q"), array("q"), array("q")
-        self._end_byte = 0
+        self._can_find_holes = data.seekable() and self._format in ("avi", "flv", "matroska,webm")
+        self._frames = self._end_byte = 0
         self._ends: dict[int, tuple[int, int]] = {}  # each stream's latest pts, and its duration
 
     @property
@@ -78,7 +79,8 @@ class Integrity:
         self._end_byte = max(self._end_byte, position + packet.size)
         own = (pts, packet.duration or 0)
         self._ends[index] = max(self._ends.get(index, own), own)
-        if index == self._video.index and self._format in ("avi", "flv", "ivf", "matroska,webm"):
+        self._frames += index == self._video.index
+        if index == self._video.index and self._can_find_holes:
             self._positions.append(position)
             self._times.append(pts)
             self._sizes.append(packet.size)
@@ -103,7 +105,7 @@ class Integrity:
         missing = (self._seconds or 0) - self._seconds_read(frame_seconds)
         ends_early = missing > frame_seconds / 2
         if self._stated_frames:  # Some muxers state the duration there.
-            return len(self._times) < self._stated_frames and ends_early
+            return self._frames < self._stated_frames and ends_early
         if self._stated_bytes and ends_early and self._break(self._stated_bytes) is not None:
             return True
         if not self.ends_in_zeros() or ("mp4" in self._format and self._video.frames):
@@ -132,8 +134,8 @@ class Integrity:
         count = len(self._times) if frames is None else min(frames, len(self._times))
         before = count
         if self._indexed and (frames is not None or count < self._indexed):
-            listed = zip(self._video.index_entries, self._times[:count], self._sizes, strict=False)
-            wrong = (n for n, (entry, _, size) in enumerate(listed) if entry.size != size)
+            listed = zip(self._video.index_entries, self._sizes[:count], strict=False)
+            wrong = (n for n, (entry, size) in enumerate(listed) if entry.size != size)
             before = next(wrong, count)
         elif count and (position := self._break(self._positions[count - 1])) is not None:
             before = bisect.bisect(self._positions, position)

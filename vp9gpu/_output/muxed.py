@@ -79,7 +79,8 @@ class MuxedSink:
         self._has_whole_input = False
         self._container: av.container.OutputContainer | None = None
         self._audio: AudioTrack | None = None
-        self._holds_a_frame = container != "mp4" and info.timebase is not None and not live
+        may_wait = not live or not (info.is_evenly_timed or file.is_stream)
+        self._holds_a_frame = container != "mp4" and info.timebase is not None and may_wait
         self._held: av.Packet[Any] | None = None
         self._last_start: int | None = None
         self._end = 0
