@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
@@ -48,8 +49,7 @@ class SeekingSource(DecodedSource):
     def _packets_of(self, index: int) -> Iterator[av.Packet[Any]]:
         """One stream from its start, through a reader of its own. Raises if any are missing."""
         try:
-            demuxer = Demuxer(self._file)
-            with demuxer.container:
+            with closing(Demuxer(self._file)) as demuxer:
                 video = demuxer.container.streams[self._video.index]
                 integrity = Integrity(demuxer.reader, demuxer.head, cast(av.VideoStream, video))
                 demuxer.observers.append(integrity.note)

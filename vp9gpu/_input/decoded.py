@@ -258,5 +258,5 @@ class DecodedSource:
         self._is_closed = True
         # A thread blocked on a silent file object is inside the container, and frees it later.
         if not self._is_reading:
-            self._container.close()
+            self._demuxer.close()
             self._decoded = iter(())

@@ -117,6 +117,12 @@ class Demuxer:
         if self._failure is not None or damaged is not None:
             raise self._failure or EOFError
 
+    def close(self) -> None:
+        """Also drops the packets, which would keep their stream's decoder and its threads."""
+        self.container.close()
+        self._held.clear()
+        self._packets, self._failure = iter(()), None
+
     def seek(self, pts: int, stream: Stream) -> None:
         """Ends the work of the observers."""
         self.container.seek(pts, stream=stream)
