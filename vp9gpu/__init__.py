@@ -1,8 +1,8 @@
 """A VP9 encoder that runs on the GPU.
 
-`encode` turns a file or a pipe into IVF, WebM or MP4. `Writer` does the same for frames that a
-program makes. `Encoder` takes frames and returns packets, for live use. `encode_many`
-encodes many files side by side.
+`encode` turns a file or a pipe into IVF, WebM or MP4. `write_video` and `Writer` do the same for
+frames that a program makes. `Encoder` takes frames and returns packets, for live use.
+`encode_many` encodes many files side by side.
 """
 
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from vp9gpu._packet import Packet
     from vp9gpu._session.summary import Summary
     from vp9gpu._transcode import StreamInfo, encode
+    from vp9gpu._write_video import write_video
     from vp9gpu._writer import Writer
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "devices",
     "encode",
     "encode_many",
+    "write_video",
 ]
 
 # Loaded on first use, so that importing the package loads neither NumPy nor OpenCL.
@@ -59,6 +61,7 @@ _MODULES = {
     "devices": "_opencl.discovery",
     "encode": "_transcode",
     "encode_many": "_batch.run",
+    "write_video": "_write_video",
 }
 
 if not TYPE_CHECKING:

@@ -123,6 +123,7 @@ class Encoder:
         format: str | None = None,
         pts: int | None = None,
         keyframe: bool = False,
+        channels_first: bool | None = None,
     ) -> list[Packet]:
         """Codes a frame, whose memory the caller may reuse as soon as this returns.
 
@@ -130,17 +131,31 @@ class Encoder:
         in order. A frame that rate control drops has none.
 
         Args:
-            frame: (y, u, v) planes, a NumPy array or a PyAV frame.
+            frame: (y, u, v) planes, an array, a tensor or a PyAV frame.
             format: What an array holds, where its shape does not tell.
             pts: In ticks of the config's timebase, and rising. By default one frame after the last.
             keyframe: Makes this frame a key frame.
+            channels_first: Settles a shape that can be read both ways; by default they are last.
         """
-        return self._packets_after(partial(self._encode, frame, format, pts, keyframe))
+        step = partial(self._encode, frame, format, channels_first, pts, keyframe)
+        return self._packets_after(step)
 
-    def _encode(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
+    def _encode(
+        self,
+        frame: object,
+        format: str | None,
+        channels_first: bool | None,
+        pts: int | None,
+        keyframe: bool,
+    ) -> None:
         started, stream, timing = time.perf_counter(), self._stream, self._timing
         stamp = self._checked_pts(pts)
-        staged = frame if isinstance(frame, Staged) else self._stage(stream, frame, format)
+        if isinstance(frame, Staged):
+            staged = frame
+        else:
+            layout, arrays = recognise(frame, format, self._config, channels_first)
+            staged = stream.acquire(layout)
+            copy_arrays(staged.data, arrays)
         seconds = timing.frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * timing.tick_seconds
@@ -167,12 +182,6 @@ class Encoder:
             needs_tag = is_hd(config.width, config.height) or config.color_range == "full"
             self._rgb_config = config, replace(config, color_space="bt601") if needs_tag else config
         return self._rgb_config[1]
-
-    def _stage(self, stream: Stream, frame: object, format: str | None) -> Staged:
-        layout, arrays = recognise(frame, format, self._config)
-        staged = stream.acquire(layout)
-        copy_arrays(staged.data, arrays)
-        return staged
 
     def flush(self) -> list[Packet]:
         """Waits for all packets still to come. Encoding may go on afterwards.
@@ -300,10 +309,6 @@ class SessionEncoder(Encoder):
     def acquire(self, layout: FrameLayout) -> Staged:
         """Memory to fill with a frame of any size. Any thread may wait here for some to be free."""
         return self._stream.acquire(layout)
-
-    def stage(self, frame: object, format: str | None) -> Staged:
-        """Copies a frame of the stream's size. Any thread may call it."""
-        return self._stage(self._stream, frame, format)
 
     def begin_pass(self, own: FirstPass | SecondPass) -> None:
         """Before the first frame of a stream with look-ahead."""

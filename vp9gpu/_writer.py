@@ -6,21 +6,20 @@ import logging
 import signal
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
-from vp9gpu._frames import pillow
-from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.arrays import Plane, format_name, on_host, recognise, size_of
 from vp9gpu._frames.av_frames import is_av_frame
-from vp9gpu._frames.layout import YUV_FORMATS
+from vp9gpu._frames.copy import copy_arrays
+from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
 from vp9gpu._media.files import File, OutputFile
@@ -54,6 +53,7 @@ class Writer:
     Args:
         container: ivf, webm, mkv or mp4, for a destination whose name does not tell.
         format: The frames' layout, as for `Encoder.encode`, where their shape does not tell.
+        channels_first: Settles a shape that can be read both ways; by default they are last.
         alpha: Whether to keep the transparency of RGBA frames, which needs WebM.
         on_packet: Called, on the encoding thread, with each packet once it is written.
     """
@@ -64,6 +64,7 @@ class Writer:
         *,
         container: str | None = None,
         format: str | None = None,
+        channels_first: bool | None = None,
         alpha: bool = False,
         on_packet: Callable[[Packet], None] | None = None,
         **settings: Any,
@@ -76,6 +77,7 @@ class Writer:
         self._output = OutputFile(destination)
         self._container = choose_container(self._output, container, alpha=alpha)
         self._format = format
+        self._channels_first = channels_first
         self._alpha = alpha
         self._on_packet = on_packet
         self._worker: _Worker | None = None
@@ -105,20 +107,22 @@ class Writer:
         if self._worker:
             refuse_forked_child()  # Its copy of the lock may be held for ever.
         with checked(self._lock):
-            self._write(frame, format or self._format, pts, keyframe)
+            self._write(frame, format_name(format or self._format), pts, keyframe)
 
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:
             raise InputError(_CLOSED)
-        frame = pillow.readable(frame, format)
+        frame = on_host(frame, format)
         self._worker = worker = self._worker or self._open(frame, format)
         if not self._finaliser:
             # A writer that is dropped, or still open at exit, finishes its file too.
             self._finaliser = weakref.finalize(self, worker.finish_unattended)
             also_in_workers(self._finaliser)
         placed = self._place(pts, worker.config)
-        alpha = _alpha_of(frame, format, worker.config) if self._alpha else None
-        staged = InputFrame(worker.stage(frame, format), placed, keyframe, alpha=alpha)
+        layout, arrays = recognise(frame, format, self._input, self._channels_first)
+        alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
+        staged = InputFrame(worker.stage(layout, arrays), placed, keyframe, alpha=alpha)
+        staged = self._with_sound(staged, worker.config)
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
@@ -138,15 +142,61 @@ class Writer:
         return int(pts)
 
     def _open(self, frame: object, format: str | None) -> "_Worker":
-        info = _describe(frame, format, self._settings)
+        own = self._describe(frame, format)
         is_awaited = self._on_packet is not None or self._output.is_stream
         config, info = self._settings.complete(
-            "the first frame", info, self._container, is_awaited=is_awaited
+            "the first frame", own, self._container, is_awaited=is_awaited
         )
-        if not self._alpha and _shows_through(frame, format, config):
+        colours: dict[str, Any] = {k: vars(config)[k] for k in ("color_space", "color_range")}
+        self._input = Config(width=own.width, height=own.height, **colours)
+        if not self._alpha and self._shows_through(frame, format):
             logger.warning("the first frame has transparency, which is kept only with alpha=True")
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
         return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
+
+    def _size(self, frame: Any, format: str | None) -> tuple[int, int]:
+        width, height = self._settings.width, self._settings.height
+        if width and height:
+            return width, height
+        if found := size_of(frame, format, self._channels_first):
+            return width or found[0], height or found[1]
+        shape = np.shape(frame[0] if isinstance(frame, list) and frame else frame)
+        raise InputError(
+            f"the first frame has shape {shape}, which does not tell its size: expected "
+            "(height, width, 3 or 4), (3 or 4, height, width), (height, width) or planes, "
+            "or else give width and height"
+        )
+
+    def _describe(self, frame: Any, format: str | None) -> VideoInfo:
+        width, height = self._size(frame, format)
+        check_size("the first frame", width, height)
+        size = Config(width=width, height=height)
+        layout, _ = recognise(frame, format, size, self._channels_first)
+        colours = {"color_space": "unknown" if layout.format in YUV_FORMATS else RGB_COLOR_SPACE}
+        if is_av_frame(frame):
+            from vp9gpu._input import pixels
+
+            colours = pixels.colours(frame)
+        tags: dict[str, Any] = colours
+        if layout.format not in YUV_FORMATS:
+            tags["chroma_siting"] = "center"
+        # Whoever passes decoded frames may expect their times to count, and must hear otherwise.
+        fps = None if is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
+        return VideoInfo(kind=layout.format, width=width, height=height, fps=fps, **tags)
+
+    def _shows_through(self, frame: object, format: str | None) -> bool:
+        """A fourth channel that is the same everywhere is taken for padding."""
+        if is_av_frame(frame):
+            return False
+        layout, arrays = recognise(frame, format, self._input, self._channels_first)
+        if layout.format not in ("rgba", "bgra"):
+            return False
+        alpha = _alpha_of(frame, layout, arrays, self._input)
+        return bool((alpha != alpha[0, 0]).any())
+
+    def _with_sound(self, frame: InputFrame, config: Config) -> InputFrame:
+        """Only `write_video` has any."""
+        return frame
 
     def close(self) -> None:
         """Encodes what is pending and finishes the file."""
@@ -203,7 +253,7 @@ class _Worker:
             self._changed.notify(None)
             yield frame
 
-    def stage(self, picture: object, format: str | None) -> Staged:
+    def stage(self, layout: FrameLayout, arrays: Sequence[Plane]) -> Staged:
         """Waits until `frames` has room, and copies the picture."""
         self.thread.start()
         self._changed.wait_for(
@@ -211,13 +261,14 @@ class _Worker:
         )
         self._refuse_if_ended()
         try:
-            return self._encoder.stage(picture, format)
+            staged = self._encoder.acquire(layout)
         except Error:
-            recognise(picture, format, self.config)  # Raises again if the frame is at fault.
             if self._encoder.has_ended:
                 self._wait()
                 self._refuse_if_ended()
             raise
+        copy_arrays(staged.data, arrays)
+        return staged
 
     def _refuse_if_ended(self) -> None:
         self._raise_failure()
@@ -262,51 +313,10 @@ def _is_exiting() -> bool:
     return not threading.main_thread().is_alive()
 
 
-def _size_of(frame: Any, format: str | None) -> tuple[int, int]:
-    if is_av_frame(frame):
-        return frame.width, frame.height
-    is_planes = isinstance(frame, tuple | list) and len(frame) > 0
-    shape = np.shape(frame[0] if is_planes else frame)
-    if len(shape) != 2 and (len(shape) != 3 or shape[2] not in (1, 3, 4)):
-        raise InputError(
-            f"the first frame has shape {shape}, which does not tell its size: expected "
-            "(height, width, 3 or 4), (height, width) or planes, or else give width and height"
-        )
-    holds_chroma = format in YUV_FORMATS and not is_planes
-    return shape[1], shape[0] * 2 // 3 if holds_chroma else shape[0]
-
-
-def _describe(frame: Any, format: str | None, settings: Settings) -> VideoInfo:
-    width, height = settings.width, settings.height
-    if not (width and height):
-        found = _size_of(frame, format)
-        width, height = width or found[0], height or found[1]
-        check_size("the first frame", width, height)
-    layout, _ = recognise(frame, format, Config(width=width, height=height))
-    colours = {"color_space": "unknown" if layout.format in YUV_FORMATS else RGB_COLOR_SPACE}
-    if is_av_frame(frame):
-        from vp9gpu._input import pixels
-
-        colours = pixels.colours(frame)
-    tags: dict[str, Any] = colours
-    if layout.format not in YUV_FORMATS:
-        tags["chroma_siting"] = "center"
-    # Whoever passes decoded frames may expect their times to count, and must hear that they don't.
-    fps = None if is_av_frame(frame) and frame.pts is not None else DEFAULT_FPS
-    return VideoInfo(kind=layout.format, width=width, height=height, fps=fps, **tags)
-
-
-def _shows_through(frame: object, format: str | None, config: Config) -> bool:
-    """A fourth channel that is the same everywhere is taken for padding."""
-    if is_av_frame(frame) or recognise(frame, format, config)[0].format not in ("rgba", "bgra"):
-        return False
-    return bool(np.ptp(_alpha_of(frame, format, config)))
-
-
-def _alpha_of(frame: object, format: str | None, config: Config) -> NDArray[np.uint8]:
+def _alpha_of(frame: object, layout: FrameLayout, arrays: Sequence[Plane], config: Config) -> Plane:
     if is_av_frame(frame):
         return recognise(frame, "alpha", config)[1][0].copy()
-    layout, arrays = recognise(frame, format, config)
     if layout.format not in ("rgba", "bgra"):
         raise InputError(f"the frame is {layout.format}, but keeping alpha needs rgba or bgra")
-    return arrays[0].reshape(layout.plane_shapes[0])[..., 3].copy()
+    plane = arrays[3] if layout.is_planar else arrays[0].reshape(layout.plane_shapes[0])[..., 3]
+    return plane.copy()

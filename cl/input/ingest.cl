@@ -41,6 +41,40 @@ void ingest_yuv(Arena arena, const __global ulong *address, const Geometry geome
     *(__global pixel16 *)(picture + offset) = run;
 }
 
+/* A sample of any type, from 0 to 255 if it is in range. Only the product is rounded, and every
+ * device rounds it alike. */
+INLINE float level_of(const __global uchar *frame, int index, int sample_bytes, int is_bfloat)
+{
+    if (sample_bytes == 1)
+        return frame[index];
+    if (sample_bytes == 4)
+        return 255.0f * ((const __global float *)frame)[index];
+    if (is_bfloat)
+        return 255.0f * as_float((uint)((const __global ushort *)frame)[index] << 16);
+    return 255.0f * vload_half(index, (const __global half *)frame);
+}
+
+/* Makes tightly packed pixels of bytes from a frame that has floats, or a plane for each channel.
+ *
+ * A work-item owns a pixel. Launch: one dimension, `pixels` rounded up to whole groups.
+ * `clipped` is set if a float rounds to no byte. Not a number becomes 0. */
+__kernel GROUP_SIZE(INGEST_GROUP)
+void interleave(__global uchar *packed, __global uchar *clipped, const __global uchar *frame,
+                int pixels, int channels, int is_planar, int sample_bytes, int is_bfloat)
+{
+    const int at = get_global_id(0);
+    if (at >= pixels)
+        return;
+    for (int channel = 0; channel < channels; channel++) {
+        const int index = is_planar ? channel * pixels + at : at * channels + channel;
+        const float level = rint(level_of(frame, index, sample_bytes, is_bfloat));
+        const int fits = level >= 0.0f && level <= 255.0f;
+        packed[at * channels + channel] = fits ? (uchar)level : level > 0.0f ? 255 : 0;
+        if (!fits)
+            *clipped = 1;
+    }
+}
+
 /* The first three channels of a pixel, weighted. One byte stands for three equal ones. */
 INLINE int weigh(const __global uchar *row, int x, int pixel_bytes, int4 weights)
 {

@@ -244,7 +244,9 @@ def test_resize_weights_are_catmull_roms(source, target):
 @pytest.mark.parametrize(
     ("frame", "format", "message"),
     [
-        (np.zeros((6, 8, 3)), None, "dtype float64, but must be uint8"),
+        (np.zeros((6, 8, 3), np.int64), None, "dtype int64, but must be uint8"),
+        (np.zeros((9, 8)), "yuv420p", "floats, but as i420 it must be uint8"),
+        ((np.zeros((6, 8)), np.zeros((3, 8))), None, "floats, but as planes of nv12"),
         (np.zeros((8, 6, 3), np.uint8), None, r"shape \(8, 6, 3\), but 8x6 needs .*\(6, 8, 3\)"),
         (np.zeros((6, 8, 3), np.uint8), "nv12", r"8x6 needs \(9, 8\) for nv12"),
         (np.zeros((6, 8, 3), np.uint8), "yuyv", "'yuyv', but must be one of i420, yv12"),
@@ -345,6 +347,10 @@ if __name__ == "__main__":
     samples = yuv_noise(19, 5)
     assert_same(simulated.planes((samples[0], np.dstack(samples[1:]))), samples)
     assert_same(simulated.planes(noise(5, 19, 3)), rgb_reference(noise(5, 19, 3)))
+    levels = noise(5, 19, 3)
+    for dtype in (np.float16, np.float32):
+        floats = np.ascontiguousarray(levels.transpose(2, 0, 1) / 255, dtype)
+        assert_same(simulated.planes(floats), rgb_reference(levels))
     larger = yuv_noise(33, 19)
     luma, *_ = simulated.resized(FrameLayout("i420", 33, 19), *larger)
     np.testing.assert_array_equal(luma, resize_reference(larger[0], 5, 19))

@@ -231,7 +231,7 @@ def test_each_packet_is_written_without_waiting_for_the_next_frame(tmp_path):
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (np.zeros((HEIGHT, WIDTH, 3)), "float64, but must be uint8"),
+        (np.zeros((HEIGHT, WIDTH, 3), np.int64), "int64, but must be uint8"),
         (np.zeros((HEIGHT, WIDTH, 5), np.uint8), r"width, 3 or 4\)|\(16, 32, 3\) for rgb"),
         (np.zeros(7, np.uint8), r"shape \(7,\)"),
         (np.zeros((0, WIDTH, 3), np.uint8), r"32x0|\(0, 32, 3\)"),
@@ -249,7 +249,7 @@ def test_a_bad_frame_says_what_was_expected_and_harms_nothing(frame, message):
     assert play(output.getvalue()).times == [0, 0.033]
 
 
-@pytest.mark.parametrize("shape", [(3, 16, 32), (16, 32, 2), (1, 16, 32, 3)])
+@pytest.mark.parametrize("shape", [(2, 16, 32), (16, 32, 2), (1, 16, 32, 3)])
 def test_a_first_frame_with_misplaced_channels_is_not_taken_for_another_size(shape):
     with pytest.raises(vp9gpu.InputError, match=r"expected \(height, width, 3 or 4\)"):
         vp9gpu.Writer(io.BytesIO()).write(np.zeros(shape, np.uint8))

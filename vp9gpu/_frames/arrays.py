@@ -11,49 +11,105 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames import pillow
 from vp9gpu._frames.av_frames import av_planes, is_av_frame
-from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._frames.layout import PIXEL_BYTES, UINT8, YUV_FORMATS, FrameLayout
+from vp9gpu._frames.tensors import BFLOAT16, as_array
 
-Plane = NDArray[np.uint8]
+Plane = NDArray[Any]
 
 _layout = functools.lru_cache(maxsize=64)(FrameLayout)
 _GUESSES = ("i420", "rgb", "rgba", "grey")
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
+_FFMPEG_NAMES = {"yuv420p": "i420", "rgb24": "rgb", "bgr24": "bgr", "gray": "grey", "gray8": "grey"}
+_CHANNEL_COUNTS = frozenset(PIXEL_BYTES.values())
+_DTYPES = (UINT8, np.dtype(np.float32), np.dtype(np.float16), BFLOAT16)
+
+
+def format_name(format: object) -> str | None:
+    """Ours for it."""
+    if format is None:
+        return None
+    if not isinstance(format, str):
+        raise InputError(f"format is {format!r}, but must be a name such as 'rgb' or 'i420'")
+    return _FFMPEG_NAMES.get(format, format)
+
+
+def on_host(frame: object, format: str | None) -> Any:
+    """A PyAV frame as it is, and any other as an array or a list of planes."""
+    if isinstance(frame, tuple | list):
+        return [_samples(plane) for plane in frame]
+    return frame if is_av_frame(frame) else _samples(pillow.readable(frame, format))
+
+
+def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tuple[int, int] | None:
+    """The width and height of a frame that is on the host, if its shape tells them."""
+    if is_av_frame(frame):
+        return frame.width, frame.height
+    is_planes = isinstance(frame, list) and len(frame) > 0
+    shape = np.shape(frame[0] if is_planes else frame)
+    if len(shape) == 2:
+        holds_chroma = format in YUV_FORMATS and not is_planes
+        return shape[1], shape[0] * 2 // 3 if holds_chroma else shape[0]
+    if len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and not channels_first:
+        return shape[1], shape[0]
+    if len(shape) == 3 and shape[0] in _CHANNEL_COUNTS and channels_first in (None, True):
+        return shape[2], shape[1]
+    return None
 
 
 def recognise(
-    frame: object, format: str | None, config: Config
+    frame: object, format: str | None, config: Config, channels_first: bool | None = None
 ) -> tuple[FrameLayout, Sequence[Plane]]:
     """The frame's layout, and arrays that fill that layout when laid end to end."""
-    if format is not None and not isinstance(format, str):
-        raise InputError(f"format is {format!r}, but must be a name such as 'rgb' or 'i420'")
-    format = "grey" if format == "gray" else format
-    if is_av_frame(frame):
-        format, frame = av_planes(frame, format, config)
+    if format is not None:
+        format = format_name(format)
     if isinstance(frame, tuple | list):
         return _separate([_samples(plane) for plane in frame], format, config)
+    if is_av_frame(frame):
+        format, planes = av_planes(frame, format, config)
+        return _separate(list(planes), format, config)
     array = _samples(pillow.readable(frame, format))
-    for name in _GUESSES if format is None else (format,):
-        layout = _layout(name, config.width, config.height)
-        if array.shape in _packed_shapes(layout):
-            return _packed(array, layout)
-    raise InputError(f"the frame has shape {array.shape}, but {_expectation(format, config)}")
+    names: tuple[str, ...] = _GUESSES if format is None else (format,)
+    if array.dtype != UINT8:
+        names = tuple(name for name in names if name not in YUV_FORMATS)
+        if not names:
+            raise _float_yuv(format)
+    readings = [] if channels_first and array.ndim == 3 else [array]
+    if array.ndim == 3 and channels_first in (None, True):
+        readings.append(array.transpose(1, 2, 0))
+    for reading in readings:
+        for name in names:
+            layout = _layout(name, config.width, config.height)
+            if reading.shape in _packed_shapes(layout):
+                return _packed(reading, layout)
+    raise InputError(
+        f"the frame has shape {array.shape}, but {_expectation(names, config, channels_first)}"
+    )
 
 
 def _samples(value: Any) -> Plane:
+    if type(value) is np.ndarray and value.dtype is UINT8:
+        return value
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"the frame cannot be read as an array: {error}") from error
-    if array.dtype == np.uint8:
+    array = as_array(value, "the frame")
+    if array.dtype in _DTYPES:
         return array
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind == "f":  # Not every device has doubles.
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32)
+    if array.dtype.kind not in "biu":
         raise InputError(
-            f"the frame holds a {type(value).__name__}, but must be a uint8 array, "
-            "a tuple of such planes, bytes or a PyAV frame"
+            f"the frame holds a {type(value).__name__}, but must be a uint8 array or one of "
+            "floats, a tuple of planes, bytes or a PyAV frame"
         )
-    raise InputError(f"the frame has dtype {array.dtype}, but must be uint8, from 0 to 255")
+    raise InputError(
+        f"the frame has dtype {array.dtype}, but must be uint8, from 0 to 255, "
+        "or floats from 0 to 1"
+    )
+
+
+def _float_yuv(format: str | None) -> InputError:
+    return InputError(f"the frame holds floats, but as {format} it must be uint8")
 
 
 def _separate(
@@ -62,11 +118,14 @@ def _separate(
     layout = _layout(
         format or ("nv12" if len(planes) == 2 else "i420"), config.width, config.height
     )
-    shapes = tuple(plane.shape for plane in planes)
+    shapes = tuple([plane.shape for plane in planes])
     expected = layout.plane_shapes
-    if shapes == expected:
-        return layout, planes
-    if layout.format == "nv12" and shapes == (expected[0], (expected[1][0], 2 * expected[1][1])):
+    if shapes == expected or (
+        layout.format == "nv12" and shapes == (expected[0], (expected[1][0], 2 * expected[1][1]))
+    ):
+        for plane in planes:
+            if plane.itemsize != 1:
+                raise _float_yuv(f"planes of {layout.format}")
         return layout, planes
     found = f"shapes {shapes}" if len(planes) <= 4 else f"{len(planes)} items"
     raise InputError(
@@ -89,17 +148,25 @@ def _packed_shapes(layout: FrameLayout) -> tuple[tuple[int, ...], ...]:
 
 
 def _packed(array: Plane, layout: FrameLayout) -> tuple[FrameLayout, Sequence[Plane]]:
-    if array.ndim == 3 and layout.format == "alpha":
-        return layout, (array[..., 3],)
-    if array.ndim == 3 and array.strides[2] == -1 and layout.format in _REVERSED:
-        # image[..., ::-1] is copied a pixel at a time, but the image behind it a row at a time.
-        return _layout(_REVERSED[layout.format], layout.width, layout.height), (array[..., ::-1],)
-    return layout, (array,)
+    """The array has its channels last. The layout follows its memory, which is copied by rows."""
+    format, is_planar = layout.format, False
+    if array.ndim == 3:
+        if PIXEL_BYTES[format] == 1:
+            array = array[..., -1]
+        elif abs(array.strides[2]) > abs(array.strides[1]):
+            is_planar = True
+        elif array.strides[2] == -array.itemsize and format in _REVERSED:
+            format, array = _REVERSED[format], array[..., ::-1]
+    layout = _layout(format, layout.width, layout.height, 1, array.dtype, is_planar)
+    return layout, tuple(array.transpose(2, 0, 1)) if is_planar else (array,)
 
 
-def _expectation(format: str | None, config: Config) -> str:
+def _expectation(names: Sequence[str], config: Config, channels_first: bool | None) -> str:
     options = []
-    for name in _GUESSES if format is None else (format,):
-        shapes = _packed_shapes(_layout(name, config.width, config.height))
-        options.append(f"{shapes[0]} for {name}")
-    return f"{config.width}x{config.height} needs " + " or ".join(options)
+    for name in names:
+        shape = _packed_shapes(_layout(name, config.width, config.height))[0]
+        if len(shape) == 3 and channels_first:
+            shape = (shape[2], *shape[:2])
+        options.append(f"{shape} for {name}")
+    either = ", with channels last or first" if channels_first is None and "rgb" in names else ""
+    return f"{config.width}x{config.height} needs " + " or ".join(options) + either

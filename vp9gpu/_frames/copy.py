@@ -9,12 +9,13 @@ from vp9gpu._frames.arrays import Plane
 from vp9gpu._native._bitstream import ffi, lib
 
 _COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
+_MOST_PARTS = lib.MAX_COPIED_PARTS
 
 
 def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
     """Lays the arrays end to end."""
     parts = [_rows(array) for array in arrays]
-    if None in parts:
+    if None in parts or len(parts) > _MOST_PARTS:
         _gather(target, arrays)
         return
     copy = ffi.new(_COPY, {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts})
@@ -24,18 +25,19 @@ def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
 def _rows(array: Plane) -> dict[str, Any] | None:
     """The fields of `Rows`, unless the samples of a row lie apart."""
     if array.flags.c_contiguous:
-        return {"first": ffi.from_buffer(array), "stride": 0, "count": 1, "bytes": array.size}
+        return {"first": ffi.from_buffer(array), "stride": 0, "count": 1, "bytes": array.nbytes}
     if array.ndim == 1 or not array[0].flags.c_contiguous:
         return None
     first = ffi.cast(_POINTER, array.ctypes.data)
-    return {"first": first, "stride": array.strides[0], "count": len(array), "bytes": array[0].size}
+    stride, length = array.strides[0], array[0].nbytes
+    return {"first": first, "stride": stride, "count": len(array), "bytes": length}
 
 
 def _gather(target: Plane, arrays: Sequence[Plane]) -> None:
     start = 0
     for array in arrays:
-        part = target[start : start + array.size].reshape(array.shape)
-        start += array.size
+        part = target[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        start += array.nbytes
         if array.ndim == 3 and array.strides[1:] != part.strides[1:]:
             # In one call, NumPy's innermost loop would cover only a pixel.
             for channel in range(array.shape[2]):

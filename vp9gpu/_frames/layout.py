@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,9 @@ from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
 from vp9gpu._vp9.pixel_format import PixelFormat
 
+UINT8 = np.dtype(np.uint8)
 YUV_FORMATS = ("i420", "yv12", "nv12")
-# Formats with one plane, and the bytes of a pixel. "grey" is an RGB picture with three equal
+# Formats with one plane, and the channels of a pixel. "grey" is an RGB picture with three equal
 # channels, while "alpha" reaches the luma plane unchanged whatever the colour range.
 PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "alpha": 1}
 RGB_FORMATS = ("rgb", "bgr", "rgba", "bgra")
@@ -21,7 +23,7 @@ FORMATS = (*YUV_FORMATS, *PIXEL_BYTES)
 
 @dataclass(frozen=True)
 class FrameLayout:
-    """A frame of 8-bit samples with no gaps between its rows or planes.
+    """A frame with no gaps between its rows or planes.
 
     Chroma planes round an odd size up.
     """
@@ -31,6 +33,10 @@ class FrameLayout:
     height: int
     shape: float = 1
     """Its width over its height as shown, against the stream's. Any but 1 is fitted with bars."""
+    dtype: np.dtype[Any] = UINT8
+    """Any but YUV may have floats from 0 to 1."""
+    is_planar: bool = False
+    """Whether RGB has a plane for each channel."""
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -52,16 +58,17 @@ class FrameLayout:
         if self.format in YUV_FORMATS:
             return full, chroma, chroma
         channels = PIXEL_BYTES[self.format]
-        return (full if channels == 1 else (*full, channels),)
+        return (full,) * channels if channels == 1 or self.is_planar else ((*full, channels),)
 
     @cached_property
     def nbytes(self) -> int:
-        return sum(map(prod, self.plane_shapes))
+        return self.dtype.itemsize * sum(map(prod, self.plane_shapes))
 
     def planes(self, data: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], ...]:
         """Views of the planes of the flat array `data`, in the order of memory."""
         views = []
         start = 0
+        data = data.view(self.dtype)
         for shape in self.plane_shapes:
             end = start + prod(shape)
             views.append(data[start:end].reshape(shape))

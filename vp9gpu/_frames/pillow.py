@@ -7,7 +7,7 @@ from vp9gpu._errors import InputError
 
 # Arrays of these modes hold indices, bits or other channels than red, green, blue and alpha.
 _CONVERTED = ("1", "P", "PA", "LA", "La", "CMYK", "YCbCr", "HSV", "LAB", "RGBa", "RGBX")
-_MODES = {"rgb": "RGB", "rgba": "RGBA", "alpha": "RGBA", "grey": "L", "gray": "L", None: "RGBA"}
+_MODES = {"rgb": "RGB", "rgba": "RGBA", "alpha": "RGBA", "grey": "L", None: "RGBA"}
 
 
 def _is_image(frame: object) -> bool:
@@ -19,7 +19,7 @@ def readable(frame: Any, format: str | None) -> Any:
     """The frame, converted to `format` if it is an image whose array would be misread."""
     if not _is_image(frame):
         return frame
-    mode = _MODES.get(format) if isinstance(format, str | None) else None
+    mode = _MODES.get(format)
     has_colour_key = frame.mode in ("L", "RGB") and "transparency" in frame.info
     try:
         frame.load()

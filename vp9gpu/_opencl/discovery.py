@@ -1,6 +1,7 @@
 """Finding OpenCL devices, ranking them and choosing one."""
 
 import functools
+import re
 import threading
 
 import pyopencl as cl
@@ -9,6 +10,7 @@ from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.advice import INSTALL_POCL, driver_advice
 from vp9gpu._opencl.bundled_pocl import is_bundled
+from vp9gpu._opencl.cuda import cuda_card
 from vp9gpu._opencl.process import start_opencl
 
 POCL = "Portable Computing Language"
@@ -46,6 +48,9 @@ def choose(wanted: int | str | Device | None, require_gpu: bool) -> Device:
     # A number is an index, unless it is a model's, as in "4090".
     if isinstance(wanted, str) and wanted.isdecimal() and int(wanted) < _LEAST_MODEL_NUMBER:
         wanted = int(wanted)
+    if isinstance(wanted, str) and (cuda := re.fullmatch(r"cuda:([0-9]{1,4})", wanted)):
+        handles = [handle_of(device) for device in found]
+        wanted = handles.index(cuda_card(int(cuda[1]), handles))
     matches = [device for device in found if _matches(device, wanted)]
     if not matches:
         known = "; ".join(f"{device.index}: {device}" for device in found)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._encoder import SessionEncoder
+from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._packet import Packet
 
@@ -53,8 +54,8 @@ class AlphaTrack:
                 pts, plane, shape = self._planes.popleft()
             self._unpaired.append(packet)
             height, width = plane.shape
-            staged = self._encoder.acquire(FrameLayout("alpha", width, height, shape))
-            np.copyto(staged.data.reshape(plane.shape), plane)
+            staged = self._encoder.acquire(FrameLayout("alpha", width, height, shape, plane.dtype))
+            copy_arrays(staged.data, [plane])
             coded += self._encoder.encode(staged, pts=pts, keyframe=packet.is_keyframe)
         coded += self._encoder.flush() if flush else self._encoder.ready()
         return [(self._unpaired.popleft(), alpha.data) for alpha in coded]

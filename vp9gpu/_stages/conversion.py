@@ -6,7 +6,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._frames.layout import PIXEL_BYTES, YUV_FORMATS, FrameLayout
+from vp9gpu._frames.layout import PIXEL_BYTES, UINT8, YUV_FORMATS, FrameLayout
+from vp9gpu._frames.tensors import BFLOAT16
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
@@ -39,20 +40,37 @@ class Conversion:
         self.address = Variable()
         self._launcher = launcher
         self._picture = (arena, self.address)
+        self._bytes = self.frame
+        self.clipped: cl.Buffer | None = None
+        """For floats, a byte that turns 1 once any was out of range."""
+        self.launches: list[Launch] = []
+        """Together they fill the picture at `address` from `frame`."""
+        if layout.is_planar or layout.dtype != UINT8:
+            self.launches.append(self._interleave(runtime, layout))
         own = Geometry(layout.width, layout.height, pixel_format=geometry.pixel_format)
         if (own.width, own.height, layout.shape) == (geometry.width, geometry.height, 1):
-            self.launches = [self._convert(self._picture, layout, own, settings)]
-            """Together they fill the picture at `address` from `frame`."""
+            self.launches.append(self._convert(self._picture, layout, own, settings))
         else:
             unscaled = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, own.picture_bytes)
             start = device_buffer(runtime, np.zeros(1, np.uint64))
-            self.launches = [
+            self.launches += [
                 self._convert((unscaled, start), layout, own, settings),
                 self._resize(runtime, unscaled, own, layout.shape, settings),
             ]
         group, groups = (const.SMALL_SB * const.SMALL_SB, 1), (geometry.sbs, 1)
         arguments = (*self._picture, geometry.record())
         self.launches.append(launcher.prepare("shrink", group, groups, *arguments, stage="ingest"))
+
+    def _interleave(self, runtime: Runtime, layout: FrameLayout) -> Launch:
+        pixels, channels = layout.width * layout.height, PIXEL_BYTES[layout.format]
+        self._bytes = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, pixels * channels)
+        clipped = device_buffer(runtime, np.zeros(1, np.uint8))
+        if layout.dtype != UINT8 and layout.format != "alpha":  # Its colour has all four channels.
+            self.clipped = clipped
+        kind = (layout.is_planar, layout.dtype.itemsize, layout.dtype == BFLOAT16)
+        arguments = (self._bytes, clipped, self.frame, *map(np.int32, (pixels, channels, *kind)))
+        group, groups = (const.INGEST_GROUP, 1), (-(-pixels // const.INGEST_GROUP), 1)
+        return self._launcher.prepare("interleave", group, groups, *arguments, stage="ingest")
 
     def _convert(
         self,
@@ -67,7 +85,7 @@ class Conversion:
             name, run, rest = "ingest_rgb", const.RGB_RUN, _rgb_arguments(layout, settings)
         group = const.INGEST_GROUP
         groups = -(-geometry.rows * geometry.stride // (run * group))
-        arguments = (*picture, geometry.record(), self.frame, *rest)
+        arguments = (*picture, geometry.record(), self._bytes, *rest)
         return self._launcher.prepare(name, (group, 1), (groups, 1), *arguments, stage="ingest")
 
     def _resize(

@@ -1,5 +1,6 @@
 """The first stage: from a staged frame to a picture on the device."""
 
+import logging
 from collections import deque
 
 import numpy as np
@@ -15,6 +16,8 @@ from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.staging import Staged, StagingPool
 
 _KEPT_CONVERSIONS = 4
+
+logger = logging.getLogger("vp9gpu")
 
 
 class Ingest:
@@ -32,6 +35,9 @@ class Ingest:
         self._program = ingest_program(runtime, settings.geometry.pixel_format)
         self._conversions: dict[FrameLayout, Conversion] = {}
         self._copies: deque[tuple[cl.Event, Staged]] = deque()
+        self._clip_flags: dict[FrameLayout, NDArray[np.uint8]] = {}
+        self._clip_reads: deque[tuple[cl.Event, NDArray[np.uint8]]] = deque()
+        self._has_clipped = False
         self.staging = StagingPool()
 
     def allocate(self, nbytes: int) -> NDArray[np.uint8]:
@@ -48,6 +54,10 @@ class Ingest:
         conversion.address.bind(picture.address)
         for launch in conversion.launches:
             launch()
+        if conversion.clipped is not None and not self._has_clipped:
+            flag = self._clip_flags[staged.layout]
+            read = cl.enqueue_copy(self._queue, flag, conversion.clipped, is_blocking=False)
+            self._clip_reads.append((read, flag))
         self._queue.flush()
 
     @property
@@ -58,13 +68,25 @@ class Ingest:
         """Gives back the staging buffers that the device has copied."""
         while self._copies and is_done(self._copies[0][0]):
             self.staging.give_back(self._copies.popleft()[1])
+        if self._clip_reads:
+            self._note_clipping()
+
+    def _note_clipping(self) -> None:
+        while self._clip_reads and is_done(self._clip_reads[0][0]):
+            if self._clip_reads.popleft()[1][0] and not self._has_clipped:
+                self._has_clipped = True
+                logger.warning("frames have floats outside 0 to 1, which are clipped")
 
     def _prepare(self, layout: FrameLayout) -> Conversion:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
-            del self._conversions[next(iter(self._conversions))]
+            oldest = next(iter(self._conversions))
+            del self._conversions[oldest]
+            self._clip_flags.pop(oldest, None)
         launcher = Launcher(self._program, self._queue, self._clock)
         conversion = Conversion(self._runtime, launcher, self._arena, layout, self._settings)
+        if conversion.clipped is not None:
+            self._clip_flags[layout] = self.allocate(1)
         self._conversions[layout] = conversion
         return conversion
 
@@ -72,4 +94,6 @@ class Ingest:
         self.staging.close()
         self._queue.finish()
         self._copies.clear()
+        self._clip_reads.clear()
+        self._clip_flags.clear()
         self._conversions.clear()
