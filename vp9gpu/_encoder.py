@@ -21,7 +21,6 @@ from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout
-from vp9gpu._media.colour import is_hd
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -179,8 +178,7 @@ class Encoder:
         if not self._has_rgb or config.color_space != "unknown":
             return config
         if self._rgb_config[0] is not config:
-            needs_tag = is_hd(config.width, config.height) or config.color_range == "full"
-            self._rgb_config = config, replace(config, color_space="bt601") if needs_tag else config
+            self._rgb_config = config, replace(config, color_space="bt601")
         return self._rgb_config[1]
 
     def flush(self) -> list[Packet]:

@@ -93,7 +93,7 @@ def test_a_writer_converts_frames_with_another_matrix():
 
 
 @pytest.mark.parametrize(
-    ("size", "width", "matrix"), [((1280, 16), 160, 1), ((320, 4), 1280, 5), ((1280, 16), 1280, 2)]
+    ("size", "width", "matrix"), [((1280, 16), 160, 1), ((320, 4), 160, 5), ((1280, 16), 1280, 2)]
 )
 def test_untagged_video_is_tagged_once_it_is_rescaled(size, width, matrix):
     source = media.y4m(media.pictures(1, *size), b"YUV4MPEG2 W%d H%d F30:1\n" % size)
@@ -103,9 +103,9 @@ def test_untagged_video_is_tagged_once_it_is_rescaled(size, width, matrix):
 
 @pytest.mark.parametrize("lookahead", [0, 4])
 def test_an_encoder_tags_the_rgb_that_it_converts(lookahead):
-    config = vp9gpu.Config(width=1280, height=16, speed=9, lossless=True, lookahead=lookahead)
+    config = vp9gpu.Config(width=32, height=16, speed=9, lossless=True, lookahead=lookahead)
     with vp9gpu.Encoder(config) as encoder:
-        (packet,) = encoder.encode(np.full((16, 1280, 3), GREEN, np.uint8)) + encoder.flush()
+        (packet,) = encoder.encode(np.full((16, 32, 3), GREEN, np.uint8)) + encoder.flush()
     (frame,) = av.CodecContext.create("vp9", "r").decode(av.Packet(packet.data))
     assert frame.colorspace == 5 and abs(colour_of(frame) - GREEN).max() <= 2
 

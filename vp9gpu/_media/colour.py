@@ -17,11 +17,7 @@ def color_space_name(code: int) -> str:
     return _NAMES.get(code, "unknown")
 
 
-def is_hd(width: int, height: int) -> bool:
-    """Whether some player takes untagged video of this size for BT.709. Else all take BT.601."""
-    return width >= 1280 or height > 576
-
-
 def assumed_color_space(width: int, height: int, color_range: str) -> str:
     """The likely matrix of untagged video. That in full range mostly comes from JPEG."""
-    return "bt709" if is_hd(width, height) and color_range != "full" else "bt601"
+    is_hd = width >= 1280 or height > 576
+    return "bt709" if is_hd and color_range != "full" else "bt601"

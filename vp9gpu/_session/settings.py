@@ -9,7 +9,7 @@ from typing import Any
 
 from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
-from vp9gpu._media.colour import assumed_color_space, is_hd
+from vp9gpu._media.colour import assumed_color_space
 from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
 from vp9gpu._modes import default_lookahead
 from vp9gpu._vp9.levels import LEVELS
@@ -72,8 +72,7 @@ class Settings:
         if color_range == "full" and color_space == "unknown":
             color_space = "bt601"  # What browsers assume; without it they ignore the range.
         is_rescaled = (width, height) != (info.width, info.height)
-        has_hd = is_hd(width, height) or is_hd(info.width, info.height)
-        if color_space == "unknown" and "color_space" not in self._given and is_rescaled and has_hd:
+        if color_space == "unknown" and "color_space" not in self._given and is_rescaled:
             color_space = assumed_color_space(info.width, info.height, color_range)
         # Players misjudge an IVF's rate and duration unless one tick is one frame.
         counts_frames = container == "ivf" and info.is_evenly_timed
