@@ -235,7 +235,7 @@ INLINE void find_plane_dcs(FramePointer frame, __local IntraScratch *scratch, in
 
 /* A work-group owns a superblock (dimension 0) and a layer (dimension 1); its work-items share the
  * pairs of 8x8 samples and mode. On inter frames the motion search must be finished. */
-__kernel GROUP_SIZE(INTRA_GROUP)
+__kernel CROWDED_GROUP_SIZE(INTRA_GROUP)
 void intra_search(FramePointer restrict jobs, Arena arena, int iteration)
 {
     __local IntraScratch scratch;

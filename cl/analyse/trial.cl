@@ -86,7 +86,7 @@ void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *
 
 /* Measures how far the cost model is from the truth for each node's best match, so that the
  * decision can correct it. Dimension 1 is the depth less one, and only luma areas are launched. */
-__kernel GROUP_SIZE(AREA_SIZE)
+__kernel CROWDED_GROUP_SIZE(AREA_SIZE)
 void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
 {
     __local ResidualScratch scratch;

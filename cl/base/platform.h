@@ -33,8 +33,8 @@ void empty_step(void) __asm__("llvm.sideeffect");
 #define GROUP_SHAPE(x, y) __attribute__((reqd_work_group_size(x, y, 1)))
 #define GROUP_SIZE(n) GROUP_SHAPE(n, 1)
 
-/* A crowded kernel must keep to the host's cap on registers, so that all its groups fit the device
- * at once. NVIDIA's compiler applies the cap only to kernels that state no group size. */
+/* A crowded kernel must keep to the host's cap on registers, so that enough of its groups fit the
+ * device at once. NVIDIA's compiler applies the cap only to kernels that state no group size. */
 #ifdef __NV_CL_C_VERSION
 #define CROWDED_GROUP_SIZE(n)
 #else

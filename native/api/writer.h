@@ -103,7 +103,10 @@ void vp9w_close(Writer *writer);
 Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *sub_frames,
                    size_t sub_frame_count, bool measure_only);
 
-/* Whether there is a frame that can be collected without waiting. It sleeps until there is, for
+/* Wakes an idle prompt writer's threads for a frame that will be submitted within a moment. */
+void vp9w_expect(Writer *writer);
+
+/* Whether there is a frame that can be collected without waiting. It waits until there is, for
  * `timeout_ns` at most, and not at all if no frame is in flight. */
 bool vp9w_wait(Writer *writer, int64_t timeout_ns);
 

@@ -64,7 +64,7 @@ static int all_open_tasks(const Scheduler *scheduler)
 static bool is_worth_spinning(const Scheduler *scheduler)
 {
     if (!scheduler->is_prompt || scheduler->length == 0)
-        return false;
+        return scheduler->idle_awake < scheduler->expected_workers;
     const FrameProgress *newest = &scheduler->queue[scheduler->length - 1];
     return newest->stage < CODE && scheduler->idle_awake < newest->max_workers - 1;
 }
@@ -136,19 +136,26 @@ static void sleep_until_woken(Scheduler *scheduler, Worker *worker)
     scheduler->idle_awake--;
 }
 
-/* Waits awake for a moment, giving way to any other thread. Returns whether any frame has changed
- * stage. */
-static bool spin(Scheduler *scheduler)
+/* Waits awake, giving way to any other thread. Returns whether any frame has changed stage. */
+static bool spin_until(Scheduler *scheduler, int64_t deadline)
 {
     const unsigned seen = scheduler->stage_changes;
-    scheduler->idle_awake++;
     unlock(scheduler);
-    const int64_t deadline = nanoseconds() + SPIN_NS;
     while (scheduler->stage_changes == seen && nanoseconds() < deadline)
         sched_yield();
     lock(scheduler);
-    scheduler->idle_awake--;
     return scheduler->stage_changes != seen;
+}
+
+/* A worker's wait between stages. A frame that does not come in time is expected no longer. */
+static bool spin(Scheduler *scheduler)
+{
+    scheduler->idle_awake++;
+    const bool has_news = spin_until(scheduler, nanoseconds() + SPIN_NS);
+    scheduler->idle_awake--;
+    if (!has_news)
+        scheduler->expected_workers = 0;
+    return has_news;
 }
 
 /* A worker wakes others while there are more tasks than workers awake, then takes one itself. */
@@ -160,7 +167,8 @@ static void *run_worker(void *argument)
     lock(scheduler);
     while (!scheduler->is_stopping) {
         const int tasks = all_open_tasks(scheduler);
-        if (scheduler->sleeping && tasks > 1 + scheduler->idle_awake)
+        const int wanted = imax(tasks, scheduler->expected_workers);
+        if (scheduler->sleeping && wanted > 1 + scheduler->idle_awake)
             wake_worker(scheduler);
         else if (tasks)
             last = do_next_task(scheduler, last);
@@ -233,6 +241,23 @@ static int max_workers_for(const Scheduler *scheduler, const WriterFrame *frame)
     return max_workers < MAX_THREADS ? (int)max_workers : MAX_THREADS;
 }
 
+/* The caller's time is the scarcest, so it wakes one worker at most. */
+static void wake_first_worker(Scheduler *scheduler)
+{
+    if (scheduler->sleeping && !scheduler->idle_awake)
+        wake_worker(scheduler);
+}
+
+void vp9w_expect_frame(Scheduler *scheduler)
+{
+    lock(scheduler);
+    if (scheduler->is_prompt && scheduler->length == 0) {
+        scheduler->expected_workers = scheduler->last_max_workers;
+        wake_first_worker(scheduler);
+    }
+    unlock(scheduler);
+}
+
 void vp9w_push_frame(Scheduler *scheduler, WriterFrame *frame)
 {
     const FrameProgress progress = {
@@ -240,9 +265,9 @@ void vp9w_push_frame(Scheduler *scheduler, WriterFrame *frame)
     lock(scheduler);
     scheduler->queue[scheduler->length++] = progress;
     scheduler->stage_changes++;
-    /* The caller's time is the scarcest, so it wakes one worker at most. */
-    if (scheduler->sleeping && !scheduler->idle_awake)
-        wake_worker(scheduler);
+    scheduler->last_max_workers = progress.max_workers;
+    scheduler->expected_workers = 0;
+    wake_first_worker(scheduler);
     unlock(scheduler);
 }
 
@@ -268,7 +293,10 @@ static void sleep_until_finished(Scheduler *scheduler, const struct timespec *de
 bool vp9w_wait_for_oldest(Scheduler *scheduler, int64_t timeout_ns)
 {
     lock(scheduler);
-    if (timeout_ns > 0) {
+    if (timeout_ns > 0 && scheduler->is_prompt) {
+        const int64_t deadline = nanoseconds() + timeout_ns;
+        while (scheduler->queue[0].stage != FINISHED && spin_until(scheduler, deadline)) {}
+    } else if (timeout_ns > 0) {
         const struct timespec deadline = time_after(timeout_ns);
         sleep_until_finished(scheduler, &deadline);
     }

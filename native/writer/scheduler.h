@@ -1,8 +1,9 @@
 /* The threads that run the stages' tasks.
  *
  * A frame gets as many workers as its size calls for. A prompt scheduler gives it many, and since
- * waking one can take longer than a stage, they spin for a moment between the frame's stages.
- * Otherwise it gets few, and none spins. With no frame to work on, all sleep. */
+ * waking one can take longer than a stage, they spin for a moment before and between the frame's
+ * stages, as does the caller that waits for it. Otherwise it gets few, and none spins. With no
+ * frame to work on or to expect, all sleep. */
 #pragma once
 
 #include <pthread.h>
@@ -41,6 +42,7 @@ typedef struct Scheduler {
     Worker *sleepers[MAX_THREADS];
     int sleeping;
     int idle_awake; /* idle workers that will look for a task without being woken */
+    int last_max_workers, expected_workers; /* of the frame before, and of one that is expected */
     bool caller_waits, is_stopping;
 } Scheduler;
 
@@ -49,6 +51,8 @@ bool vp9w_start_scheduler(Scheduler *scheduler, Stream *stream, int threads, boo
 
 /* Waits only for the tasks that are running. */
 void vp9w_stop_scheduler(Scheduler *scheduler);
+
+void vp9w_expect_frame(Scheduler *scheduler);
 
 void vp9w_push_frame(Scheduler *scheduler, WriterFrame *frame);
 

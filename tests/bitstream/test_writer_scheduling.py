@@ -113,9 +113,21 @@ def test_waiting_ends_when_the_oldest_frame_is_finished(frames, sub_frames, pack
         assert not writer.wait(math.inf)
 
 
-def test_waits_that_run_out_lose_no_frame(frames, sub_frames, packets):
+def test_expecting_frames_changes_no_byte_whether_they_come_or_not(frames, sub_frames, packets):
+    with opened(WIDTH, HEIGHT, LOG2_TILES, threads=4, prompt=True) as writer:
+        for number in [*range(len(frames))] * 5:
+            writer.expect()
+            time.sleep(number % 2 / 1000)
+            writer.submit(frames[number].header, sub_frames[number])
+            writer.expect()
+            assert writer.collect() == packets[number]
+        writer.expect()
+
+
+@pytest.mark.parametrize("prompt", [True, False])
+def test_waits_that_run_out_lose_no_frame(frames, sub_frames, packets, prompt):
     outcomes = set()
-    with opened(WIDTH, HEIGHT, LOG2_TILES, threads=1) as writer:
+    with opened(WIDTH, HEIGHT, LOG2_TILES, threads=1, prompt=prompt) as writer:
         for number in [*range(len(frames))] * 50:
             writer.submit(frames[number].header, sub_frames[number])
             outcomes.add(writer.wait(1e-9))

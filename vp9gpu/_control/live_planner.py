@@ -76,12 +76,16 @@ class LivePlanner:
         """For a caller that throws away the packets so far."""
         self._rate.forgive_past_bits()
 
+    def apply_feedback(self, index: int) -> None:
+        """It needs all that the fixed delays call for. A caller may do this ahead of `begin`."""
+        self.feedback.apply(index - ESTIMATE_DELAY, index - self._preset.size_delay)
+
     def begin(
         self, index: int, seconds: float, wants_key: bool, difficulty: Difficulty
     ) -> Draft | None:
-        """Needs the feedback that the fixed delays call for. None drops the frame."""
+        """None drops the frame."""
         rate = self._rate
-        self.feedback.apply(index - ESTIMATE_DELAY, index - self._preset.size_delay)
+        self.apply_feedback(index)
         is_cut = self._cuts.is_cut(difficulty)
         is_key = wants_key or is_key_due(self._config, index - self._last_key, is_cut)
         self._has_dropped = not is_key and not self._has_dropped and rate.wants_drop()

@@ -19,6 +19,7 @@ _SEARCHED_AHEAD = 2
 """With more frames than this ahead of the planner, later ones wait to share their search."""
 LEAST_FULL_DELAY = _SEARCHED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
 _MOST_SEARCHES_AT_ONCE = 4
+_WRITER_SECONDS = 0.002  # how long a wait for the writer may keep the submitter from its inbox
 
 
 def live_settings(config: Config) -> StageSettings:
@@ -56,6 +57,7 @@ class LivePipeline(Pipeline):
         )
         self._planned_config = config
         self._on_device: deque[_Coded] = deque()
+        self._finished: deque[_Coded] = deque()
         self._written: deque[_Coded] = deque()  # or being written
         self._used: deque[SourceFrame] = deque()  # coded, but perhaps the reference of a search
         self._fetched = self._searches_done = 0
@@ -66,7 +68,18 @@ class LivePipeline(Pipeline):
         if next(self._planning):
             return True  # The device may be idle, so the launch goes before all else.
         self._release_sources()
-        return self._collect() | self._upload() | self._search() | moved
+        return self._write_finished() | self._collect() | self._upload() | self._search() | moved
+
+    def wait_for_news(self) -> bool:
+        """Only with `max_delay` 0, where the caller can add nothing meanwhile."""
+        if self._planned_config.max_delay:
+            return False
+        if not self._on_device or not (job := self._on_device[0].job):
+            return self.stages.motion.wait() or self.wait_for_writer(_WRITER_SECONDS)
+        self.stages.motion.unmap_idle()
+        has_waited = job.results.wait()
+        self._writer.expect()
+        return has_waited
 
     def close_group(self) -> None:
         """Every frame closes its own."""
@@ -83,9 +96,13 @@ class LivePipeline(Pipeline):
         return True
 
     def _plan_frames(self) -> Generator[bool, None, None]:
-        """Yields False while it waits, and True after each step."""
+        """Yields True when it has handed the coder a frame. The device may be waiting for that,
+        so whatever can is done before the search's result, or after the launch."""
         while True:
-            while not self._is_next_frame_due():
+            while not (upcoming := self._next_frame_if_due()):
+                yield False
+            self._catch_up(upcoming)
+            while not self._searched:
                 yield False
             source = self._searched.popleft()
             self._searches_done = source.display_index + 1
@@ -94,24 +111,33 @@ class LivePipeline(Pipeline):
                 yield False
             coded = _Coded(source, self._code(source, draft) if draft else None)
             if draft:
+                yield True
                 yield from self._recode_until_accepted(coded, draft)
                 self._planner.commit(draft)
                 self.stages.keep_references(self._planner.slots.held)
             self._on_device.append(coded)
-            yield True
+            yield False
 
-    def _is_next_frame_due(self) -> bool:
-        if not self._searched:
-            return False
-        index = self._searched[0].display_index
-        return self._fetched > index - ESTIMATE_DELAY and self._delivered > index - self._size_delay
+    def _next_frame_if_due(self) -> SourceFrame | None:
+        if not (frames := self._searched or self._in_search):
+            return None
+        index = frames[0].display_index
+        if self._fetched > index - ESTIMATE_DELAY and self._delivered > index - self._size_delay:
+            return frames[0]
+        return None
 
-    def _begin(self, source: SourceFrame) -> Draft | None:
+    def _catch_up(self, source: SourceFrame) -> None:
+        """Tells the planner all that it should know before this frame."""
         started, arrival = time.perf_counter(), source.arrival
         if arrival.config is not self._planned_config:
             if replace(self._planned_config, max_delay=arrival.config.max_delay) != arrival.config:
                 self._planner.configure(arrival.config)
             self._planned_config = arrival.config
+        self._planner.apply_feedback(source.display_index)
+        self.host_seconds[PLAN] += time.perf_counter() - started
+
+    def _begin(self, source: SourceFrame) -> Draft | None:
+        started, arrival = time.perf_counter(), source.arrival
         assert source.difficulty
         draft = self._planner.begin(
             source.display_index, arrival.seconds, arrival.wants_key, source.difficulty
@@ -129,7 +155,6 @@ class LivePipeline(Pipeline):
     def _recode_until_accepted(self, coded: _Coded, draft: Draft) -> Iterator[bool]:
         """A frame is measured only when all before it are delivered, so the writer is free."""
         while coded.job and draft.needs_measuring:
-            yield True
             while (sub_frames := coded.job.results.poll()) is None:
                 yield False
             self._write(coded.job, sub_frames, measure_only=True)
@@ -139,20 +164,30 @@ class LivePipeline(Pipeline):
                 coded.sub_frames = sub_frames
                 return
             self.stages.recode(coded.job, self._planner.plan(draft))
+            yield True
 
     def _fetch(self) -> bool:
-        """Hands the oldest frame on the device to the writer, if it is finished."""
+        """Takes the oldest frame off the device, if it is finished."""
         if not self._on_device:
             return False
         coded = self._on_device[0]
         if job := coded.job:
-            if (sub_frames := coded.sub_frames or job.results.poll()) is None:
+            coded.sub_frames = coded.sub_frames or job.results.poll()
+            if coded.sub_frames is None:
                 return False
-            self._write(job, sub_frames)
             self._planner.feedback.note_estimate(self._fetched, job.results.estimated_bits)
-        self._written.append(self._on_device.popleft())
+        self._finished.append(self._on_device.popleft())
         self._used.append(coded.source)
         self._fetched += 1
+        return True
+
+    def _write_finished(self) -> bool:
+        if not self._finished:
+            return False
+        self._written.append(coded := self._finished.popleft())
+        if coded.job and coded.sub_frames:
+            self._write(coded.job, coded.sub_frames)
+            coded.sub_frames = None
         return True
 
     def _release_sources(self) -> None:

@@ -1,7 +1,7 @@
 """What every stream does around its planning: frames onto the device, and results into packets.
 
-A pipeline never waits. Its device's submitter calls `advance`, which does whatever can be done now.
-Each stage holds a few frames, so all of them work at once; none of that changes a byte.
+No pipeline holds up another. The device's submitter calls `advance`, which does whatever can be
+done now. Each stage holds a few frames, so all of them work at once; none of that changes a byte.
 """
 
 import time
@@ -102,8 +102,12 @@ class Pipeline(ABC):
     def forgive_past_bits(self) -> None:
         """For a caller that throws away the packets so far."""
 
+    def wait_for_news(self) -> bool:
+        """For a device's only stream: may block until a stage has finished, and says if it did."""
+        return False
+
     def wait_for_writer(self, seconds: float) -> bool:
-        """Sleeps until the writer finishes a frame or time is up. False if it is idle."""
+        """Until the writer finishes a frame or time is up. False if it is idle."""
         if self._in_writer:
             started = time.perf_counter()
             self._writer.wait(seconds)

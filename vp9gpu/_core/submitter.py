@@ -156,6 +156,8 @@ class Submitter:
         if self._advance():
             self._last_move = time.monotonic()
         elif self.inbox.empty() and (busy := self._busy().values()):
+            if len(self.pipelines) == 1 and any(own.wait_for_news() for own in busy):
+                return
             idle = time.monotonic() - self._last_move
             seconds = min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)
             if not any(pipeline.wait_for_writer(seconds) for pipeline in busy):

@@ -66,12 +66,16 @@ class BitstreamWriter:
             self._in_flight.pop()
         _check(status)
 
+    def expect(self) -> None:
+        """Wakes an idle prompt writer's threads, for a frame that is about to be submitted."""
+        lib.vp9w_expect(self._writer)
+
     def ready(self) -> bool:
         """Whether `collect` would return a frame without waiting."""
         return bool(lib.vp9w_wait(self._writer, 0))
 
     def wait(self, seconds: float) -> bool:
-        """Like `ready`, but sleeps without the GIL until that is so, for `seconds` at most.
+        """Like `ready`, but waits without the GIL until that is so, for `seconds` at most.
 
         With no frame in flight it returns False at once.
         """

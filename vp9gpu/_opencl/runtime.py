@@ -173,6 +173,12 @@ def is_done(event: cl.Event) -> bool:
     return status == _COMPLETE
 
 
+def spin_until_done(event: cl.Event) -> None:
+    """The driver's own wait, which keeps a core busy on NVIDIA. `is_done` reports a failure."""
+    with suppress(cl.Error):
+        event.wait()
+
+
 def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     return cl.Buffer(runtime.context, flags, hostbuf=contents)

@@ -97,8 +97,12 @@ def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, seri
 
 def _fill_proposals(params: Any, job: Job) -> None:
     """Each reference's search starts from the field whose distance is nearest to its own."""
-    fields = job.original.motion
-    for index, (*_, distance) in enumerate(job.plan.spec.references):
+    fields, references = job.original.motion, job.plan.spec.references
+    if not job.plan.scales_proposals and len(fields) == 1:
+        params.proposals = [*fields.values()] * len(references)
+        params.proposal_scales = [1 << const.PROPOSAL_SCALE_SHIFT] * len(references)
+        return
+    for index, (*_, distance) in enumerate(references):
         nearest = min(fields, key=lambda own: (own * distance < 0, abs(own - distance)))
         params.proposals[index] = fields[nearest]
         scale = distance / nearest if job.plan.scales_proposals else 1

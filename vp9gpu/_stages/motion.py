@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._opencl.launches import Launcher, StageClock, Variable
-from vp9gpu._opencl.runtime import Runtime, is_done
+from vp9gpu._opencl.runtime import Runtime, is_done, spin_until_done
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.program import lookahead_program, main_program
@@ -118,6 +118,17 @@ class MotionSearch:
         self._launched.append(_Launched(table, sub_frames, wants_sums * len(searches), done))
         self._queue.flush()
 
+    def wait(self) -> bool:
+        """Until the oldest launch has finished. False if there is none."""
+        if self._launched:
+            spin_until_done(self._launched[0].done)
+        return bool(self._launched)
+
+    def unmap_idle(self) -> None:
+        """Spares the next `start` that work."""
+        for _, sub_frames in self._idle:
+            sub_frames.unmap_all()
+
     def poll(self) -> list[Difficulty]:
         """The results of the oldest launch if it has finished, after which any queue may use its
         pictures and fields."""
@@ -137,7 +148,6 @@ class MotionSearch:
         ]
 
     def close(self) -> None:
-        for _, sub_frames in self._idle:
-            sub_frames.unmap_all()
+        self.unmap_idle()
         for launched in self._launched:
             launched.sub_frames.unmap_all()

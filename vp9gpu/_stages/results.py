@@ -4,13 +4,14 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._opencl.runtime import Runtime, is_done, pinned
+from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
 from vp9gpu._packet import Planes
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, record_dtype
 
 _SUPERBLOCK = record_dtype("Superblock")
+_TOTALS = _SUPERBLOCK[["levels_so_far", "estimated_bits_so_far", "filter_level"]]
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
 
@@ -64,6 +65,12 @@ class Results:
                     cl.enqueue_copy(queue, copy, arena, src_offset=offset, is_blocking=False)
                 )
 
+    def wait(self) -> bool:
+        """Until `poll` has something to do. False if the frame is not on the device."""
+        for event in self._events:
+            spin_until_done(event)
+        return bool(self._events)
+
     def poll(self) -> list[tuple[int, NDArray[np.uint8]]] | None:
         """Once, when the device is done: each sub-frame's rows and bytes, for the writer."""
         if not self._events or not all(map(is_done, self._events)):
@@ -72,9 +79,10 @@ class Results:
         estimate, is_cut_short = 0, False
         for index, records in enumerate(self._record_bytes):
             view = self.sub_frames.views[index]
-            last = np.frombuffer(view, _SUPERBLOCK, 1, records - _SUPERBLOCK.itemsize)[0]
-            estimate += int(last["estimated_bits_so_far"])
-            used = records + int(last["levels_so_far"]) * _LEVEL_BYTES
+            last = np.frombuffer(view, _TOTALS, 1, records - _SUPERBLOCK.itemsize)
+            levels, bits, self.filter_level = last.item()
+            estimate += bits
+            used = records + levels * _LEVEL_BYTES
             if used > self._lengths[index]:
                 self._lengths[index] = min(2 * used - records, self.sub_frames.sizes[index])
                 is_cut_short = True
@@ -83,7 +91,7 @@ class Results:
             self._events = [self.sub_frames.map_all(self._lengths, self._spare_queue)]
             self._spare_queue.flush()
             return None
-        self.estimated_bits, self.filter_level = estimate, int(last["filter_level"])
+        self.estimated_bits = estimate
         return list(zip(self._layout.rows, self.sub_frames.views, strict=True))
 
     def squared_error(self) -> tuple[int, ...] | None:

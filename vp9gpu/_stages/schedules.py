@@ -1,4 +1,4 @@
-"""The order in which superblocks and tiles are handed to work-groups."""
+"""The order in which superblocks and areas are handed to work-groups."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ def decision_schedule(geometry: Geometry, phases: int) -> Schedule:
 
 
 def intra_schedule(geometry: Geometry) -> Schedule:
-    """Tiles of 32x32 samples by anti-diagonal; planes and tile columns go side by side."""
+    """Areas by anti-diagonal; planes and tile columns go side by side."""
     columns, rows = _positions(geometry)
     return _schedule((2 * (columns + rows)[:, None] + np.array([0, 1, 1, 2, 0, 0])).ravel())
 
