@@ -65,19 +65,34 @@ INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, in
     return choice->cost + choice->luma_cost;
 }
 
+/* The modelled (x) and the measured (y) cost of the trials at one depth that cover a node. */
+INLINE uint2 trial_sums(FramePointer frame, const __global Analysis *analysis, int2 sb, int node,
+                        int tried_depth)
+{
+    const int depth = node_depth(node), first = (node - first_node(depth)) << (6 - 2 * depth);
+    const bool is_tried = tried_depth <= frame->tools.calibrate && !frame->is_key;
+    const int end = is_tried ? first + (UNITS_PER_SB >> 2 * depth) : 0;
+    uint2 sums = SCALE_PRIOR;
+    for (int z = first; z < end; z += UNITS_PER_SB >> 2 * tried_depth)
+        if (is_within(sb * SB_UNITS + z_position(z), grid_units(frame)))
+            sums += (uint2)(analysis->modelled[node_at(tried_depth, z)],
+                            analysis->measured[node_at(tried_depth, z)]);
+    return sums;
+}
+
+/* A node's trial has its largest transform. Its children's tell what the next size would cost. */
 INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, int2 sb, int node)
 {
     const int depth = node_depth(node);
-    uint modelled = SCALE_PRIOR, measured = SCALE_PRIOR;
     const int tried_depth = clamp(depth, 1, max((int)frame->tools.calibrate, 1));
-    const int z = (node - first_node(depth)) << (6 - 2 * depth);
-    for (int i = 0; i < (depth ? 1 : 4) && frame->tools.calibrate && !frame->is_key; i++)
-        if (is_within(sb * SB_UNITS + z_position(z + 16 * i), grid_units(frame))) {
-            modelled += analysis->modelled[node_at(tried_depth, z + 16 * i)];
-            measured += analysis->measured[node_at(tried_depth, z + 16 * i)];
-        }
-    const uint scale = min(measured, MAX_PART_COST) * frame->tools.depth_scale[depth] / modelled;
-    return clamp(scale, MIN_SCALE, MAX_SCALE);
+    const uint2 own = trial_sums(frame, analysis, sb, node, tried_depth);
+    ulong measured = min(own.y, MAX_PART_COST);
+    if (frame->tools.smaller_tx_scale && tried_depth < frame->tools.calibrate) {
+        const uint2 smaller = trial_sums(frame, analysis, sb, node, tried_depth + 1);
+        const ulong alike = (ulong)smaller.y * own.x / smaller.x;
+        measured = min(measured, alike * frame->tools.smaller_tx_scale >> SCALE_SHIFT);
+    }
+    return clamp((uint)measured * frame->tools.depth_scale[depth] / own.x, MIN_SCALE, MAX_SCALE);
 }
 
 /* What the motion search found a node to gain by splitting once, given what its children gain. */

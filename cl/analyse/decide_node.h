@@ -226,8 +226,8 @@ INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int e
 /* Leaves the best candidate of every part in DecideScratch.choices. */
 INLINE void choose_all_parts(DecideArgs args, Node node)
 {
-    const int last =
-        VARIED_CANDIDATES + min(args.frame->tools.variations[node.depth], (uint)MAX_VARIATIONS);
+    const int count = args.frame->tools.variations[node.depth];
+    const int last = VARIED_CANDIDATES + count * args.frame->tools.variation_rounds;
     derive_contexts(args, node, 0);
 
     int first = 0, end = VARIED_CANDIDATES, priced = 0, fresh;
@@ -241,7 +241,7 @@ INLINE void choose_all_parts(DecideArgs args, Node node)
         LOCAL_BARRIER();
         priced = queued;
         first = end;
-        end = last;
+        end += count;
     } while (first < last && fresh);
 
     int stage = 1;

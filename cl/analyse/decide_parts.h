@@ -22,7 +22,8 @@
 #define CHOICE_COST_SHIFT (CANDIDATE_BITS + INTER_MODE_BITS)
 #define MAX_CANDIDATES (1 << CANDIDATE_BITS)
 #define INTRA_CANDIDATE (MAX_CANDIDATES - 1)
-STATIC_ASSERT(candidates_fit, VARIED_CANDIDATES + MAX_VARIATIONS <= INTRA_CANDIDATE);
+STATIC_ASSERT(candidates_fit,
+              VARIED_CANDIDATES + MAX_VARIATIONS * MAX_VARIATION_ROUNDS <= INTRA_CANDIDATE);
 
 /* Where work-items do different things, each quarter of the group does one, which lets a GPU run
  * them side by side. */

@@ -9,8 +9,10 @@
 #include "base/frame.h"
 #include "base/intrinsics.h"
 #include "base/platform.h"
+#include "shared/kernel_records.h"
 
 #define PROGRESS_BITS 4
+STATIC_ASSERT(iterations_have_flags, MAX_ITERATIONS <= PROGRESS_BITS);
 
 /* For one work-item of each group. The last ticket rewinds the counter for the next launch. */
 INLINE int take_ticket(volatile __global uint *counter)

@@ -179,20 +179,21 @@ enum {
     CHILD_CANDIDATES = INTER_MODES * INTER_KINDS,             /* each child's best match */
     BORROWED_CANDIDATES = CHILD_CANDIDATES + 4,               /* by BORROW_* */
     VARIED_CANDIDATES = BORROWED_CANDIDATES + BORROW_SOURCES, /* variations of the best so far */
-    MAX_VARIATIONS = 10
+    MAX_VARIATIONS = 10, MAX_VARIATION_ROUNDS = 3
 };
 
 /* The settings of a preset that kernels read; vp9gpu/_control/presets.py explains each. */
 typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
-    uint32_t phases, candidates, variations[3], rectangles, decide_depth, split_margin[2];
-    uint32_t hadamard, calibrate, depth_scale[DEPTHS];
+    uint32_t phases, candidates, variations[3], variation_rounds;
+    uint32_t rectangles, decide_depth, split_margin[2];
+    uint32_t hadamard, calibrate, smaller_tx_scale, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
     uint32_t intra_modes, closed_loop_intra, tx_depth, coding_penalty;
     uint32_t level_passes, filter_search;
 } Tools;
 
-enum { NOT_SEARCHED = 255 };
+enum { NOT_SEARCHED = 255, MAX_ITERATIONS = 4 };
 
 /* By how much more each level of the loop filter changes the squared error than the one before,
  * and the level chosen. */

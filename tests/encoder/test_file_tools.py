@@ -57,3 +57,9 @@ def test_closed_loop_intra_makes_a_key_frame_cheaper_and_a_second_iteration_more
 
 def test_levels_chosen_twice_from_nearest_rounding_make_a_key_frame_cheaper():
     assert size_ratio(KEY_FRAMES["text"], {"level_passes": 2, "rounding": 0.5}, {}) < 0.98
+
+
+def test_more_rounds_of_variations_find_cheaper_motion():
+    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
+    coarse = {"search_steps": ((), ())}
+    assert size_ratio(frames, coarse | {"variation_rounds": 3}, coarse) < 0.99

@@ -42,7 +42,7 @@ def test_small_and_odd_sizes(width, height):
     assert min(packet.psnr for packet in packets) > 28
 
 
-@pytest.mark.parametrize("speed", SPEEDS)
+@pytest.mark.parametrize("speed", [0, 2, *SPEEDS])
 def test_each_preset_on_two_schedules(speed, monkeypatch):
     frames, streams = scenes.moving(131, 69, 10), []
     for schedule in ("wait", "steps"):
@@ -247,3 +247,17 @@ def test_equal_distances_fix_the_spacing(distance):
     spacing = {"keyframe_min_distance": distance, "keyframe_max_distance": distance}
     packets = encode(with_cuts(64, 48, (7, 9, 4)), lookahead=24, **spacing, **QUALITY)
     assert keys(packets) == list(range(0, 20, distance))
+
+
+def test_screen_content_is_recognised_and_a_camera_is_not():
+    def is_coded_as_screen(frames):
+        default, screen = (
+            payloads(encode(frames, lookahead=8, speed=9, content=content, **QUALITY))
+            for content in ("default", "screen")
+        )
+        return default == screen
+
+    camera = scenes.moving(192, 320, 8)
+    assert is_coded_as_screen(scenes.screen(192, 320, 8))
+    assert not is_coded_as_screen(camera)
+    assert not is_coded_as_screen([frame for frame in camera[:3] for _ in range(3)][1:])

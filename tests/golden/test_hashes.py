@@ -200,13 +200,14 @@ CASES = {
     "scaled-up": partial(rescaled, 160, 90),
 
     **{f"lookahead-preset-{speed}": case(moving, SMALL, 12, lookahead=16, speed=speed, **QUALITY)
-       for speed in range(5, 10)},
+       for speed in range(10)},
     "lookahead-many-superblocks": case(half_still, (392, 264), 6, lookahead=8, speed=6, **QUALITY),
     "lookahead-vbr-cuts": case(cuts, TINY, lookahead=20, bitrate_kbps=50),
     "lookahead-cbr": case(moving, TINY, 30, lookahead=8, **CBR),
     "lookahead-fast-pan": case(scenes.pan, 520, 40, [(150 * n, n) for n in range(5)], 0, 1024,
                                lookahead=8, **QUALITY),
     "lookahead-screen": case(scenes.screen, *SMALL, 8, lookahead=8, content="screen", **QUALITY),
+    "lookahead-recognised-screen": case(scenes.screen, *SMALL, 8, lookahead=8, **QUALITY),
     "lookahead-lossless": case(moving, (70, 66), 5, lookahead=8, lossless=True),
 }
 # fmt: on

@@ -30,6 +30,9 @@ def test_steps_and_candidates_are_packed(speed, steps, candidates):
         ("long_reach", const.MAX_REACH + 1),
         ("centres", const.MAX_CENTRES + 1),
         ("search_steps", ((), (Step.HALF_PEL,) * (const.MAX_STEPS + 1))),
+        ("variation_rounds", const.MAX_VARIATION_ROUNDS + 1),
+        ("iterations", const.MAX_ITERATIONS + 1),
+        ("level_passes", 3),
         ("variations", (0, const.MAX_VARIATIONS + 1, 0)),
     ],
 )

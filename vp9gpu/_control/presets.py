@@ -110,6 +110,8 @@ class Preset:
     candidates: Candidates = _LIKELY_CANDIDATES
     variations: tuple[int, int, int] = (2, 2, 2)
     """By depth, of a node's best motion: first the two other filters, then up to eight vectors."""
+    variation_rounds: int = 1
+    """Each varies the best motion of the round before, as long as that is a new one."""
     rectangles: bool = True
     decide_depth: int = 3
     split_margin: tuple[int, int] = (32 * _BIT, 8 * _BIT)
@@ -120,6 +122,9 @@ class Preset:
     """The bits that a coded Hadamard coefficient takes for each root of lambda in its size."""
     calibrate: int = 3
     """Down to which depth real trials correct that price; 0 is none."""
+    smaller_tx_scale: int = 0
+    """The weight, in 1/256, of a node's price with smaller transforms, which counts if it is lower.
+    With 0 it never does."""
     depth_scale: tuple[int, int, int, int] = (258, 256, 254, 266)
     """The price's weight by depth, in 1/256."""
 
@@ -162,6 +167,8 @@ class Preset:
             ("centres", self.centres, const.MAX_CENTRES),
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),
+            ("variation_rounds", self.variation_rounds, const.MAX_VARIATION_ROUNDS),
+            ("iterations", self.iterations, const.MAX_ITERATIONS),
             ("level_passes", self.level_passes, 2),
         ):
             if value > most:

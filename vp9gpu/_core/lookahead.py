@@ -42,11 +42,11 @@ def lookahead_settings(config: Config) -> StageSettings:
     preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
     group = longest_group(preset, window - 1)
     sources = window + 1 + group + group // 2
-    reach, tools = preset.filter_reach, preset.tools
+    reach = preset.filter_reach
     filter_fields = 2 * max(reach.key, reach.anchor) + group * max(reach.inner)
     return stage_settings(
         config,
-        presets=tuple(dict.fromkeys((tools.anchor, tools.key, *tools.inner))),
+        presets=preset.all_tools,
         source_pictures=sources,
         motion_fields=(1 + const.DIRECTIONS) * sources + filter_fields,
         coded_pictures=SLOTS + group,

@@ -16,9 +16,6 @@ SIGHT_PAST_GROUP = 2
 # within this share of that of the frame before.
 _FLASH_RETURN = 0.5
 _FLASH_LIKENESS = 0.35
-# A group ends once motion has left this many times the picture's detail unpredicted.
-_MOST_RENEWAL = 100.0
-_SHORTEST_GROUP = 4
 
 
 @dataclass(slots=True)
@@ -36,7 +33,6 @@ class Grouping:
 
     def __init__(self, samples: int, longest: int) -> None:
         self._longest = longest
-        self._samples = samples
         self._cuts = SceneCuts(samples)
         self.frames: dict[int, SeenFrame] = {}
         """By display index. The caller removes those that are no longer needed."""
@@ -62,15 +58,10 @@ class Grouping:
         return range(start, stop), is_key
 
     def _stop(self, start: int, end: int) -> int:
-        most, renewal = min(start + self._longest, end), 0.0
+        most = min(start + self._longest, end)
         for index in range(start + 1, most):
             if self._is_key(index, end) or self._is_cut(index, end):
                 return index
-            difficulty = self.frames[index].difficulty
-            renewal += difficulty.best / (difficulty.intra + self._samples)
-            if renewal > _MOST_RENEWAL and index - start >= _SHORTEST_GROUP:
-                most = index
-                break
         is_bad_anchor = most - 1 > start and self._is_flash(most - 1, end)
         return most - is_bad_anchor
 

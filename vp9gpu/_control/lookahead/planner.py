@@ -17,7 +17,9 @@ from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, Gro
 from vp9gpu._control.lookahead.presets import LookaheadPreset
 from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
+from vp9gpu._control.lookahead.screen_content import is_screen_content
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
+from vp9gpu._control.presets import for_screen
 from vp9gpu._control.rate.caps import COARSEST_STEP, has_cap, step_range
 from vp9gpu._control.rate.coefficient_model import (
     ANCHOR,
@@ -70,6 +72,7 @@ class LookaheadPlanner:
         """It is set before the first frame."""
         self._group: Group  # being coded, with what follows
         self._seen: dict[int, SeenFrame] = {}
+        self._is_screen = False
         self._summaries: Summaries = {}
         self._rates: dict[int, Rates] = {}
         self._feedback: deque[tuple[Group, Written]] = deque()
@@ -229,6 +232,9 @@ class LookaheadPlanner:
     def _take_group(self, summaries: Summaries) -> Group:
         group = self._group = self.window.popleft()
         self._seen = {index: self.grouping.frames[index] for index in group.span}
+        self._is_screen = self._config.content == "screen" or is_screen_content(
+            [each.difficulty for each in self._seen.values()]
+        )
         self._summaries = summaries
         self._planned += 1
         self.start = group.span.stop
@@ -284,6 +290,7 @@ class LookaheadPlanner:
     def _frame_plan(self, frame: GroupFrame, step: float, config: Config) -> FramePlan:
         rates = None if frame.spec.is_key else self._rates.get(CONTEXTS.of(frame))
         tools = self._preset.tools.of(frame)
+        tools = for_screen(tools) if self._is_screen else tools
         return frame_plan(frame, self._summaries[frame], step, config, tools, rates)
 
 

@@ -1,0 +1,12 @@
+"""The scale of constant quality with look-ahead."""
+
+from itertools import pairwise
+
+from vp9gpu._control.lookahead.quality import base_step
+from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex
+
+
+def test_each_level_is_coarser_than_the_last_and_near_its_own_quantiser():
+    steps = [base_step(level) for level in range(64)]
+    assert all(finer < coarser for finer, coarser in pairwise(steps))
+    assert all(0.8 < step / AC_STEPS[lossy_qindex(level)] < 1.3 for level, step in enumerate(steps))
