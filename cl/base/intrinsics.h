@@ -23,8 +23,8 @@ INLINE uint funnel(uint low, uint high, uint shift)
 }
 #endif
 
-/* Sixteen samples from any address. Up to seven bytes before and eight after them may be read. */
-INLINE pixel16 load16(const __global pixel *samples)
+/* Sixteen bytes from any address. Up to seven before and eight after them may be read. */
+INLINE bytes16 load_bytes16(const __global uchar *samples)
 {
 #ifdef HAS_PTX
     const uint skew = (uint)(size_t)samples & 7;
@@ -40,8 +40,19 @@ INLINE pixel16 load16(const __global pixel *samples)
 #endif
 }
 
+/* The same for samples. */
+INLINE pixel16 load16(const __global pixel *samples)
+{
+#if BIT_DEPTH == 8
+    return load_bytes16(samples);
+#else
+    const __global uchar *bytes = (const __global uchar *)samples;
+    return (pixel16)(load_bytes16(bytes), load_bytes16(bytes + sizeof(bytes16)));
+#endif
+}
+
 /* Adds the absolute differences of the first eight samples to sums.x, of the others to sums.y. */
-INLINE uint2 add_sad16(uint2 sums, pixel16 a, pixel16 b)
+INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
 {
 #if defined(HAS_PTX)
     uint low = sums.x, high = sums.y;
@@ -64,7 +75,7 @@ INLINE uint2 add_sad16(uint2 sums, pixel16 a, pixel16 b)
 /* The squared errors of the two cells that start at `first_row`. */
 INLINE uint2 cell_pair_errors(const Pixels8x8 *a, const Pixels8x8 *b, int first_row)
 {
-#ifdef HAS_DP4A
+#if defined(HAS_DP4A) && BIT_DEPTH == 8
     uint left = 0, right = 0;
     UNROLL for (int y = first_row; y < first_row + 4; y++) {
         uint d;
@@ -90,20 +101,20 @@ INLINE uint2 cell_pair_errors(const Pixels8x8 *a, const Pixels8x8 *b, int first_
 /* Four values, clipped to the range of a sample. */
 INLINE pixel4 pack_samples(int a, int b, int c, int d)
 {
-#if defined(NVIDIA_SM) && NVIDIA_SM >= 75
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 75 && BIT_DEPTH == 8
     uint high, word;
     __asm__("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(high) : "r"(d), "r"(c));
     __asm__("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(b), "r"(a), "r"(high));
     return word;
 #else
-    return as_uint(convert_uchar4(clamp((int4)(a, b, c, d), (int4)0, (int4)PIXEL_MAX)));
+    return as_pixel4(TO_SAMPLES(4, clamp((int4)(a, b, c, d), (int4)0, (int4)PIXEL_MAX)));
 #endif
 }
 
 /* The first four packed taps of the filter that changes nothing: 0, 0, 0 and 128. */
 #define IDENTITY_TAPS 0x80000000u
 
-#ifdef HAS_DP4A
+#if defined(HAS_DP4A) && BIT_DEPTH == 8
 /* An 8-tap filter as signed bytes. The identity's tap of 128 does not fit one, so it becomes 1. */
 typedef struct { uint low, high; int rounding, shift; } ByteTaps;
 
@@ -160,6 +171,7 @@ INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 ro
     return out;
 }
 #else
+#if BIT_DEPTH == 8
 /* Sums span less than 16 bits, so with this bias they can wrap freely on the way. */
 #define FILTER_BIAS 112
 
@@ -174,20 +186,31 @@ INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed)
     return clamp(sum >> (ushort)7, (ushort8)FILTER_BIAS, (ushort8)(FILTER_BIAS + PIXEL_MAX))
         - (ushort)FILTER_BIAS;
 }
+#else
+INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed)
+{
+    if (packed.x == IDENTITY_TAPS)
+        return in[3];
+    int8 sum = 64;
+    UNROLL for (int i = 0; i < 8; i++)
+        sum += convert_int8(in[i]) * (int)(char)((i < 4 ? packed.x : packed.y) >> i % 4 * 8);
+    return convert_ushort8(clamp(sum >> 7, (int8)0, (int8)PIXEL_MAX));
+}
+#endif
 
 INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
                               uint2 column_taps)
 {
     ushort8 rows[15];
     for (int y = 0; y < 15; y++) {
-        const ushort16 v = convert_ushort16(as_uchar16(load16(window + y * stride)));
+        const ushort16 v = convert_ushort16(AS_SAMPLES(16, load16(window + y * stride)));
         const ushort8 in[8] = {v.s01234567, v.s12345678, v.s23456789, v.s3456789a,
                                v.s456789ab, v.s56789abc, v.s6789abcd, v.s789abcde};
         rows[y] = apply_taps(in, row_taps);
     }
     Pixels8x8 out;
     UNROLL for (int y = 0; y < 8; y++)
-        out.rows[y] = as_uint2(convert_uchar8(apply_taps(rows + y, column_taps)));
+        out.rows[y] = as_pixel8(TO_SAMPLES(8, apply_taps(rows + y, column_taps)));
     return out;
 }
 #endif

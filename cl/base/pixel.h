@@ -6,22 +6,43 @@
 #include "base/platform.h"
 #include "generated/pixel_format.h"
 
-#if BIT_DEPTH != 8 || SS_X != 1 || SS_Y != 1
-#error "the kernels code only 8-bit 4:2:0"
-#endif
-
 #define PIXEL_MAX ((1 << BIT_DEPTH) - 1)
 #define PIXEL_MID (1 << (BIT_DEPTH - 1))
+#define EXTRA_BITS (BIT_DEPTH - 8) /* a shift by this brings a sample to the 8-bit scale */
 
-typedef uchar pixel;
-typedef short coef; /* a residual, a transform coefficient or a level */
-typedef short4 coef4;
-
-/* Consecutive samples, packed as they lie in memory. */
+/* pixel4 to pixel16 are consecutive samples, packed as they lie in memory; `.lo` and `.hi` are
+ * their halves. A coef is a residual, a transform coefficient or a level. */
+#if BIT_DEPTH == 8
+#define PIXEL_TYPE uchar
+#define COEF_TYPE short
 typedef uint pixel4;
 typedef uint2 pixel8;
 typedef uint4 pixel16;
+#define as_pixel4 as_uint
+#define as_pixel8 as_uint2
+#define as_pixel16 as_uint4
+#else
+#define PIXEL_TYPE ushort
+#define COEF_TYPE int
+typedef uint2 pixel4;
+typedef uint4 pixel8;
+typedef uint8 pixel16;
+#define as_pixel4 as_uint2
+#define as_pixel8 as_uint4
+#define as_pixel16 as_uint8
+#endif
+
+typedef PIXEL_TYPE pixel;
+typedef COEF_TYPE coef;
+typedef JOIN(COEF_TYPE, 4) coef4;
 typedef struct { pixel8 rows[8]; } Pixels8x8;
+
+/* Sixteen samples, each cut to its top eight bits. The search between sources needs no more. */
+typedef uint4 bytes16;
+
+/* A vector with an element for each of n samples: from packed ones, and from any other vector. */
+#define AS_SAMPLES(n, packed) JOIN(as_, JOIN(PIXEL_TYPE, n))(packed)
+#define TO_SAMPLES(n, values) JOIN(convert_, JOIN(PIXEL_TYPE, n))(values)
 
 /* log2 of the luma columns and rows to one of a plane's. */
 INLINE int2 subsampling(int plane) { return (int2)(plane ? SS_X : 0, plane ? SS_Y : 0); }
@@ -42,42 +63,59 @@ INLINE int2 plane_size(int plane, int width, int height)
 
 INLINE int clip_pixel(int value) { return clamp(value, 0, PIXEL_MAX); }
 
+/* The values that splat4 and join4 take must be in range; pack_samples clips them. sum_halves adds
+ * up the pair_sums of up to eight words. average8 is the mean of each pair, rounded up. */
+#if BIT_DEPTH == 8
 INLINE pixel4 splat4(uint value) { return value * 0x01010101u; }
-INLINE pixel16 splat16(pixel value) { return as_uint4((uchar16)value); }
-
-/* The values must be in range; pack_samples clips them. */
 INLINE pixel4 join4(int a, int b, int c, int d) { return a | b << 8 | c << 16 | (uint)d << 24; }
-INLINE pixel16 join16(const pixel samples[16]) { return as_uint4(vload16(0, samples)); }
-
 INLINE int sample_of(pixel4 samples, int index) { return samples >> 8 * index & PIXEL_MAX; }
-INLINE int4 widen4(pixel4 samples) { return convert_int4(as_uchar4(samples)); }
+INLINE pixel8 average8(pixel8 a, pixel8 b) { return (a | b) - ((a ^ b) >> 1 & 0x7f7f7f7fu); }
+INLINE bytes16 top_bytes(pixel16 samples) { return samples; }
 
-/* Sums of up to 128 words fit the halves of one, which sum_halves then adds. */
 INLINE uint pair_sums(pixel4 samples)
 {
     return (samples & 0x00ff00ffu) + (samples >> 8 & 0x00ff00ffu);
 }
+#else
+INLINE pixel4 splat4(uint value) { return (pixel4)(value * 0x00010001u); }
+INLINE pixel4 join4(int a, int b, int c, int d) { return (pixel4)(a | b << 16, c | d << 16); }
+INLINE pixel8 average8(pixel8 a, pixel8 b) { return (a + b + 0x00010001u) >> 1 & 0x7fff7fffu; }
+INLINE uint pair_sums(pixel4 samples) { return samples.x + samples.y; }
+
+INLINE int sample_of(pixel4 samples, int index)
+{
+    return (index < 2 ? samples.x : samples.y) >> 16 * (index & 1) & 0xffff;
+}
+
+INLINE bytes16 top_bytes(pixel16 samples)
+{
+    return as_uint4(convert_uchar16(as_ushort16(samples >> EXTRA_BITS)));
+}
+#endif
 
 INLINE uint sum_halves(uint pairs) { return (pairs & 0xffffu) + (pairs >> 16); }
 
+INLINE pixel8 splat8(uint value) { return (pixel8)(splat4(value), splat4(value)); }
+INLINE pixel16 splat16(pixel value) { return as_pixel16((JOIN(PIXEL_TYPE, 16))value); }
+INLINE pixel16 join16(const pixel samples[16]) { return as_pixel16(vload16(0, samples)); }
+INLINE int4 widen4(pixel4 samples) { return convert_int4(AS_SAMPLES(4, samples)); }
+
 INLINE coef4 difference4(pixel4 a, pixel4 b)
 {
-    return convert_short4(as_uchar4(a)) - convert_short4(as_uchar4(b));
+    return JOIN(convert_, JOIN(COEF_TYPE, 4))(AS_SAMPLES(4, a))
+        - JOIN(convert_, JOIN(COEF_TYPE, 4))(AS_SAMPLES(4, b));
 }
 
 INLINE int8 difference8(pixel8 a, pixel8 b)
 {
-    return convert_int8(as_uchar8(a)) - convert_int8(as_uchar8(b));
+    return convert_int8(AS_SAMPLES(8, a)) - convert_int8(AS_SAMPLES(8, b));
 }
 
-/* The mean of each pair of samples, rounded up. */
-INLINE pixel8 average8(pixel8 a, pixel8 b) { return (a | b) - ((a ^ b) >> 1 & 0x7f7f7f7fu); }
-
 /* These two take any address, and touch no sample but the sixteen. */
-INLINE pixel16 load16_unaligned(const __global pixel *from) { return as_uint4(vload16(0, from)); }
+INLINE pixel16 load16_unaligned(const __global pixel *from) { return as_pixel16(vload16(0, from)); }
 INLINE void store16_unaligned(__global pixel *to, pixel16 samples)
 {
-    vstore16(as_uchar16(samples), 0, to);
+    vstore16(AS_SAMPLES(16, samples), 0, to);
 }
 
 /* `samples` must be a multiple of eight samples into its picture. */

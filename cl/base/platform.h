@@ -8,6 +8,10 @@
 #endif
 #define UNROLL _Pragma("unroll")
 
+/* One name from two parts, which may be macros. */
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define JOIN_EXPANDED(a, b) a##b
+
 /* Stops the build unless the constant condition holds. */
 #define STATIC_ASSERT(name, condition) typedef char name[(condition) ? 1 : -1]
 

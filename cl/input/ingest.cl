@@ -29,8 +29,8 @@ void ingest_yuv(Arena arena, const __global ulong *address, const Geometry geome
     const int row = start + clamp(at.y, 0, at.height - 1) * at.width * step;
 
     pixel16 run;
-    if (step == 1 && at.x >= 0 && at.x + YUV_RUN <= at.width) {
-        const __global uchar *first = frame + row + at.x;
+    if (BIT_DEPTH == 8 && step == 1 && at.x >= 0 && at.x + YUV_RUN <= at.width) {
+        const __global pixel *first = (const __global pixel *)(frame + row + at.x);
         run = row % YUV_RUN ? load16_unaligned(first) : *(const __global pixel16 *)first;
     } else {
         pixel samples[YUV_RUN];

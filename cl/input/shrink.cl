@@ -19,6 +19,6 @@ void shrink(Arena arena, const __global ulong *address, const Geometry geometry)
     uint pairs = 0;
     for (int y = 0; y < SHRINK; y++)
         pairs += pair_sums(*(const __global pixel4 *)(samples + y * geometry.stride));
-    picture[SMALL_OFFSET(&geometry, at)] =
-        (sum_halves(pairs) + SHRINK * SHRINK / 2) / (SHRINK * SHRINK);
+    ((__global uchar *)picture)[SMALL_OFFSET(&geometry, at)] =
+        (sum_halves(pairs) + SHRINK * SHRINK / 2) / (SHRINK * SHRINK) >> EXTRA_BITS;
 }

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from vp9gpu import Config, DeviceError
-from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._opencl.source import expand, read
 from vp9gpu._stages import conversion, program
-from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.pixel_format import PIXEL_FORMATS, PixelFormat
 
 ROOT = Path(__file__).parents[2] / "cl"
 FILES = sorted(
@@ -92,14 +90,10 @@ def test_the_loader_takes_each_file_once_and_keeps_its_line_numbers():
     assert places == [("c", "c.h", 2), ("b", "b.h", 3), ("a", "a.cl", 3)]
 
 
-@pytest.mark.parametrize("build", [program.main_program, conversion.ingest_program])
-@pytest.mark.parametrize(
-    "pixel_format",
-    [PixelFormat(bit_depth=10), PixelFormat(subsampling_x=0), PixelFormat(subsampling_y=0)],
-)
-def test_other_pixel_formats_are_refused(build, pixel_format):
-    with pytest.raises(DeviceError, match="only 8-bit 4:2:0"):
-        build(runtime_for(Config(width=64, height=64)), pixel_format)
+@needs_clang
+@pytest.mark.parametrize("pixel_format", PIXEL_FORMATS, ids=str)
+def test_every_pixel_format_compiles(pixel_format):
+    assert_compiles(program.program_source(conversion.FILES, pixel_format))
 
 
 def test_every_barrier_goes_through_the_macro_that_pocl_needs():

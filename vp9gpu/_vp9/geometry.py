@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,10 @@ def _ceil_div(value: int, divisor: int) -> int:
 
 @dataclass(frozen=True)
 class Geometry:
-    """A picture's grid, tiles and layout in device memory: Y on top, U and V side by side below."""
+    """A picture's grid, tiles and layout in device memory.
+
+    Y is on top. Below it, U and V lie side by side if they are half as wide, and else U over V.
+    """
 
     width: int
     height: int
@@ -61,19 +65,26 @@ class Geometry:
 
     @cached_property
     def rows(self) -> int:
-        luma_rows = self.sbs_high * const.SB_SIZE
-        chroma_rows = luma_rows >> self.pixel_format.subsampling_y
-        return int(luma_rows + chroma_rows + 4 * const.PICTURE_BORDER)
+        return self.origin_row[2] - const.PICTURE_BORDER + self._chroma_rows
+
+    @cached_property
+    def _chroma_rows(self) -> int:
+        """Of one plane, with its borders."""
+        rows = self.sbs_high * const.SB_SIZE >> self.pixel_format.subsampling_y
+        return rows + 2 * const.PICTURE_BORDER
 
     @cached_property
     def origin_column(self) -> tuple[int, int, int]:
         border = const.PICTURE_BORDER
+        if not self.pixel_format.subsampling_x:
+            return 2 * border, 2 * border, 2 * border
         return 2 * border, border, self.stride // 2 + border
 
     @cached_property
     def origin_row(self) -> tuple[int, int, int]:
-        chroma = self.sbs_high * const.SB_SIZE + 3 * const.PICTURE_BORDER
-        return const.PICTURE_BORDER, chroma, chroma
+        u = self.sbs_high * const.SB_SIZE + 3 * const.PICTURE_BORDER
+        v = u if self.pixel_format.subsampling_x else u + self._chroma_rows
+        return const.PICTURE_BORDER, u, v
 
     @cached_property
     def origins(self) -> tuple[int, ...]:
@@ -82,7 +93,7 @@ class Geometry:
 
     @cached_property
     def picture_bytes(self) -> int:
-        return self.rows * self.stride
+        return self.rows * self.stride * self.pixel_format.dtype.itemsize
 
     @cached_property
     def small_picture_bytes(self) -> int:
@@ -98,9 +109,9 @@ class Geometry:
         """Of the true picture, in all planes."""
         return sum(prod(self.plane_shape(plane)) for plane in range(const.PLANES))
 
-    def planes(self, picture: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], ...]:
-        """Views of the true picture in a host copy of a device picture."""
-        rows = picture.reshape(-1, self.stride)
+    def planes(self, picture: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
+        """Views of the true picture in a host copy of a device picture's bytes."""
+        rows = picture.view(self.pixel_format.dtype).reshape(-1, self.stride)
         views = []
         for plane, origin in enumerate(self.origins):
             top, left = divmod(origin, self.stride)
