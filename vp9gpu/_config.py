@@ -16,6 +16,7 @@ from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._modes import MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
 from vp9gpu._vp9.levels import LEVELS
+from vp9gpu._vp9.pixel_format import BIT_DEPTHS, SUBSAMPLINGS, PixelFormat
 
 _log = logging.getLogger("vp9gpu")
 
@@ -23,7 +24,8 @@ RATE_CONTROLS = ("vbr", "cbr", "cq", "q")
 CONTENTS = ("default", "screen", "film")
 COLOR_RANGES = ("limited", "full")
 # In the order of the bitstream's color_space values.
-COLOR_SPACES = ("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020", "reserved")
+COLOR_SPACES = ("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020", "reserved", "srgb")
+HDR_TRANSFERS = ("pq", "hlg")
 AQ_MODES = (0, 1, 3)
 _TARGET_LEVELS = (0, 1, *LEVELS, 255)
 
@@ -60,8 +62,13 @@ _INTEGER_RANGES = {
     "lookahead": (0, MAX_LOOKAHEAD),
     "sub_frames": (1, 128),
     "passes": (1, 2),
+    "profile": (0, 3),
+    "input_bit_depth": (8, 16),
 }
-_OPTIONAL_INTEGERS = ("keyframe_max_distance", "tile_columns", "threads", "lookahead", "crf")
+_OPTIONAL_INTEGERS = (
+    *("keyframe_max_distance", "tile_columns", "threads", "lookahead", "crf"),
+    *("profile", "input_bit_depth"),
+)
 _CHOICES = {
     "rate_control": RATE_CONTROLS,
     "content": CONTENTS,
@@ -172,7 +179,8 @@ class Config:
     temporal_layers: int = 1
     content: str = "default"
     color_space: str = "unknown"
-    """The stream's tag, and the matrix that converts RGB frames; unknown converts as BT.601."""
+    """The stream's tag, and the matrix that converts RGB frames; unknown converts as BT.601.
+    srgb codes RGB as such, in 4:4:4 and full range."""
     color_range: str = "limited"
     timebase: Fraction | None = None
     """Seconds in one tick of pts; None is 1 / fps."""
@@ -194,12 +202,23 @@ class Config:
     """2 analyses the whole input first, and turns look-ahead on. Only for a file, in `encode`."""
     target_size: int | None = None
     """The most bytes of the whole file, which may be given as "8M". It sets `passes` to 2."""
+    bit_depth: int | None = None
+    """8, 10 or 12. None is 8, unless `lossless` or `profile` takes the frames' own."""
+    chroma: str | None = None
+    """420, 422, 440 or 444. None is 420, unless `lossless` or `profile` takes the frames' own."""
+    profile: int | None = None
+    """1 and 3 have other chroma than 420, and 2 and 3 more than 8 bits."""
+    input_bit_depth: int | None = None
+    """The bits in use in the samples of raw video and of uint16 arrays."""
+    input_transfer: str | None = None
+    """pq or hlg, for HDR input that does not say so itself."""
 
     def __post_init__(self) -> None:
         self._check_each_field()
         self._check_order("min_q", "max_q")
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
         self._check_level()
+        self._check_format()
         self._apply_crf()
         self._apply_passes()
         self._settle_mode()
@@ -281,6 +300,32 @@ class Config:
             values["device"] = str(self.device)
         if not isinstance(self.device, str | Device | None):
             values["device"] = checked_integer("device", self.device, 0, _INT32_MAX)
+
+    def _check_format(self) -> None:
+        values = vars(self)
+        if self.bit_depth is not None:
+            _check_choice("bit_depth", self.bit_depth, BIT_DEPTHS)
+            values["bit_depth"] = int(self.bit_depth)
+        if self.chroma is not None:
+            values["chroma"] = str(self.chroma).replace(":", "")
+            _check_choice("chroma", self.chroma, SUBSAMPLINGS)
+        if self.input_transfer is not None:
+            _check_choice("input_transfer", self.input_transfer, HDR_TRANSFERS)
+        if self.color_space == "srgb":
+            if self.chroma not in (None, "444"):
+                raise _refusal("chroma", self.chroma, "444 for RGB")
+            if self.profile in (0, 2):
+                raise _refusal("profile", self.profile, "1 or 3 for RGB")
+            values.update(chroma="444", color_range="full")
+        if self.profile is None:
+            return
+        is_deep, has_more_chroma = divmod(self.profile, 2)
+        if self.bit_depth and (self.bit_depth > 8) != is_deep:
+            allowed = "10 or 12" if is_deep else "8"
+            raise _refusal("bit_depth", self.bit_depth, f"{allowed} in profile {self.profile}")
+        if self.chroma and (self.chroma != "420") != has_more_chroma:
+            allowed = "422, 440 or 444" if has_more_chroma else "420"
+            raise _refusal("chroma", self.chroma, f"{allowed} in profile {self.profile}")
 
     def _check_order(self, lower: str, upper: str) -> None:
         low, high = getattr(self, lower), getattr(self, upper)
@@ -364,6 +409,13 @@ def buffer_levels_ms(config: Config) -> tuple[int, int]:
     """The initial and the optimal level. The config keeps those given, for a buffer that grows."""
     size = config.buffer_ms
     return min(config.buffer_initial_ms, size), min(config.buffer_optimal_ms, size)
+
+
+def pixel_format_of(config: Config) -> PixelFormat:
+    """What a profile leaves open is 10 bits and 4:4:4."""
+    is_deep, has_more_chroma = divmod(config.profile or 0, 2)
+    chroma = config.chroma or ("444" if has_more_chroma else "420")
+    return PixelFormat(config.bit_depth or (10 if is_deep else 8), *SUBSAMPLINGS[chroma])
 
 
 def tick_of(config: Config) -> Fraction:

@@ -16,7 +16,7 @@ import numpy as np
 
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
-from vp9gpu._frames.arrays import Plane, format_name, on_host, recognise, size_of
+from vp9gpu._frames.arrays import Plane, on_host, recognise, size_of
 from vp9gpu._frames.av_frames import is_av_frame
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
@@ -107,7 +107,7 @@ class Writer:
         if self._worker:
             refuse_forked_child()  # Its copy of the lock may be held for ever.
         with checked(self._lock):
-            self._write(frame, format_name(format or self._format), pts, keyframe)
+            self._write(frame, format or self._format, pts, keyframe)
 
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:

@@ -5,71 +5,104 @@
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "input/layout.h"
+#include "input/planes.h"
 #include "shared/kernel_records.h"
 
-/* Copies a 4:2:0 frame with tightly packed planes.
+/* Copies a frame that has the stream's depth and subsampling.
  *
  * A work-item owns YUV_RUN consecutive samples of the picture, which never span two planes.
- * Launch: one dimension, the buffer's samples / YUV_RUN rounded up to whole groups.
- * `u_start` and `v_start` are the offsets of the first U and V in `frame`; `chroma_step` is 1 if
- * they have a plane each and 2 if they are interleaved. */
+ * Launch: one dimension, the buffer's samples / YUV_RUN rounded up to whole groups. */
 __kernel GROUP_SIZE(INGEST_GROUP)
 void ingest_yuv(Arena arena, const __global ulong *address, const Geometry geometry,
-                const __global uchar *frame,
-                int u_start, int v_start, int chroma_step)
+                const __global pixel *frame, const FramePlanes frame_planes)
 {
     __global pixel *picture = IN_ARENA(pixel, arena, *address);
     const Geometry g = geometry;
+    const FramePlanes planes = frame_planes;
     const int offset = get_global_id(0) * YUV_RUN;
     if (offset >= g.rows * g.stride)
         return;
     const PlanePosition at = plane_position(&g, offset % g.stride, offset / g.stride);
-    const int step = at.plane ? chroma_step : 1;
-    const int start = at.plane == 0 ? 0 : at.plane == 1 ? u_start : v_start;
-    const int row = start + clamp(at.y, 0, at.height - 1) * at.width * step;
+    const int2 row = row_of(&planes, at.plane, clamp(at.y, 0, at.height - 1));
 
     pixel16 run;
-    if (BIT_DEPTH == 8 && step == 1 && at.x >= 0 && at.x + YUV_RUN <= at.width) {
-        const __global pixel *first = (const __global pixel *)(frame + row + at.x);
-        run = row % YUV_RUN ? load16_unaligned(first) : *(const __global pixel16 *)first;
+    if (row.y == 1 && at.x >= 0 && at.x + YUV_RUN <= at.width) {
+        const __global pixel *first = frame + row.x + at.x;
+        run = row.x % YUV_RUN ? load16_unaligned(first) : *(const __global pixel16 *)first;
     } else {
         pixel samples[YUV_RUN];
         UNROLL for (int i = 0; i < YUV_RUN; i++)
-            samples[i] = frame[row + clamp(at.x + i, 0, at.width - 1) * step];
+            samples[i] = frame[row.x + clamp(at.x + i, 0, at.width - 1) * row.y];
         run = join16(samples);
     }
+    if (EXTRA_BITS)
+        run = as_pixel16(min(AS_SAMPLES(16, run), AS_SAMPLES(16, splat16(PIXEL_MAX))));
     *(__global pixel16 *)(picture + offset) = run;
 }
 
-/* A sample of any type, from 0 to 255 if it is in range. Only the product is rounded, and every
- * device rounds it alike. */
-INLINE float level_of(const __global uchar *frame, int index, int sample_bytes, int is_bfloat)
+/* Takes a frame that has the stream's subsampling, and another depth.
+ *
+ * A work-item owns RGB_RUN consecutive samples of the picture.
+ * Launch: one dimension, the buffer's samples / RGB_RUN rounded up to whole groups. */
+__kernel GROUP_SIZE(INGEST_GROUP)
+void change_depth(Arena arena, const __global ulong *address, const Geometry geometry,
+                  const __global uchar *frame, const FramePlanes frame_planes,
+                  const DepthChange depth_change)
+{
+    __global pixel *picture = IN_ARENA(pixel, arena, *address);
+    const Geometry g = geometry;
+    const FramePlanes planes = frame_planes;
+    const DepthChange change = depth_change;
+    const int offset = get_global_id(0) * RGB_RUN;
+    if (offset >= g.rows * g.stride)
+        return;
+    const PlanePosition at = plane_position(&g, offset % g.stride, offset / g.stride);
+    const int y = clamp(at.y, 0, at.height - 1);
+    const int2 row = row_of(&planes, at.plane, y);
+
+    int run[RGB_RUN];
+    UNROLL for (int i = 0; i < RGB_RUN; i++) {
+        const int x = clamp(at.x + i, 0, at.width - 1);
+        const int fine = sample_at(frame, &planes, row, x) << (FINE_BITS - planes.depth);
+        run[i] = requantise(fine, &change, at.plane, x, y);
+    }
+    *(__global pixel4 *)(picture + offset) = pack_samples(run[0], run[1], run[2], run[3]);
+}
+
+/* A byte as it is, or a float from 0 to `white` if it is in range. Only the product is rounded,
+ * and every device rounds it alike. */
+INLINE float level_of(const __global uchar *frame, int index, int sample_bytes, int is_bfloat,
+                      float white)
 {
     if (sample_bytes == 1)
         return frame[index];
     if (sample_bytes == 4)
-        return 255.0f * ((const __global float *)frame)[index];
+        return white * ((const __global float *)frame)[index];
     if (is_bfloat)
-        return 255.0f * as_float((uint)((const __global ushort *)frame)[index] << 16);
-    return 255.0f * vload_half(index, (const __global half *)frame);
+        return white * as_float((uint)((const __global ushort *)frame)[index] << 16);
+    return white * vload_half(index, (const __global half *)frame);
 }
 
-/* Makes tightly packed pixels of bytes from a frame that has floats, or a plane for each channel.
+/* Makes tightly packed pixels from a frame that has floats, or a plane of bytes for each channel.
  *
  * A work-item owns a pixel. Launch: one dimension, `pixels` rounded up to whole groups.
- * `clipped` is set if a float rounds to no byte. Not a number becomes 0. */
+ * `depth` is 8 or 16. `clipped` is set if a float rounds to no sample. Not a number becomes 0. */
 __kernel GROUP_SIZE(INGEST_GROUP)
 void interleave(__global uchar *packed, __global uchar *clipped, const __global uchar *frame,
-                int pixels, int channels, int is_planar, int sample_bytes, int is_bfloat)
+                int pixels, int channels, int is_planar, int sample_bytes, int is_bfloat, int depth)
 {
-    const int at = get_global_id(0);
+    const int at = get_global_id(0), white = (1 << depth) - 1;
     if (at >= pixels)
         return;
     for (int channel = 0; channel < channels; channel++) {
         const int index = is_planar ? channel * pixels + at : at * channels + channel;
-        const float level = rint(level_of(frame, index, sample_bytes, is_bfloat));
-        const int fits = level >= 0.0f && level <= 255.0f;
-        packed[at * channels + channel] = fits ? (uchar)level : level > 0.0f ? 255 : 0;
+        const float level = rint(level_of(frame, index, sample_bytes, is_bfloat, white));
+        const int fits = level >= 0.0f && level <= white;
+        const int sample = fits ? (int)level : level > 0.0f ? white : 0;
+        if (depth == 8)
+            packed[at * channels + channel] = sample;
+        else
+            ((__global ushort *)packed)[at * channels + channel] = sample;
         if (!fits)
             *clipped = 1;
     }
@@ -83,7 +116,7 @@ INLINE int weigh(const __global uchar *row, int x, int pixel_bytes, int4 weights
     return weights.x * channels[0] + weights.y * channels[step] + weights.z * channels[2 * step];
 }
 
-/* Converts a frame of tightly packed pixels. A chroma sample comes from the mean of its 2x2 pixels.
+/* Converts tightly packed pixels of bytes. A chroma sample comes from the mean of its pixels.
  *
  * A work-item owns RGB_RUN consecutive samples of the picture.
  * Launch: one dimension, the buffer's samples / RGB_RUN rounded up to whole groups.
@@ -112,9 +145,9 @@ void ingest_rgb(Arena arena, const __global ulong *address, const Geometry geome
         sums[i] = weigh(top, left, pixel_bytes, weights);
         if (at.plane) {
             const int right = min(left + 1, g.width - 1);
-            sums[i] += weigh(top, right, pixel_bytes, weights)
-                       + weigh(bottom, left, pixel_bytes, weights)
-                       + weigh(bottom, right, pixel_bytes, weights);
+            sums[i] += (SS_X ? weigh(top, right, pixel_bytes, weights) : 0)
+                + (SS_Y ? weigh(bottom, left, pixel_bytes, weights) : 0)
+                + (SS_X && SS_Y ? weigh(bottom, right, pixel_bytes, weights) : 0);
         }
     }
     const int4 means = vload4(0, sums) >> (shift.x + shift.y);

@@ -28,8 +28,38 @@ enum {
  * the fraction bits of the colour matrix and of the resizing filter. */
 enum {
     INGEST_GROUP = 256, YUV_RUN = 16, RGB_RUN = 4, RESIZE_SIDE = 16, MATRIX_SHIFT = 16,
-    TAP_SHIFT = 14
+    TAP_SHIFT = 14, COLOR_GROUP = 128
 };
+
+/* Where the samples of a frame lie, counted in samples. Above 8 bits, each takes two bytes. The
+ * planes of packed RGB are its channels. */
+typedef struct {
+    int32_t width, height, subsampling_x, subsampling_y, depth;
+    int32_t start[PLANES], stride[PLANES], step[PLANES];
+} FramePlanes;
+
+/* A sample on its way to the stream's depth has FINE_BITS. In full range, white is not the same
+ * share of every depth's values, so it needs a gain, which has MATRIX_SHIFT fraction bits. */
+enum { FINE_BITS = 28 };
+typedef struct { int32_t gain, chroma_offset, dithers; } DepthChange;
+
+/* The weights have MATRIX_SHIFT fraction bits. */
+typedef struct { int32_t zero_before[3], weights[3][3], zero_after[3]; } ColorMatrix;
+
+/* Tone mapping's fraction bits: of a signal, of light with HDR's reference white at 1, and of a
+ * gain. One table is indexed by a signal's top bits, and the others by the logarithm of light. */
+enum {
+    SIGNAL_BITS = 16, LIGHT_BITS = 24, GAIN_BITS = 30, SIGNAL_INDEX_BITS = 10, OCTAVE_BITS = 5,
+    SIGNAL_ENTRIES = 1026, LIGHT_ENTRIES = 993
+};
+typedef struct {
+    ColorMatrix to_signal, to_bt709, to_samples;
+    int32_t luminance[3];
+    int32_t light[SIGNAL_ENTRIES];
+    int32_t system_gain[LIGHT_ENTRIES]; /* by luminance */
+    int32_t roll_off[LIGHT_ENTRIES];    /* by the brightest primary */
+    int32_t signal[LIGHT_ENTRIES];
+} ToneMap;
 
 /* Residuals are coded in areas of one plane: a superblock has four of luma, then U and V. */
 enum { AREA_SIZE = 32, LUMA_AREAS = 4, AREAS_PER_SB = 6 };

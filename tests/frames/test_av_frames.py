@@ -66,7 +66,7 @@ def test_grey_and_alpha_as_floats(format, dtype):
     frame.planes[0].update(
         np.array([1.5, 0.2], dtype).tobytes() * (frame.planes[0].buffer_size // 8)
     )
-    assert set(from_a_caller(frame)) == {235, 128}
+    assert set(from_a_caller(frame)) == {255}
     assert set(from_a_caller(frame, "alpha")) == {51}
 
 
@@ -76,7 +76,7 @@ def test_a_format_that_ffmpeg_cannot_convert_is_refused():
             convert(av.VideoFrame(WIDTH, HEIGHT, "rgb4"))
 
 
-@pytest.mark.parametrize("format", ["yuv444p", "yuv422p10le", "yuyv422"])
+@pytest.mark.parametrize("format", ["yuv444p", "yuyv422"])
 def test_a_callers_frame_is_converted_as_a_files_is(format):
     frame = noise_frame(format)
     assert from_a_caller(frame) == from_a_file(frame)

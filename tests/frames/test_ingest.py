@@ -251,7 +251,7 @@ def test_resize_weights_are_catmull_roms(source, target):
         (np.zeros((6, 8, 3), np.uint8), "nv12", r"8x6 needs \(9, 8\) for nv12"),
         (np.zeros((6, 8, 3), np.uint8), "yuyv", "'yuyv', but must be one of i420, yv12"),
         (np.zeros((6, 8, 3), np.uint8), ["rgb"], "must be a name"),
-        ([np.zeros((6, 8), np.uint8)] * 3, None, r"have shapes \(\(6, 8\), \(3, 4\), \(3, 4\)\)"),
+        ([np.zeros((6, 7), np.uint8)] * 3, None, r"have shapes \(\(6, 8\), \(3, 4\), \(3, 4\)\)"),
         ((), None, "planes of 8x6 i420"),
         (b"short", None, r"shape \(5,\)"),
         (None, None, "NoneType, but must be a uint8 array"),

@@ -70,27 +70,29 @@ class Rig:
 
     def resized(self, layout, *arrays):
         staged = self.acquire(layout)
-        staged.data[:] = np.concatenate(arrays, axis=None)
+        staged.data[:] = np.concatenate(arrays, axis=None).view(np.uint8)
         return self.uploaded(staged)
 
 
 def padded(geometry, planes):
-    stride = geometry.stride
-    rows, luma_rows = geometry.picture_bytes // stride, geometry.sbs_high * 64 + 64
-    areas = [(0, luma_rows, 0, stride), (luma_rows, rows, 0, stride // 2)]
-    areas.append((luma_rows, rows, stride // 2, stride))
-    picture = np.empty((rows, stride), np.uint8)
+    """The picture's bytes. Each plane's share starts a border above it, and ends at the next."""
+    stride, is_beside = geometry.stride, geometry.pixel_format.subsampling_x
+    u_top, v_top = (row - const.PICTURE_BORDER for row in geometry.origin_row[1:])
+    u_area = (u_top, geometry.rows, 0, stride // 2) if is_beside else (u_top, v_top, 0, stride)
+    areas = [(0, u_top, 0, stride), u_area, (v_top, geometry.rows, is_beside * stride // 2, stride)]
+    picture = np.empty((geometry.rows, stride), geometry.pixel_format.dtype)
     for plane, origin, (top, bottom, left, right) in zip(
         planes, geometry.origins, areas, strict=True
     ):
         y, x = divmod(origin, stride)
         margins = (y - top, bottom - y - plane.shape[0]), (x - left, right - x - plane.shape[1])
         picture[top:bottom, left:right] = np.pad(plane, margins, "edge")
-    return picture.ravel()
+    return picture.ravel().view(np.uint8)
 
 
 def shrunk(geometry, luma):
     """The rounded means of squares, over whole superblocks."""
     whole = np.pad(luma, [(0, -size % const.SB_SIZE) for size in luma.shape], "edge")
     squares = whole.reshape(geometry.sbs_high * const.SMALL_SB, SHRINK, -1, SHRINK)
-    return (squares.sum(axis=(1, 3)) + SHRINK**2 // 2) // SHRINK**2
+    means = (squares.sum(axis=(1, 3)) + SHRINK**2 // 2) // SHRINK**2
+    return means >> geometry.pixel_format.bit_depth - 8

@@ -1,6 +1,6 @@
 """The level that a stream keeps, and that its container states."""
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.levels import LEVELS, Level, lowest_level
 
@@ -20,11 +20,11 @@ def geometry_of(config: Config) -> Geometry:
     tiles = level_of(config).max_log2_tile_columns
     if config.tile_columns is not None:
         tiles = config.tile_columns if config.level is None else min(config.tile_columns, tiles)
-    return Geometry(config.width, config.height, tiles)
+    return Geometry(config.width, config.height, tiles, pixel_format_of(config))
 
 
 def raw_frame_bits(config: Config) -> int:
-    geometry = Geometry(config.width, config.height)
+    geometry = Geometry(config.width, config.height, pixel_format=pixel_format_of(config))
     return geometry.samples * geometry.pixel_format.bit_depth
 
 

@@ -1,7 +1,9 @@
 """Recognising the frames that callers pass, without copying them."""
 
 import functools
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,31 +12,40 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames import pillow
-from vp9gpu._frames.av_frames import av_planes, is_av_frame
-from vp9gpu._frames.layout import PIXEL_BYTES, UINT8, YUV_FORMATS, FrameLayout
+from vp9gpu._frames.av_frames import av_picture, is_av_frame
+from vp9gpu._frames.layout import CHANNELS, UINT8, UINT16, YUV_FORMATS, FrameLayout, Picture
+from vp9gpu._frames.samples import check_depth, stated_hdr, uint16_depth
 from vp9gpu._frames.tensors import BFLOAT16, as_array
 
 Plane = NDArray[Any]
 
 _layout = functools.lru_cache(maxsize=64)(FrameLayout)
 _GUESSES = ("i420", "rgb", "rgba", "grey")
+_PLANAR = ("i420", "i422", "i440", "i444")
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
-_FFMPEG_NAMES = {"yuv420p": "i420", "rgb24": "rgb", "bgr24": "bgr", "gray": "grey", "gray8": "grey"}
-_CHANNEL_COUNTS = frozenset(PIXEL_BYTES.values())
-_DTYPES = (UINT8, np.dtype(np.float32), np.dtype(np.float16), BFLOAT16)
+_FFMPEG_NAMES = {
+    **{"rgb24": ("rgb", None), "bgr24": ("bgr", None), "gray8": ("grey", None)},
+    **{"rgb48": ("rgb", 16), "bgr48": ("bgr", 16), "rgba64": ("rgba", 16), "bgra64": ("bgra", 16)},
+}
+_FFMPEG_PLANAR = re.compile(r"(?:yuv(420|422|440|444)p|gray)(9|10|12|14|16)?")
+_CHANNEL_COUNTS = frozenset(CHANNELS.values())
+_DTYPES = (UINT8, UINT16, np.dtype(np.float32), np.dtype(np.float16), BFLOAT16)
 
 
-def format_name(format: object) -> str | None:
-    """Ours for it."""
+def _named(format: object) -> tuple[str | None, int | None]:
+    """Our name for it, and the depth that FFmpeg's name states."""
     if format is None:
-        return None
+        return None, None
     if not isinstance(format, str):
         raise InputError(f"format is {format!r}, but must be a name such as 'rgb' or 'i420'")
-    return _FFMPEG_NAMES.get(format, format)
+    if match := _FFMPEG_PLANAR.fullmatch(name := format.removesuffix("le")):
+        return f"i{match[1]}" if match[1] else "grey", int(match[2]) if match[2] else None
+    return _FFMPEG_NAMES.get(name, (format, None))
 
 
 def on_host(frame: object, format: str | None) -> Any:
     """A PyAV frame as it is, and any other as an array or a list of planes."""
+    format, _ = _named(format)
     if isinstance(frame, tuple | list):
         return [_samples(plane) for plane in frame]
     return frame if is_av_frame(frame) else _samples(pillow.readable(frame, format))
@@ -47,8 +58,10 @@ def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tupl
     is_planes = isinstance(frame, list) and len(frame) > 0
     shape = np.shape(frame[0] if is_planes else frame)
     if len(shape) == 2:
-        holds_chroma = format in YUV_FORMATS and not is_planes
-        return shape[1], shape[0] * 2 // 3 if holds_chroma else shape[0]
+        format, _ = _named(format)
+        if format is None or format not in YUV_FORMATS or is_planes:
+            return shape[1], shape[0]
+        return shape[1], shape[0] * 4 // _layout(format, 2, 2).nbytes
     if len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and not channels_first:
         return shape[1], shape[0]
     if len(shape) == 3 and shape[0] in _CHANNEL_COUNTS and channels_first in (None, True):
@@ -58,18 +71,35 @@ def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tupl
 
 def recognise(
     frame: object, format: str | None, config: Config, channels_first: bool | None = None
-) -> tuple[FrameLayout, Sequence[Plane]]:
-    """The frame's layout, and arrays that fill that layout when laid end to end."""
-    if format is not None:
-        format = format_name(format)
+) -> Picture:
+    format, depth = _named(format)
     if isinstance(frame, tuple | list):
-        return _separate([_samples(plane) for plane in frame], format, config)
-    if is_av_frame(frame):
-        format, planes = av_planes(frame, format, config)
-        return _separate(list(planes), format, config)
-    array = _samples(pillow.readable(frame, format))
+        layout, arrays = _separate([_samples(plane) for plane in frame], format, config)
+    elif is_av_frame(frame):
+        return av_picture(frame, format, config)
+    else:
+        array = _samples(pillow.readable(frame, format))
+        if depth and array.dtype == UINT8 and array.ndim == 1 and array.size % 2 == 0:
+            array = np.ascontiguousarray(array).view(UINT16)
+        layout, arrays = _single(array, format, config, channels_first)
+    if layout.dtype == UINT16:
+        depth = depth or uint16_depth(config, is_yuv=layout.samples.is_yuv)
+        check_depth(arrays, depth)
+        if depth == 8:
+            arrays = [array.astype(UINT8) for array in arrays]
+        layout = replace(layout, dtype=arrays[0].dtype, depth=depth)
+    elif depth:
+        raise InputError(f"the frame has dtype {layout.dtype}, but must be uint16 for {depth} bits")
+    if config.input_transfer:
+        layout = replace(layout, hdr=stated_hdr(layout.samples, config))
+    return Picture(layout, arrays)
+
+
+def _single(
+    array: Plane, format: str | None, config: Config, channels_first: bool | None
+) -> Picture:
     names: tuple[str, ...] = _GUESSES if format is None else (format,)
-    if array.dtype != UINT8:
+    if array.dtype.kind != "u":
         names = tuple(name for name in names if name not in YUV_FORMATS)
         if not names:
             raise _float_yuv(format)
@@ -94,6 +124,8 @@ def _samples(value: Any) -> Plane:
     array = as_array(value, "the frame")
     if array.dtype in _DTYPES:
         return array
+    if array.dtype == UINT16.newbyteorder():
+        return array.astype(UINT16)
     if array.dtype.kind == "f":  # Not every device has doubles.
         with np.errstate(over="ignore"):
             return array.astype(np.float32)
@@ -104,33 +136,34 @@ def _samples(value: Any) -> Plane:
         )
     raise InputError(
         f"the frame has dtype {array.dtype}, but must be uint8, from 0 to 255, "
-        "or floats from 0 to 1"
+        "uint16, or floats from 0 to 1"
     )
 
 
 def _float_yuv(format: str | None) -> InputError:
-    return InputError(f"the frame holds floats, but as {format} it must be uint8")
+    return InputError(f"the frame holds floats, but as {format} it must be uint8 or uint16")
 
 
-def _separate(
-    planes: list[Plane], format: str | None, config: Config
-) -> tuple[FrameLayout, Sequence[Plane]]:
-    layout = _layout(
-        format or ("nv12" if len(planes) == 2 else "i420"), config.width, config.height
-    )
+def _separate(planes: list[Plane], format: str | None, config: Config) -> Picture:
+    names = (format,) if format else ("nv12",) if len(planes) == 2 else _PLANAR
     shapes = tuple([plane.shape for plane in planes])
-    expected = layout.plane_shapes
-    if shapes == expected or (
-        layout.format == "nv12" and shapes == (expected[0], (expected[1][0], 2 * expected[1][1]))
-    ):
-        for plane in planes:
-            if plane.itemsize != 1:
-                raise _float_yuv(f"planes of {layout.format}")
-        return layout, planes
+    for name in names:
+        expected = _layout(name, config.width, config.height).plane_shapes
+        if shapes == expected or (
+            name == "nv12" and shapes == (expected[0], (expected[1][0], 2 * expected[1][1]))
+        ):
+            dtype = planes[0].dtype
+            for plane in planes:
+                if plane.dtype.kind != "u":
+                    raise _float_yuv(f"planes of {name}")
+                if plane.dtype != dtype:
+                    raise InputError(f"the frame has planes of {dtype} and of {plane.dtype}")
+            return Picture(_layout(name, config.width, config.height, 1, dtype), planes)
+    layout = _layout(names[0], config.width, config.height)
     found = f"shapes {shapes}" if len(planes) <= 4 else f"{len(planes)} items"
     raise InputError(
         f"the frame is a sequence with {found}, but the planes of "
-        f"{config.width}x{config.height} {layout.format} have shapes {expected}"
+        f"{config.width}x{config.height} {layout.format} have shapes {layout.plane_shapes}"
     )
 
 
@@ -138,6 +171,8 @@ def _separate(
 def _packed_shapes(layout: FrameLayout) -> tuple[tuple[int, ...], ...]:
     """The shapes of a single array that holds the whole frame, the usual one first."""
     height, width, flat = layout.height, layout.width, (layout.nbytes,)
+    if layout.format == "i444":
+        return (height, width, 3), (3 * height, width), flat
     if layout.format in YUV_FORMATS:
         return (flat,) if height % 2 or width % 2 else ((layout.nbytes // width, width), flat)
     if layout.format == "grey":
@@ -147,18 +182,21 @@ def _packed_shapes(layout: FrameLayout) -> tuple[tuple[int, ...], ...]:
     return layout.plane_shapes[0], flat
 
 
-def _packed(array: Plane, layout: FrameLayout) -> tuple[FrameLayout, Sequence[Plane]]:
+def _packed(array: Plane, layout: FrameLayout) -> Picture:
     """The array has its channels last. The layout follows its memory, which is copied by rows."""
     format, is_planar = layout.format, False
     if array.ndim == 3:
-        if PIXEL_BYTES[format] == 1:
+        if format == "i444":
+            layout = _layout(format, layout.width, layout.height, 1, array.dtype)
+            return Picture(layout, tuple(array.transpose(2, 0, 1)))
+        if CHANNELS[format] == 1:
             array = array[..., -1]
         elif abs(array.strides[2]) > abs(array.strides[1]):
             is_planar = True
         elif array.strides[2] == -array.itemsize and format in _REVERSED:
             format, array = _REVERSED[format], array[..., ::-1]
     layout = _layout(format, layout.width, layout.height, 1, array.dtype, is_planar)
-    return layout, tuple(array.transpose(2, 0, 1)) if is_planar else (array,)
+    return Picture(layout, tuple(array.transpose(2, 0, 1)) if is_planar else (array,))
 
 
 def _expectation(names: Sequence[str], config: Config, channels_first: bool | None) -> str:

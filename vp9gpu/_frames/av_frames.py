@@ -1,5 +1,7 @@
 """PyAV's frames: views of their planes, and every conversion by FFmpeg's scaler."""
 
+import functools
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -8,12 +10,21 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
-from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._frames.layout import UINT8, UINT16, FrameLayout, Picture
+from vp9gpu._frames.samples import (
+    FLOAT_DEPTH,
+    TRANSFER_CODES,
+    Hdr,
+    Samples,
+    check_depth,
+    needs_tone_map,
+    stream_samples,
+    uint16_depth,
+)
+from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
 
-# FFmpeg's pixel formats that the device reads as they are.
+# FFmpeg's pixel formats that the device reads as they are, beside those of planar YUV.
 _FORMATS = {
-    "yuv420p": "i420",
-    "yuvj420p": "i420",
     "yuva420p": "i420",
     "nv12": "nv12",
     "rgb24": "rgb",
@@ -24,11 +35,13 @@ _FORMATS = {
     "bgr0": "bgra",
     "gray": "grey",
 }
+_KINDS = {shifts: kind for kind, shifts in SUBSAMPLINGS.items()} | {(2, 0): "411", (2, 2): "410"}
 # FFmpeg's AVColorRange; 0 is unspecified.
 RANGES = {"limited": 1, "full": 2}
 _RANGE_NAMES = {code: name for name, code in RANGES.items()}
 #: The codes of ITU-T H.273 for the matrices that VP9 can state.
 MATRIX_CODES = {"bt709": 1, "bt601": 5, "smpte170": 6, "smpte240": 7, "bt2020": 9}
+MATRIX_NAMES = {code: name for name, code in MATRIX_CODES.items()} | {10: "bt2020"}
 # What the scaler converts, by those codes. Those that differ only in name count as one.
 _MATRICES = {1: "ITU709", 5: "ITU601", 6: "ITU601", 7: "SMPTE240M", 9: "BT2020"}
 _PRIMARIES = {code: code for code in (1, 4, 5, 6, 8, 9, 11, 12, 22)} | {7: 6}
@@ -53,11 +66,71 @@ def is_rgb(format: Any) -> bool:
     return bool(format.is_rgb or format.has_palette)
 
 
-def view(plane: Any, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+def samples_of(frame: Any, config: Config) -> Samples:
+    """Grey of 16 bits is read like a uint16 array."""
+    samples = _samples_in(frame.format.name)
+    if samples == ("grey", 16):
+        return Samples("grey", max(uint16_depth(config, is_yuv=False), 9))
+    return samples
+
+
+@functools.cache
+def _samples_in(name: str) -> Samples:
+    format = sys.modules["av"].VideoFormat(name)
+    bits = [each.bits for each in format.components if not each.is_alpha]
+    depth = FLOAT_DEPTH if re.search("f16|f32", name) else max([8, *bits])
+    if is_rgb(format):
+        return Samples("rgb", depth)
+    shifts = tuple(
+        5 - size(16).bit_length() for size in (format.chroma_width, format.chroma_height)
+    )
+    return Samples("grey" if len(bits) == 1 else _KINDS[shifts[0], shifts[1]], depth)
+
+
+def hdr_of(frame: Any, config: Config) -> Hdr | None:
+    """None unless the frame is to be tone-mapped."""
+    transfer = TRANSFER_CODES.get(config.input_transfer or "", frame.color_trc)
+    if not needs_tone_map(_samples_in(frame.format.name), transfer, config):
+        return None
+    color_range = _RANGE_NAMES.get(frame.color_range, config.color_range)
+    matrix = MATRIX_NAMES.get(frame.colorspace, "bt2020")
+    return Hdr(transfer, frame.color_primaries, matrix, color_range)
+
+
+def readable_format(frame: Any, config: Config) -> str:
+    """FFmpeg's name for a format that the device reads, and that keeps what the stream can use."""
+    own, stream = _samples_in(frame.format.name), stream_samples(config)
+    bits = "" if own.depth == 8 else f"{min(own.depth, 16)}le"
+    if own.kind == "rgb" or (stream.kind == "rgb" and own.is_yuv):
+        return f"gbrp{bits}" if bits else "rgb24"
+    if own.kind == "grey":
+        is_limited = frame.color_range == RANGES["limited"]
+        return (
+            f"gray{bits}" if (bits and not is_limited) or stream.kind == "rgb" else f"yuv420p{bits}"
+        )
+    if stream == Samples() and not bits:
+        return "yuv420p"
+    return f"yuv{own.kind if own.kind in SUBSAMPLINGS else '444'}p{bits}"
+
+
+def picture_of(frame: Any, config: Config, hdr: Hdr | None = None) -> Picture:
+    """Views of a frame whose format the device reads."""
+    name, samples = frame.format.name, samples_of(frame, config)
+    format = _FORMATS.get(name) or (f"i{samples.kind}" if samples.is_yuv else samples.kind)
+    dtype, is_planar = UINT8 if samples.depth == 8 else UINT16, name.startswith("gbrp")
+    layout = FrameLayout(format, frame.width, frame.height, 1, dtype, is_planar, samples.depth, hdr)
+    pairs = zip(frame.planes, layout.plane_shapes, strict=False)
+    arrays = [view(plane, shape, dtype) for plane, shape in pairs]
+    if name == "gray16le":
+        check_depth(arrays, samples.depth)
+    return Picture(layout, [arrays[2], *arrays[:2]] if is_planar else arrays)
+
+
+def view(plane: Any, shape: tuple[int, ...], dtype: np.dtype[Any] = UINT8) -> NDArray[Any]:
     """FFmpeg pads its rows, and runs them backwards in a bottom-up picture."""
-    strides = (plane.line_size, *((shape[2], 1) if len(shape) == 3 else (1,)))
+    strides = (plane.line_size, *((shape[2], 1) if len(shape) == 3 else (dtype.itemsize,)))
     first_row = max(-plane.line_size, 0) * (shape[0] - 1)
-    return np.ndarray(shape, np.uint8, np.frombuffer(plane, np.uint8), first_row, strides)
+    return np.ndarray(shape, dtype, np.frombuffer(plane, np.uint8), first_row, strides)
 
 
 class Reformatter:
@@ -68,27 +141,32 @@ class Reformatter:
 
         self._reformatter = VideoReformatter()
         self._flags = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
+        # Without these, the scaler's short cuts to RGB darken the picture.
+        self._full_chroma = (
+            self._flags | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
+        )
 
     def reformat(
         self, frame: Any, format: str, own_range: str = "full", new_range: str = "full"
     ) -> Any:
         """Equal ranges leave the levels alone."""
         if frame.format.name.startswith("yaf32"):
-            frame = _grey_in_bytes(frame)
+            frame = _grey_in_integers(frame)
         elif frame.format.name == "yuvj420p" and own_range == "limited":
             frame = _without_implied_range(frame)
         if format in ("yuv420p", "yuva420p") and (planar := _detour(frame)):
             frame = Reformatter().reformat(frame, planar)
+        to_rgb = _samples_in(format).kind == "rgb" and _samples_in(frame.format.name).is_yuv
         return self._reformatter.reformat(
             frame,
             format=format,
-            interpolation=self._flags,
+            interpolation=self._full_chroma if to_rgb and format != "rgba" else self._flags,
             src_color_range=RANGES[own_range],
-            dst_color_range=RANGES[new_range],
+            dst_color_range=RANGES["full" if to_rgb else new_range],
         )
 
     def recolour(self, frame: Any, own: Tags, new: Tags) -> Any:
-        """Planar 4:2:0 with the new tags. What either leaves unknown is not converted."""
+        """Planar YUV with the new tags. What either leaves unknown is not converted."""
         changes: dict[str, Any] = {}
         if _differ(_MATRICES, own.matrix, new.matrix):
             changes["dst_colorspace"] = _MATRICES[new.matrix]
@@ -98,18 +176,13 @@ class Reformatter:
             changes["dst_color_trc"] = new.transfer
         if not changes and own.range == new.range:
             return frame
-        from av.video.reformatter import Interpolation
-
         if frame.format.name == "yuvj420p":
             frame = _without_implied_range(frame)
-        # Another matrix is reached by way of RGB, where the scaler's short cuts darken the picture.
-        full_chroma = Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
         matrix = _MATRICES.get(own.matrix)
         changes = {"src_colorspace": matrix, "dst_colorspace": matrix} | changes
         return self._reformatter.reformat(
             frame,
-            format="yuv420p",
-            interpolation=self._flags | full_chroma,
+            interpolation=self._full_chroma,  # Another matrix is reached by way of RGB.
             src_color_range=RANGES[own.range],
             dst_color_range=RANGES[new.range],
             **changes,
@@ -134,12 +207,14 @@ def _without_implied_range(frame: Any) -> Any:
     return copy
 
 
-def _grey_in_bytes(frame: Any) -> Any:
+def _grey_in_integers(frame: Any) -> Any:
     """The scaler aborts the process on grey and alpha as 32-bit floats."""
     floats = view(frame.planes[0], (frame.height, frame.width * 8)).copy()
     floats = floats.view(">f4" if frame.format.is_big_endian else "<f4")
-    grey = type(frame)(frame.width, frame.height, "ya8")
-    view(grey.planes[0], floats.shape)[:] = np.rint(255 * np.nan_to_num(floats).clip(0, 1))
+    grey = type(frame)(frame.width, frame.height, "ya16le")
+    view(grey.planes[0], floats.shape, UINT16)[:] = np.rint(
+        65535 * np.nan_to_num(floats).clip(0, 1)
+    )
     return grey
 
 
@@ -151,10 +226,8 @@ def _detour(frame: Any) -> str | None:
     return "yuv444p" if name in ("nv24", "nv42") and frame.width % 2 else None
 
 
-def av_planes(
-    frame: Any, format: str | None, config: Config
-) -> tuple[str, tuple[NDArray[np.uint8], ...]]:
-    """The frame's format and planes. A frame knows its own, so `format` only asks for "alpha"."""
+def av_picture(frame: Any, format: str | None, config: Config) -> Picture:
+    """A frame knows its own format, so `format` only asks for "alpha"."""
     if (frame.width, frame.height) != (config.width, config.height):
         raise InputError(
             f"the frame is {frame.width}x{frame.height}, "
@@ -164,32 +237,38 @@ def av_planes(
 
     try:
         if format == "alpha":
-            return format, (_alpha(frame),)
-        frame = _readable(frame, config)
+            return Picture(FrameLayout(format, frame.width, frame.height), [_alpha(frame)])
+        hdr = hdr_of(frame, config) if config.input_transfer else None
+        return picture_of(_readable(frame, config, hdr), config, hdr)
     except FFmpegError as error:
         raise refusal(frame, error) from error
-    layout = FrameLayout(_FORMATS[frame.format.name], frame.width, frame.height)
-    pairs = zip(frame.planes, layout.plane_shapes, strict=False)
-    return layout.format, tuple(view(plane, shape) for plane, shape in pairs)
 
 
-def _readable(frame: Any, config: Config) -> Any:
+def range_of(frame: Any, default: str) -> str:
+    is_full = frame.format.name.startswith(("yuvj", "gray", "ya", "mono"))
+    return _RANGE_NAMES.get(frame.color_range, "full" if is_full else default)
+
+
+def _readable(frame: Any, config: Config, hdr: Hdr | None) -> Any:
     """The frame, converted by FFmpeg if its format is unusual or its tags are not the stream's."""
-    name = frame.format.name
-    if is_rgb(frame.format):
+    name, format = frame.format.name, readable_format(frame, config)
+    if is_rgb(frame.format) and format == "rgb24":
         return frame if name in _FORMATS else Reformatter().reformat(frame, "rgba")
     wanted = config.color_range
-    is_full = name.startswith(("yuvj", "gray", "ya", "mono"))
-    own = _RANGE_NAMES.get(frame.color_range, "full" if is_full else wanted)
+    own = "full" if is_rgb(frame.format) else range_of(frame, wanted)
     if name == "gray" and own == "full":
         return frame
+    if hdr or not _samples_in(format).is_yuv:
+        own = range_of(frame, "limited") if _samples_in(name).is_yuv else own
+        return frame if name == format else Reformatter().reformat(frame, format, own, own)
     matrix = MATRIX_CODES.get(config.color_space, 2)
     if _differ(_MATRICES, frame.colorspace, matrix):
-        planar = Reformatter().reformat(frame, "yuv420p", own, own)
+        planar = Reformatter().reformat(frame, format, own, own)
         return Reformatter().recolour(planar, Tags(frame.colorspace, own), Tags(matrix, wanted))
-    if _FORMATS.get(name) in YUV_FORMATS and own == wanted:
+    is_readable = name.replace("yuvj", "yuv") == format or name in ("yuva420p", "nv12")
+    if is_readable and own == wanted:
         return frame
-    return Reformatter().reformat(frame, "yuv420p", own, wanted)
+    return Reformatter().reformat(frame, format, own, wanted)
 
 
 def _alpha(frame: Any) -> NDArray[np.uint8]:

@@ -27,6 +27,9 @@ class Settings:
 
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         known = [field.name for field in dataclasses.fields(Config)]
+        for name in ("bit_depth", "chroma", "profile", "input_bit_depth", "input_transfer"):
+            if keywords.get(name) is not None:
+                raise ConfigError(f"{name} is {keywords[name]}, but only an Encoder takes it")
         for name in keywords:
             if name not in known:
                 hint = "".join(f"; try {n}" for n in difflib.get_close_matches(name, known, 1))
