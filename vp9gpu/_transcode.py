@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from vp9gpu._config import Config, checked_integer, refuse_two_passes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
-from vp9gpu._media.files import File, InputFile, OutputFile
+from vp9gpu._media.files import File, OutputFile
+from vp9gpu._media.image_files import Input, open_input
 from vp9gpu._media.paths import FixedPath
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
@@ -35,14 +37,21 @@ class StreamInfo:
 
 
 def encode(
-    source: File,
+    source: Input,
     destination: File,
     *,
     container: str | None = None,
     raw_format: str | None = None,
     skip: int = 0,
     limit: int | None = None,
+    start: float | str | timedelta | None = None,
+    end: float | str | timedelta | None = None,
+    filters: str | None = None,
     audio: bool = True,
+    audio_track: int | str | None = None,
+    audio_bitrate: float | str | None = None,
+    audio_channels: int | None = None,
+    subtitles: bool = True,
     alpha: bool = False,
     on_start: Callable[[StreamInfo], None] | None = None,
     on_packet: Callable[[Packet], None] | None = None,
@@ -53,16 +62,25 @@ def encode(
 ) -> Summary:
     """Encodes `source` to `destination`, each a path or a binary file object, which stays open.
 
+    An image sequence is a list of paths, a folder, or a pattern such as `frames/%04d.png`.
+
     `settings` are the fields of `Config`. Size, frame rate and colour tags come from the input
     unless given; `width` and `height` rescale, or state the size of raw video. A regular file
     gets look-ahead by default, and a pipe is live.
 
     Args:
         container: ivf, webm, mkv or mp4, for a destination whose name does not tell.
-        raw_format: i420, yv12 or nv12, for input without a header.
+        raw_format: i420 (or yuv420p), yv12 or nv12, for input without a header.
         skip: Frames to pass over at the start.
         limit: Frames of the input to stop after, the skipped ones included.
+        start: The time in the source to begin at, in seconds or such as "1:05".
+        end: The time in the source before which to stop.
+        filters: An FFmpeg filter graph for the pictures.
         audio: Whether the source's audio comes along, where the container holds audio.
+        audio_track: A number from 1, a language such as "eng", or "all".
+        audio_bitrate: For each track, in kbit/s or such as "96k".
+        audio_channels: 1, 2, 6 or 8.
+        subtitles: Whether the source's text subtitles come along.
         alpha: Whether to keep the source's transparency, which needs WebM.
         on_start: Called once, before the first frame is encoded.
         on_packet: Called with each packet once it is written.
@@ -81,7 +99,14 @@ def encode(
         raw_format=raw_format,
         skip=skip,
         limit=limit,
+        start=start,
+        end=end,
+        filters=filters,
         audio=audio,
+        audio_track=audio_track,
+        audio_bitrate=audio_bitrate,
+        audio_channels=audio_channels,
+        subtitles=subtitles,
         alpha=alpha,
         **settings,
     )
@@ -90,7 +115,7 @@ def encode(
         first_pass_file = FixedPath(first_pass_file)
     output = OutputFile(destination)
     container = options.container_for(output)
-    with closing(InputFile(source)) as file:
+    with closing(open_input(source)) as file:
         output.refuse_to_overwrite(file)
         if file.is_live:
             runtime_for(options.settings.base)  # OpenCL starts while the producer does.

@@ -67,8 +67,8 @@ def test_one_notice_names_all_that_is_left_out(container, settings, audio, tmp_p
     source = made(tmp_path / "in.mkv", f"{arguments} -c:a flac -c:s srt")
     encode(source, container, **settings)
     parts = ["video stream 1 (mpeg4)", *(f"audio stream {n} (flac)" for n in audio)]
-    expected = f"leaving out of {source}: {', '.join(parts)}, subtitle stream 4 (subrip)"
-    assert notices(caplog) == [expected]
+    parts += ["subtitle stream 4 (subrip)"] * (container == "ivf")
+    assert notices(caplog) == [f"leaving out of {source}: {', '.join(parts)}"]
 
 
 @pytest.mark.parametrize(

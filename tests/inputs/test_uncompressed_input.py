@@ -15,6 +15,7 @@ from media import HEADER, HEIGHT, WIDTH, Pipe, notices, pictures, play, y4m
 
 import vp9gpu
 from vp9gpu._input import y4m as y4m_format
+from vp9gpu._input.edits import Edits
 from vp9gpu._input.uncompressed import open_y4m
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import Span
@@ -277,7 +278,7 @@ def read_all(file):
     source = InputFile(file)
     try:
         config = vp9gpu.Config(width=1, height=1)
-        for frame in open_y4m(source, Span()).frames(HostMemory(), config):
+        for frame in open_y4m(source, Span(), Edits()).frames(HostMemory(), config):
             frames += [frame.picture.data.tobytes()] if frame else []
     except vp9gpu.InputError as error:
         assert str(error).isprintable()

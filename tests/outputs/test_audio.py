@@ -1,39 +1,20 @@
 """Sound keeps its time and its speakers, copied or encoded."""
 
 import struct
-from itertools import pairwise
 
 import av
 import media
 import numpy as np
 import pytest
-from media import encode, made, notices
+from media import encode, events, made, notices
 
 from vp9gpu._output import channels
 
 pytestmark = media.needs("ffmpeg")
 
-# A flash and a beep start in the middle of each second.
-FLASHES = "color=s=32x16:r=4:d=4,geq=lum='16+219*eq(mod(N,4),2)':cb=128:cr=128"
-BEEPS = "aevalsrc='0.5*sin(6000*t)*between(mod(t,1),0.5,0.6)':s=48000:d=4"
-INPUTS = f'-f lavfi -i "{FLASHES}" -f lavfi -i "{BEEPS}" -c:v libx264 -strict -2'
+INPUTS = media.flashes_and_beeps(4)
 ROUTES = [("libopus", "webm"), ("aac", "webm"), ("libvorbis", "webm"), ("ac3", "mkv")]
 ROUTES += [("aac", "mp4"), ("libopus", "mp4"), ("libvorbis", "mp4")]
-
-
-def events(file):
-    """When the flashes and the beeps start, and the first picture is shown."""
-    with media.open_media(file) as container:
-        frames = list(container.decode(video=0))
-    flashes = [frame.time for frame in frames if frame.to_ndarray(format="gray").mean() > 128]
-    with media.open_media(file) as container:
-        loud = [
-            frame.time + sample / frame.sample_rate
-            for frame in container.decode(audio=0)
-            for sample in np.flatnonzero(abs(frame.to_ndarray()[0]) > 0.15)
-        ]
-    beeps = [time for before, time in pairwise([-1, *loud]) if time - before > 0.2]
-    return np.array(flashes), np.array(beeps), frames[0].time
 
 
 def assert_in_step(source, container):

@@ -228,7 +228,7 @@ def test_the_input_is_never_the_output(tmp_path):
     ("source", "destination", "settings", "message"),
     [
         ("missing.y4m", "a.ivf", {}, "cannot read missing.y4m: No such file"),
-        (".", "a.ivf", {}, "cannot read .: Is a directory"),
+        (".", "a.ivf", {}, "cannot read .: it is a folder that holds no images"),
         (io.StringIO(), "a.ivf", {}, "open for reading bytes"),
         ("in.y4m", io.StringIO(), {}, "open for writing bytes"),
         (CLOSED, "a.ivf", {}, "cannot read the input: it is closed"),

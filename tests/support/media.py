@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -139,6 +140,28 @@ def made(path, arguments):
     """The path, once ffmpeg has written it. The arguments are quoted as for a shell."""
     ffmpeg(*shlex.split(arguments), path)
     return path
+
+
+def flashes_and_beeps(seconds):
+    """Arguments for ffmpeg. A flash and a beep start in the middle of each second."""
+    flashes = f"color=s=32x16:r=4:d={seconds},geq=lum='16+219*eq(mod(N,4),2)':cb=128:cr=128"
+    beeps = f"aevalsrc='0.5*sin(6000*t)*between(mod(t,1),0.5,0.6)':s=48000:d={seconds}"
+    return f'-f lavfi -i "{flashes}" -f lavfi -i "{beeps}" -c:v libx264 -strict -2'
+
+
+def events(file):
+    """When the flashes and the beeps start, and the first picture is shown."""
+    with open_media(file) as container:
+        frames = list(container.decode(video=0))
+    flashes = [frame.time for frame in frames if frame.to_ndarray(format="gray").mean() > 128]
+    with open_media(file) as container:
+        loud = [
+            frame.time + sample / frame.sample_rate
+            for frame in container.decode(audio=0)
+            for sample in np.flatnonzero(abs(frame.to_ndarray()[0]) > 0.15)
+        ]
+    beeps = [time for before, time in pairwise([-1, *loud]) if time - before > 0.2]
+    return np.array(flashes), np.array(beeps), frames[0].time
 
 
 def notices(caplog):

@@ -60,7 +60,8 @@ class Order:
         except OSError:
             return False
         is_filled = os.path.isfile(self.destination) and output.st_size > 0
-        if not is_filled or output.st_mtime_ns < source.st_mtime_ns:
+        # A folder's time does not tell when its images were written.
+        if not is_filled or os.path.isdir(self.source) or output.st_mtime_ns < source.st_mtime_ns:
             return False
         record = records.read(self.destination)
         if record and records.are_two_files(record.source, self.source):
@@ -100,6 +101,8 @@ def _recorded_settings(
     """Those that decide the bytes. Defaults are left out, so a new setting outdates no record."""
     base = options.settings.base
     values = {**keywords, **_fields(base), "chunk_seconds": chunk_seconds}
+    values |= {"start": options.edits.start or None, "end": options.edits.end}
+    values |= {"audio_track": options.edits.audio_track, "audio_bitrate": options.sound.kbps}
     values |= {name: None for name in FROM_INPUT if keywords.get(name) is None}
     if values.get("container") == Path(destination).suffix.lower()[1:]:
         del values["container"]

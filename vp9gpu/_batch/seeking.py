@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -46,14 +45,14 @@ class SeekingSource(DecodedSource):
     _entry_limit: int | None = None
     _is_chunk = False
 
-    def _packets_of(self, index: int) -> Iterator[av.Packet[Any]]:
-        """One stream from its start, through a reader of its own. Raises if any are missing."""
+    def _packets_of(self, indices: Collection[int]) -> Iterator[av.Packet[Any]]:
+        """Some streams from their start, through a reader of its own. Raises if any are missing."""
         try:
             with closing(Demuxer(self._file)) as demuxer:
                 video = demuxer.container.streams[self._video.index]
                 integrity = Integrity(demuxer.reader, demuxer.head, cast(av.VideoStream, video))
                 demuxer.observers.append(integrity.note)
-                yield from (p for p in demuxer.packets() if p.stream_index == index)
+                yield from (p for p in demuxer.packets() if p.stream_index in indices)
                 if integrity.is_cut(self.info.fps):
                     raise EOFError
                 if integrity.first_hole(0, None):
@@ -69,7 +68,7 @@ class SeekingSource(DecodedSource):
         if start is None or self._container.format.name == "avi":
             raise InputError(f"{name} has no timestamps to seek by")
         stored, keys = [], []
-        for packet in self._packets_of(self._video.index):
+        for packet in self._packets_of([self._video.index]):
             if packet.pts is None or packet.is_corrupt:
                 raise InputError(f"{name} has a frame that is damaged or has no timestamp")
             if packet.is_keyframe:
@@ -144,10 +143,14 @@ class SeekingSource(DecodedSource):
                 raise InputError(f"{self._file.name} decodes to other frames than its packets list")
             yield frame
 
-    def audio(self, config: Config) -> Iterator[av.Packet[av.AudioStream]]:
-        """The audio alone, in the output's time."""
-        if self._audio is not None:
+    def audio(self, config: Config) -> Iterator[av.Packet[Any]]:
+        """The audio and the subtitles alone, in the output's time."""
+        tracks = self._tracks
+        if tracks.streams:
             retimer = self._retimer(config)
-            sound = self._soundtrack(retimer)
-            for packet in self._packets_of(self._audio.index):
-                yield from sound.take(deque([packet]), retimer.origin, is_last=True)
+            tracks.begin(lambda: self._soundtrack(retimer))
+            for waiting in tracks.waiting.values():
+                waiting.clear()
+            for packet in self._packets_of(tracks.waiting):
+                tracks.waiting[packet.stream_index].append(packet)
+                yield from tracks.take(retimer.origin, is_last=True)

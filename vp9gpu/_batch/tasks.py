@@ -72,6 +72,9 @@ def begin(order: Order, stop: threading.Event | None) -> Encoded | list[Chunk]:
     if order.options.settings.base.passes == 2:
         logger.warning("a job with two passes is encoded in one piece")
         return encode_whole(order, stop)
+    if order.options.edits.trims or order.options.edits.filters:
+        logger.warning("a job with a start, an end or filters is encoded in one piece")
+        return encode_whole(order, stop)
     order.scratch.new_file()
     chunks = []
     with order.open() as opened:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, takewhile
 
-_FIRST_IN_FFMPEG = "do it in ffmpeg, and pipe y4m"
-
 #: By ffmpeg's names, without stream specifiers other than `:a`. Those that are one of our flags
 #: with a dash less need no entry.
 _ADVICE = {
@@ -27,16 +25,22 @@ _ADVICE = {
     "-level": "use --target-level",
     "-fs": "use --target-size",
     "-s -video_size": "use -w and -h",
-    "-r -framerate": "use --fps, which adds and drops no frames",
-    "-ss": "use --skip, in frames",
-    "-to -frames -vframes": "use --limit, in frames",
-    "-vf -filter -filter_complex -lavfi": f"rescale with -w and -h, or else {_FIRST_IN_FFMPEG}",
+    "-r -framerate": "use --vf=fps=N, or --fps for images",
+    "-ss": "use --start",
+    "-to": "use --end",
+    "-frames -vframes": "use --limit, in frames",
+    "-vf -filter -filter_complex -lavfi": "use --vf",
     "-pix_fmt": "leave it out, as the output is yuv420p; --alpha gives yuva420p",
     "-colorspace": "use --color-space",
     "-color_range": "use --color-range",
     "-f": "end the output's name in .webm, .mp4 or .ivf, or use --webm, --mp4 or --ivf",
     "-an": "use --no-audio",
-    "-c:a -codec:a -acodec -b:a -ab -ac -ar -map": "leave it out, as the main audio comes along",
+    "-sn": "use --no-subtitles",
+    "-b:a -ab": "use --audio-bitrate",
+    "-ac": "use --audio-channels",
+    "-map": "use --audio-track",
+    "-c:a -codec:a -acodec -ar": "leave it out, as the container decides",
+    "-pattern_type -start_number": "leave it out, and name the images or their folder",
     "-loglevel -hide_banner -nostats": "use --quiet",
     "-hwaccel": "leave it out; --device chooses the GPU that encodes",
 }

@@ -85,6 +85,9 @@ _FILE = Value("FILE", "a file name", str)
 _RATIO = Value("N/D", "a positive number or ratio, such as 30 or 30000/1001", _parse_ratio)
 _BYTES = Value("SIZE", SIZE_RULE, size_in_bytes)
 _BITRATE = Value("RATE", f"kbit/s from 1 to {_MOST_KBPS}, or such as 300k or 2M", _parse_bitrate)
+_TIME = Value("TIME", "a time", str)
+_GRAPH = Value("GRAPH", "a filter graph", str)
+_TRACK = Value("TRACK", "a number, a language or all", _parse_device)
 _SWITCH = _choice(0, 1)
 _SIZE = _integer(1, 8192)
 _QUANTIZER = _integer(0, 63)
@@ -168,12 +171,23 @@ ENCODER_FLAGS = {
         _honoured("--skip", "frames to pass over at the start", _integer(), "skip"),
         _honoured("--limit", "stop after this many frames, skipped ones included",
                   _integer(zero=None), "limit"),
+        _own("--start", "the time in the input to begin at, such as 65 or 1:05", _TIME, "start"),
+        _own("--end", "the time in the input before which to stop", _TIME, "end"),
+        _own("--vf", "FFmpeg's video filters, such as crop=1080:1080,fps=30", _GRAPH, "filters"),
     ),
     "output": (
         _honoured("--ivf", "IVF, where the name does not tell", None, "container", constant="ivf"),
         _honoured("--webm", "WebM, likewise (default)", None, "container", constant="webm"),
         _own("--mp4", "MP4, likewise", None, "container", constant="mp4"),
         _own("--no-audio", "leave the source's audio out", None, "audio", constant=False),
+        _own("--audio-track", "a number from 1, a language such as eng, or all (the main one)",
+             _TRACK, "audio_track"),
+        _own("--audio-bitrate", "kbit/s of each track, or such as 96k (copied, or 64 a channel)",
+             _BITRATE, "audio_bitrate"),
+        _own("--audio-channels", "mix each track to so many channels", _choice(1, 2, 6, 8),
+             "audio_channels"),
+        _own("--no-subtitles", "leave the source's subtitles out", None, "subtitles",
+             constant=False),
         _own("--alpha", "keep the source's transparency, in WebM", None, "alpha"),
         _honoured("--timebase", "seconds in one tick of the timestamps", _RATIO, "timebase"),
         _honoured("--color-space", "the matrix to tag, and to convert RGB with",

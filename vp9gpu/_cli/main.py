@@ -21,6 +21,7 @@ from vp9gpu._cli.console import (
 )
 from vp9gpu._cli.flags import GROUPS
 from vp9gpu._cli.parser import Parser
+from vp9gpu._media.image_names import image_paths
 from vp9gpu._media.playlists import parts_of_file
 
 PROGRAM = "vp9gpu"
@@ -38,7 +39,8 @@ def make_parser() -> Parser:
         "input",
         nargs="?",
         metavar="INPUT",
-        help="y4m, raw video or anything FFmpeg reads; - is stdin",
+        help="y4m, raw video, anything FFmpeg reads, or images: several, a folder or a pattern "
+        "such as %%04d.png; - is stdin",
     )
     return parser
 
@@ -139,8 +141,10 @@ def _check_files(options: argparse.Namespace) -> None:
         raise vp9gpu.ConfigError(f"no input was named; see {PROGRAM} --help")
     if options.output is None:
         raise vp9gpu.ConfigError("no output was named; give -o FILE, or -o - for stdout")
-    taken = {_identity(options.input, 0): "the input", _identity(options.output, 1): "the output"}
-    taken |= {_identity(part, 0): "a part of the input" for part in parts_of_file(options.input)}
+    images = image_paths(options.input)
+    source = images[0] if images else options.input
+    taken = {_identity(source, 0): "the input", _identity(options.output, 1): "the output"}
+    taken |= {_identity(part, 0): "a part of the input" for part in images or parts_of_file(source)}
     if _identity(options.output, 1) == _identity("-", 2) and not has_terminal():
         raise vp9gpu.ConfigError("the output is also stderr, whose text would land in the video")
     fpf = options.settings.get("first_pass_file")

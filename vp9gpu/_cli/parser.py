@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from vp9gpu import ConfigError
 from vp9gpu._cli.ffmpeg_flags import ffmpeg_advice
 from vp9gpu._cli.flags import FLAGS, TEMPORAL_FILTER, WITH_LOOKAHEAD, Class, Flag
+from vp9gpu._media.image_names import is_image
 from vp9gpu._modes import default_lookahead, rules_out_lookahead
 
 
@@ -46,7 +47,9 @@ class Parser(argparse.ArgumentParser):
             flags = [word for word in unknown if word.startswith("-") and word != "-"]
             if flags:
                 self.error(f"{flags[0].partition('=')[0]} is not a flag; see {self.prog} --help")
-            self.error(f"{unknown[0]} is one input too many")
+            if not all(map(is_image, images := [getattr(options, "input", None) or "", *unknown])):
+                self.error(f"{unknown[0]} is one input too many; only images make a sequence")
+            options.input = images
         if options.settings.get("max_q") == 0:  # Scripts for vpxenc ask for lossless this way.
             options.settings.setdefault("lossless", 1)
         has_quality = options.settings.get("rate_control") in ("cq", "q")

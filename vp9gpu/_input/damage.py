@@ -48,12 +48,15 @@ class Damage:
         if self._read_failure:
             raise InputError(f"cannot read frame {number} of {name}: {self._read_failure}")
 
-    def check_frames(self, skip: int, limit: int | None) -> None:
-        """Raises if any between those are missing. It is a notice if the input states no length."""
+    def check_frames(self, skip: int, limit: int | None, passed: int = 0) -> None:
+        """Raises if any between those are missing. It is a notice if the input states no length.
+
+        They count from after the packets that were `passed` over without decoding.
+        """
         decoder = self._decoder
         lost = [sent for sent in decoder.lost() if skip < sent.number <= (limit or math.inf)]
-        if hole := self._integrity.first_hole(skip, limit):
-            number, pts, fault = hole.frame, hole.pts, "frames are missing"
+        if hole := self._integrity.first_hole(passed + skip, limit and passed + limit):
+            number, pts, fault = hole.frame - passed, hole.pts, "frames are missing"
         elif lost:
             first = min(lost, key=lambda sent: sent.pts)
             number, pts = decoder.number_of(first), first.pts

@@ -112,7 +112,7 @@ class Decoder:
             self._send(packet)
             if self._codec in _A_FRAME_A_PACKET and _is_zeros(packet):
                 return  # A failure among the last packets would cost the frames before it.
-        self._is_drained = packet is None
+        frames = []
         try:
             frames = self._context.decode(packet)
         except av.FFmpegError as error:
@@ -120,10 +120,10 @@ class Decoder:
             # A stream joined part-way has nothing to show before its first key frame.
             if self.frames:
                 self.note_damage(self.failure, self.frames + 1)
-            return
         for frame in frames:
             self._receive(frame)
             yield frame
+        self._is_drained = packet is None  # Only now, as a limit may lie among the last frames.
 
     def _send(self, packet: av.Packet[Any]) -> None:
         if self._avi_times is not None and packet.dts is not None:

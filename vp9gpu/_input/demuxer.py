@@ -33,6 +33,12 @@ _SEARCH_OPTIONS = {
 _ANIMATED_WEBP = re.compile(rb"RIFF....WEBPVP8X.*?ANIM", re.DOTALL)
 
 
+def open_container(target: Any, options: dict[str, str]) -> av.container.InputContainer:
+    options = options | DECODER_OPTIONS | {"pattern_type": "none"}
+    opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
+    return cast(av.container.InputContainer, opened)
+
+
 class Demuxer:
     def __init__(self, file: InputFile) -> None:
         self._file = file
@@ -55,9 +61,7 @@ class Demuxer:
         # With the prefix, a colon in a name is never taken for a protocol.
         is_plain = self._file.path is not None and self._file.descriptor is not None
         target: Any = f"file:{self._file.path}" if is_plain else reader
-        options = options | DECODER_OPTIONS | {"pattern_type": "none"}
-        opened = av.open(target, "r", options=options, **_LENIENT_TAGS)
-        return cast(av.container.InputContainer, opened)
+        return open_container(target, options)
 
     @property
     def is_animated_webp(self) -> bool:

@@ -120,6 +120,15 @@ class Survey:
         return _settled(measured, steps, stated)
 
 
+def filtered_rate(times: Sequence[Fraction], tick: Fraction, before: Fraction) -> FrameRate:
+    """Of a filter graph's first frames. It tends to be the graph's tick, or a part of `before`."""
+    steps = [float(b - a) for a, b in itertools.pairwise(times)]
+    if (measured := _busy_rate(steps)) is None:
+        return FrameRate(1 / tick if 1 / tick <= _FASTEST_CREDIBLE else before)
+    part = Fraction(measured / before).limit_denominator(10) or 1
+    return _settled(measured, steps, [1 / tick, before * part])
+
+
 def _busy_rate(steps: Sequence[float]) -> float | None:
     """The mean rate of the stretches that are not idle."""
     length = min(max(len(steps) // 4, 2), _RUN_FRAMES, len(steps))

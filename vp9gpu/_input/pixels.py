@@ -78,6 +78,16 @@ def from_planar(data: Plane, planar: Planar, info: VideoInfo) -> av.VideoFrame:
     return frame
 
 
+def from_layout(data: Plane, layout: FrameLayout, info: VideoInfo) -> av.VideoFrame:
+    """Of I420, YV12 or NV12."""
+    luma, chroma = np.split(data, [layout.width * layout.height])
+    if layout.format == "yv12":
+        data = np.concatenate([luma, *np.split(chroma, 2)[::-1]])
+    elif layout.format == "nv12":
+        data = np.concatenate([luma, chroma[::2], chroma[1::2]])
+    return from_planar(data, Planar(), info)
+
+
 class Converter:
     """Leaves RGB to the device, and brings any other format to 8-bit 4:2:0."""
 

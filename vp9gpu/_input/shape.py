@@ -10,6 +10,7 @@ from vp9gpu._input.pixels import Picture, Plane
 
 # Such as 854x480 and 1920x1080, or 1920x1088. Bars would be slivers.
 _SAME_SHAPE = 0.02
+_FLIPS = ("vflip", "hflip")
 
 
 class Crop(NamedTuple):
@@ -52,6 +53,15 @@ class Framing:
         """Above 1 if this one is wider."""
         ratio = self.shape / other.shape
         return 1 if abs(ratio - 1) <= _SAME_SHAPE else ratio
+
+    def filters(self) -> str:
+        """FFmpeg's filters that do what `picture` does."""
+        top, left, height, width = self._window
+        chain = [f"crop={width}:{height}:{left}:{top}:exact=1"]
+        chain += ["transpose=cclock_flip"] * self._swaps_axes
+        chain += [name for name, step in zip(_FLIPS, self._steps, strict=True) if step < 0]
+        chain += [f"setsar={self.pixel_aspect}:max=65535", "sidedata=delete:DISPLAYMATRIX"]
+        return ",".join(chain)
 
     def plane(self, plane: Plane, subsampling: int = 0) -> Plane:
         top, left = (edge >> subsampling for edge in self._window[:2])

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Collection
 from pathlib import PurePath
+from typing import Any
 
 from vp9gpu._errors import ConfigError, InputError
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._input import y4m
+from vp9gpu._input.edits import Edits
 from vp9gpu._input.uncompressed import open_raw, open_y4m
 from vp9gpu._media.files import InputFile
+from vp9gpu._media.image_files import ImageFiles
 from vp9gpu._media.video import Source, Span
 from vp9gpu._threads import Call
 
@@ -29,22 +32,24 @@ _CODED_SUFFIX = re.compile(
 )
 
 
-def check_raw_format(raw_format: str | None) -> None:
-    if raw_format is not None and raw_format not in YUV_FORMATS:
+def checked_raw_format(raw_format: str | None) -> str | None:
+    format = "i420" if raw_format == "yuv420p" else raw_format
+    if format is not None and format not in YUV_FORMATS:
         allowed = ", ".join(YUV_FORMATS)
-        raise ConfigError(f"raw_format is {raw_format!r}, but must be one of {allowed}")
+        raise ConfigError(f"raw_format is {raw_format!r}, but must be one of {allowed}, yuv420p")
+    return format
 
 
 def open_source(
     file: InputFile,
     span: Span,
+    edits: Edits,
     *,
     raw_format: str | None,
     width: int | None,
     height: int | None,
     audio: bool,
     alpha: bool,
-    retime: bool,
     unnamed: Collection[str] | None,
     decoder: Callable[..., Source] | None = None,
 ) -> Source:
@@ -52,27 +57,56 @@ def open_source(
 
     `decoder` is a subclass to use in place of `DecodedSource`.
     """
+
+    def compressed() -> Source:
+        if isinstance(file, ImageFiles):
+            from vp9gpu._input.images import ImageSource
+
+            return ImageSource(file, span, edits, alpha=alpha)
+        from vp9gpu._input.decoded import DecodedSource
+
+        kind = decoder or DecodedSource
+        return kind(file, span, edits, audio=audio, alpha=alpha, unnamed=unnamed)
+
+    def filtered() -> Source:
+        from vp9gpu._input.filtered import FilteredSource
+
+        source: Any = plain or compressed()
+        return FilteredSource(file, source, edits, alpha=alpha)
+
+    plain = None
+    if not isinstance(file, ImageFiles):
+        plain = _open_uncompressed(file, span, edits, raw_format, width, height)
+    is_silent = plain or isinstance(file, ImageFiles)
+    if is_silent and audio and edits.audio_track not in (None, "all"):
+        raise InputError(f"{file.name} has no audio track {edits.audio_track}; it has none")
+    if edits.filters:
+        return _open_on_a_thread(file, filtered)
+    return plain or _open_on_a_thread(file, compressed)
+
+
+def _open_uncompressed(
+    file: InputFile,
+    span: Span,
+    edits: Edits,
+    raw_format: str | None,
+    width: int | None,
+    height: int | None,
+) -> Source | None:
     head = file.peek(len(y4m.MAGIC))
     if not head:
         raise InputError(f"{file.name} is empty")
     if head == y4m.MAGIC:
-        return open_y4m(file, span)
+        return open_y4m(file, span, edits)
     suffix = PurePath(file.name).suffix.lower()
     if suffix == ".y4m" and not raw_format and not _SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
         raise InputError(f"{file.name} is not y4m: it starts with {head!r}, not YUV4MPEG2")
     raw_format = raw_format or _RAW_SUFFIXES.get(suffix)
     if width and height and (raw_format or not _is_coded(file, suffix)):
-        return open_raw(file, span, FrameLayout(raw_format or "i420", width, height))
+        return open_raw(file, span, edits, FrameLayout(raw_format or "i420", width, height))
     if raw_format:
         raise InputError(f"{file.name} is raw video, so both its width and height must be given")
-
-    def make() -> Source:
-        from vp9gpu._input.decoded import DecodedSource
-
-        kind = decoder or DecodedSource
-        return kind(file, span, audio=audio, alpha=alpha, retime=retime, unnamed=unnamed)
-
-    return _open_on_a_thread(file, make)
+    return None
 
 
 def _open_on_a_thread(file: InputFile, make: Callable[[], Source]) -> Source:

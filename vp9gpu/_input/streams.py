@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import av
 from av.stream import Disposition, Stream
@@ -25,7 +25,8 @@ def main_video(container: av.container.InputContainer, name: str) -> av.VideoStr
     streams = [
         stream
         for stream in container.streams.video
-        if Disposition.attached_pic not in stream.disposition and _codec(stream) not in _TEXT_CODECS
+        if Disposition.attached_pic not in stream.disposition
+        and codec_name(stream) not in _TEXT_CODECS
     ]
     if not streams:
         raise InputError(f"{name} holds no video")
@@ -89,14 +90,21 @@ def note_left_out(name: str, parts: Sequence[str]) -> None:
         logger.warning("leaving out of %s: %s", name, ", ".join(parts))
 
 
-def _codec(stream: Stream) -> str | None:
+def codec_name(stream: Stream) -> str | None:
     return None if stream.codec_context is None else stream.codec_context.codec.canonical_name
 
 
 def _described(stream: Stream) -> str:
     kind = "cover picture" if Disposition.attached_pic in stream.disposition else stream.type
+    return f"{kind} stream {stream.index}{details(stream)}"
+
+
+def title(tags: Mapping[str, str]) -> str | None:
+    return next((value for key, value in tags.items() if key.lower() == "title"), None)
+
+
+def details(stream: Stream) -> str:
     unreadable = "which PyAV cannot read" if stream.type in ("audio", "video") else None
     language = stream.language if stream.language != "und" else None
-    facts = [fact for fact in (language, _codec(stream) or unreadable) if fact]
-    details = f" ({', '.join(facts)})" if facts and "".join(facts).isprintable() else ""
-    return f"{kind} stream {stream.index}{details}"
+    facts = [fact for fact in (language, codec_name(stream) or unreadable) if fact]
+    return f" ({', '.join(facts)})" if facts and "".join(facts).isprintable() else ""

@@ -1,8 +1,9 @@
 """y4m and raw video, read straight into the encoder's pinned memory."""
 
+import itertools
 import logging
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -15,9 +16,10 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._input import y4m
+from vp9gpu._input.edits import Edits
 from vp9gpu._input.readahead import DEPTH, read_ahead
 from vp9gpu._media.files import InputFile
-from vp9gpu._media.video import InputFrame, Span, VideoInfo, frame_ticks, nearest
+from vp9gpu._media.video import INTERLACED, InputFrame, Span, VideoInfo, frame_ticks, nearest
 from vp9gpu._stages.staging import Staged, Staging
 
 #: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
@@ -33,16 +35,23 @@ SHORT_FRAMES = 64
 logger = logging.getLogger("vp9gpu")
 
 
-def open_y4m(file: InputFile, span: Span) -> "UncompressedSource":
+def open_y4m(file: InputFile, span: Span, edits: Edits) -> "UncompressedSource":
     info, planar = y4m.read_header(file)
+    span = edits.in_frames(file.name, span, info.fps, None)
+    if info.field_order and not edits.filters:
+        logger.warning(INTERLACED, file.name)
     if planar == y4m.Planar():
         return UncompressedSource(file, span, info, y4m.MARKER, "i420")
-    logger.warning("%s is %s; converting it to 8-bit 4:2:0", file.name, planar.pixel_format)
+    if not edits.filters:
+        logger.warning("%s is %s; converting it to 8-bit 4:2:0", file.name, planar.pixel_format)
     return UncompressedSource(file, span, info, y4m.MARKER, planar)
 
 
-def open_raw(file: InputFile, span: Span, layout: FrameLayout) -> "UncompressedSource":
+def open_raw(
+    file: InputFile, span: Span, edits: Edits, layout: FrameLayout
+) -> "UncompressedSource":
     info = VideoInfo(kind=f"raw {layout.format.upper()}", width=layout.width, height=layout.height)
+    span = edits.in_frames(file.name, span, None, None)
     return UncompressedSource(file, span, info, b"", layout.format)
 
 
@@ -149,6 +158,22 @@ class UncompressedSource:
                 index += 1
         if not index:
             raise self._span.nothing_left(self._file.name, self._span.skip)
+
+    def decoded(self, config: Config) -> Iterator[InputFrame]:
+        """For filters."""
+        from vp9gpu._input import pictures, pixels, shape
+
+        data, ticks, framing = np.empty(self._nbytes, np.uint8), frame_ticks(config), None
+        for index in itertools.islice(itertools.count(), self._span.length):
+            if not self._take_marker(self._span.skip + index):
+                return
+            self._fill(self._span.skip + index, data)
+            if self._to_convert:
+                frame = pixels.from_planar(data, self._to_convert, self.info)
+            else:
+                frame = pixels.from_layout(data, self._layout, self.info)
+            framing = framing or shape.Framing(frame, shape.Crop(), self.info.pixel_aspect)
+            yield InputFrame(pictures.Decoded(frame, framing), nearest(index, ticks))
 
     def _read_next(self, staging: Staging, index: int) -> Staged | None:
         number = self._span.skip + index

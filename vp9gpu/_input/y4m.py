@@ -1,6 +1,5 @@
 """The header of YUV4MPEG2, and the marker before each of its frames."""
 
-import logging
 import re
 from dataclasses import dataclass
 from fractions import Fraction
@@ -17,12 +16,11 @@ MAX_RATIO_TERM = 2**31 - 1
 
 _SUBSAMPLINGS = {"420": (1, 1), "422": (1, 0), "440": (0, 1), "444": (0, 0), "411": (2, 0)}
 _SITINGS = {"420mpeg2": "left", "420paldv": "topleft"}
+_FIELD_ORDERS = {"t": "tff", "b": "bff", "m": "tff"}
 _COLORSPACE = re.compile(
     r"(?P<eight>420|422|440|444|411)|420(?:jpeg|mpeg2|paldv)|(?P<alpha>444alpha)"
     r"|(?P<deep>420|422|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
 )
-
-logger = logging.getLogger("vp9gpu")
 
 
 @dataclass(frozen=True)
@@ -79,9 +77,8 @@ def read_header(file: InputFile) -> tuple[VideoInfo, Planar]:
         color_range="full" if tags.get("XCOLORRANGE", "").upper() == "FULL" else "limited",
         chroma_siting=_SITINGS.get(colorspace.lower(), "center"),
         has_alpha=planar.has_alpha,
+        field_order=_FIELD_ORDERS.get(tags.get("I", "")),
     )
-    if tags.get("I") in ("t", "b", "m"):
-        logger.warning("%s is interlaced; coding its frames as progressive", file.name)
     return info, planar
 
 

@@ -1,5 +1,6 @@
 """What every kind of input hands to the encoder."""
 
+import logging
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,9 +15,39 @@ from vp9gpu._stages.staging import Staging
 
 if TYPE_CHECKING:
     import av
+    from av.subtitles.stream import SubtitleStream
 
 DEFAULT_FPS = Fraction(30)
 UNSPECIFIED = 2  # The code of ITU-T H.273 for unknown primaries, transfer or matrix.
+INTERLACED = "%s is interlaced; coding its frames as progressive, unless --vf=bwdif is given"
+
+logger = logging.getLogger("vp9gpu")
+
+
+class Chapter(NamedTuple):
+    """In the output's seconds."""
+
+    start: Fraction
+    end: Fraction
+    title: str | None
+
+
+class Extras(NamedTuple):
+    """What comes along beside the video and its first audio track."""
+
+    other_audio: "Sequence[av.AudioStream]" = ()
+    subtitles: "Sequence[SubtitleStream]" = ()
+    chapters: Sequence[Chapter] = ()
+    title: str | None = None
+    language: str | None = None
+    """The video track's."""
+
+
+class AudioSettings(NamedTuple):
+    """What the caller asks of each audio track."""
+
+    kbps: float | None = None
+    channels: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,13 +71,18 @@ class VideoInfo:
     chroma_siting: str = "unspecified"
     """As FFmpeg names it."""
     has_alpha: bool = False
+    is_rgb: bool = False
+    field_order: str | None = None
+    """`tff` or `bff`, where the header tells that and the frames do not."""
     audio: "av.AudioStream | None" = None
+    audio_settings: AudioSettings = AudioSettings()  # noqa: RUF009
+    extras: Extras = Extras()  # noqa: RUF009
 
 
 class InputFrame(NamedTuple):
     """A picture, and the audio that was read since the one before. Only audio may follow the last.
 
-    `pts` and `duration` are in ticks of the encoder's time base.
+    `pts` and `duration` are in ticks of the encoder's time base. Subtitles count as audio.
     """
 
     picture: Any
@@ -54,7 +90,7 @@ class InputFrame(NamedTuple):
     keyframe: bool = False
     duration: int | None = None
     alpha: NDArray[np.uint8] | None = None
-    audio: "Sequence[av.Packet[av.AudioStream]]" = ()
+    audio: "Sequence[av.Packet[Any]]" = ()
     ends_input: bool = False  # Audio may outlast the video only if all the video was encoded.
 
 
@@ -90,6 +126,19 @@ class Span:
         if found:
             return InputError(f"{name} has {found} frames, so skipping {self.skip} leaves none")
         return InputError(f"{name} holds no frames")
+
+
+def settled_rate(name: str, info: VideoInfo, given: Fraction | None) -> Fraction:
+    """The input's frame rate, with a notice if it is a guess or parts pictures and sound."""
+    if given is None and info.fps is None:
+        logger.warning("%s states no frame rate; using %s frames a second", name, DEFAULT_FPS)
+    if given and info.audio and not (info.is_evenly_timed and info.fps in (None, given)):
+        logger.warning(
+            "the frame rate given retimes the pictures of %s, but not its audio; "
+            "--vf=fps=%s adds or drops frames instead",
+            *(name, given),
+        )
+    return given or info.fps or DEFAULT_FPS
 
 
 def check_size(name: str, width: int, height: int) -> None:

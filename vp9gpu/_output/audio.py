@@ -16,6 +16,7 @@ import av.filter
 from vp9gpu._media.files import reason
 from vp9gpu._media.matroska import CODEC_DELAY, track_numbers
 from vp9gpu._media.soundtrack import AFTER_JUMP
+from vp9gpu._media.video import AudioSettings
 from vp9gpu._output import channels
 
 _COPIED = {
@@ -25,6 +26,9 @@ _COPIED = {
 }
 _SAMPLE_RATE = 48000
 _BITS_PER_CHANNEL = 64000
+_MOST_BITS_PER_CHANNEL = 256000
+_LEAST_SURROUND_BITS_PER_CHANNEL = 20000  # Asked for less, libopus may spend over 500 kbit/s.
+_LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
 #: A longer gap stays one, as it would be filled in memory.
 LONGEST_SILENCE_SECONDS = 60
 # Sound is padded or trimmed once it is this far from its timestamps. Each time is a click, so the
@@ -42,7 +46,12 @@ class AudioTrack:
     """One audio stream of an output. Packets come with times that count from the output's start."""
 
     def __init__(
-        self, container: av.container.OutputContainer, source: av.AudioStream, name: str
+        self,
+        container: av.container.OutputContainer,
+        source: av.AudioStream,
+        name: str,
+        kind: str,
+        settings: AudioSettings,
     ) -> None:
         self._container = container
         self._name = name
@@ -52,47 +61,60 @@ class AudioTrack:
         self._next_pts = 0
         self._last_copied: int | None = None
         self._stale_before: int | None = None
-        self._has_noted_damage = self._has_noted_mix = False
-        kind = container.format.name
+        self._notice: str | None = None  # It waits for the caller's thread.
+        self._has_noted_damage = False
+        self._has_noted_mix = settings.channels is not None  # The caller has asked for it.
         self._is_mp4 = kind == "mp4"
         self._sample_format = "fltp" if self._is_mp4 else "flt"
-        self._is_copied = _can_copy(source, kind)
+        is_as_asked = not settings.kbps and settings.channels in (None, source.layout.nb_channels)
+        self._is_copied = is_as_asked and _can_copy(source, kind)
         if self._is_copied:
-            self._stream = container.add_stream_from_template(source)
+            self.stream = container.add_stream_from_template(source)
         else:
-            self._stream = self._add_encoder("aac" if self._is_mp4 else "libopus")
-        if source.language:
-            self._stream.metadata["language"] = source.language
+            self.stream = self._add_encoder("aac" if self._is_mp4 else "libopus", settings)
 
     @cached_property
     def delay(self) -> Fraction:
         """The seconds that Matroska's muxer adds to each packet's time, once it has started."""
-        nanoseconds = 0 if self._is_mp4 else track_numbers(self._stream).get(CODEC_DELAY, 0)
+        nanoseconds = 0 if self._is_mp4 else track_numbers(self.stream).get(CODEC_DELAY, 0)
         return Fraction(nanoseconds, 10**9)
 
-    def _add_encoder(self, encoder: str) -> av.AudioStream:
+    def _add_encoder(self, encoder: str, settings: AudioSettings) -> av.AudioStream:
         self._layout = channels.layout_for(_channel_names(self._decoder.layout), encoder)
+        self._layout = _LAYOUTS.get(settings.channels or 0, self._layout)
         count = av.AudioLayout(self._layout).nb_channels
+        bits = round(1000 * settings.kbps) if settings.kbps else _BITS_PER_CHANNEL * count
+        is_surround_opus = encoder == "libopus" and count > 2
+        least = _LEAST_SURROUND_BITS_PER_CHANNEL * count * is_surround_opus
+        allowed = min(max(bits, least), _MOST_BITS_PER_CHANNEL * count)
+        if allowed != bits:
+            self._notice = (
+                f"{self._layout} audio cannot take {bits / 1000:g} kbit/s; "
+                f"giving it {allowed // 1000}"
+            )
         # Left to itself, FFmpeg states the surround mapping but puts 5.0 and 6.1 in another order.
-        options = {"mapping_family": "1"} if encoder == "libopus" and count > 2 else {}
+        options = {"mapping_family": "1"} if is_surround_opus else {}
         stream = self._container.add_stream(
             encoder,
             _SAMPLE_RATE,
             options,
             layout=self._layout,
             format=self._sample_format,
-            bit_rate=_BITS_PER_CHANNEL * count,
+            bit_rate=allowed,
             time_base=Fraction(1, _SAMPLE_RATE),
         )
         assert isinstance(stream, av.AudioStream)
         return stream
 
     def write(self, packet: av.Packet[av.AudioStream]) -> None:
+        if self._notice:
+            logger.warning("%s", self._notice)
+            self._notice = None
         if not self._is_copied:
             self._transcode(packet)
         elif self._is_heard(packet):
             self._last_copied = packet.pts
-            packet.stream = self._stream
+            packet.stream = self.stream
             self._container.mux_one(packet)
 
     def _is_heard(self, packet: av.Packet[av.AudioStream]) -> bool:
@@ -177,7 +199,7 @@ class AudioTrack:
 
     def _encode(self, frame: av.AudioFrame | None) -> None:
         """What the encoder held through a long gap is too late for Matroska's order of blocks."""
-        for packet in self._stream.encode(frame):
+        for packet in self.stream.encode(frame):
             if self._is_mp4 or not self._stale_before or (packet.pts or 0) >= self._stale_before:
                 self._container.mux_one(packet)
 

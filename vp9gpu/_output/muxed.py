@@ -22,8 +22,9 @@ from vp9gpu._media.colour import matrix_code
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
-from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS, AudioTrack
+from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS
 from vp9gpu._output.spool import Spool
+from vp9gpu._output.tracks import Tracks
 from vp9gpu._threads import uninterrupted
 from vp9gpu._vp9.levels import UNDEFINED, Level
 
@@ -75,10 +76,9 @@ class MuxedSink:
         self._tick = tick_of(config)
         self._frame_ticks = frame_ticks(config)
         self._durations: deque[tuple[int, int]] = deque()
-        self._audio_packets: deque[av.Packet[av.AudioStream]] = deque()
+        self._audio_packets: list[av.Packet[Any]] = []
         self._has_whole_input = False
         self._container: av.container.OutputContainer | None = None
-        self._audio: AudioTrack | None = None
         may_wait = not live or not (info.is_evenly_timed or file.is_stream)
         self._holds_a_frame = container != "mp4" and info.timebase is not None and may_wait
         self._held: av.Packet[Any] | None = None
@@ -135,8 +135,9 @@ class MuxedSink:
             context.extradata = _codec_private(level_of(config), siting)
         if self._has_alpha:
             stream.metadata["alpha_mode"] = "1"
-        if info.audio:
-            self._audio = AudioTrack(container, info.audio, self._file.name)
+        if info.extras.language:
+            stream.metadata["language"] = info.extras.language
+        self._tracks = Tracks(container, info, self._file.name, FORMATS[self._kind])
         container.start_encoding()
         self._stream = stream
         base = cast(Fraction, stream.time_base)  # The muxer has chosen it by now.
@@ -144,7 +145,7 @@ class MuxedSink:
         self._scale = self._tick / self._stream_tick
         # The muxer orders packets by dts, and only then adds the audio's delay. Without the same
         # lead for the video, blocks step back in time, which Media Source Extensions refuse.
-        self._dts_lead = nearest(1, self._audio.delay / self._stream_tick) if self._audio else 0
+        self._dts_lead = nearest(1, self._tracks.delay / self._stream_tick)
         self._container = container
         return container
 
@@ -213,12 +214,9 @@ class MuxedSink:
 
     def _write_audio(self, *, until: float) -> None:
         """Audio waits for its video, so that both stop together wherever encoding does."""
-        packets = self._audio_packets
-        while self._audio and packets:
-            starts = (packets[0].pts or 0) * float(packets[0].time_base)
-            if starts >= until * float(self._stream_tick):
-                break
-            self._audio.write(packets.popleft())
+        self._tracks.add(self._audio_packets)
+        self._audio_packets.clear()
+        self._tracks.write(until * float(self._stream_tick))
 
     def close(self) -> None:
         try:
@@ -238,8 +236,7 @@ class MuxedSink:
             with self._errors(), container:
                 self._mux_held(container, None)
                 self._write_audio(until=math.inf if self._has_whole_input else self._end)
-                if self._audio:
-                    self._audio.finish()
+                self._tracks.finish()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from vp9gpu._media.video import InputFrame, VideoInfo
 
 if TYPE_CHECKING:
-    from vp9gpu._output.audio import AudioTrack
+    from vp9gpu._output.tracks import Tracks
 
 _HEADER_BYTES = {"ivf": 32, "webm": 450, "mkv": 500, "mp4": 800}
 _PACKET_BYTES = {"ivf": 12, "webm": 7, "mkv": 7, "mp4": 12}
@@ -22,21 +22,21 @@ class OverheadSink:
         self._kind = container
         self.bytes = _HEADER_BYTES[container]
         self._stack = ExitStack()
-        self._audio: AudioTrack | None = None
+        self._tracks: Tracks | None = None
         self._errors: tuple[type[Exception], ...] = ()
         if info.audio:
             import av
 
-            from vp9gpu._output.audio import AudioTrack
             from vp9gpu._output.muxed import FORMATS
+            from vp9gpu._output.tracks import Tracks
 
             self._errors = av.FFmpegError, OSError  # The real output will name them.
             with suppress(*self._errors):
                 file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 self._stack.callback(lambda: self._count(file.seek(0, 2)))
                 muxer = self._stack.enter_context(av.open(file, "w", FORMATS[container]))
-                self._audio = AudioTrack(muxer, info.audio, name)
-                self._stack.callback(self._audio.finish)
+                self._tracks = Tracks(muxer, info, name, FORMATS[container])
+                self._stack.callback(self._tracks.finish)
 
     def _count(self, size: int) -> None:
         self.bytes += size
@@ -44,10 +44,10 @@ class OverheadSink:
     def note(self, frame: InputFrame) -> None:
         if frame.picture is not None:
             self._count(_PACKET_BYTES[self._kind])
-        if self._audio:
+        if self._tracks:
             with suppress(*self._errors):
-                for packet in frame.audio:
-                    self._audio.write(packet)
+                self._tracks.add(frame.audio)
+                self._tracks.write()
 
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None:
         """A first pass has no packets."""

@@ -2,18 +2,23 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from numbers import Integral
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
 
+from vp9gpu._byte_sizes import rate_in_kbps
 from vp9gpu._config import Config
 from vp9gpu._errors import ConfigError
-from vp9gpu._input.sources import check_raw_format, open_source
+from vp9gpu._input.edits import Edits, checked_audio_track, checked_filters, checked_times
+from vp9gpu._input.sources import checked_raw_format, open_source
 from vp9gpu._media.files import InputFile, OutputFile
-from vp9gpu._media.video import Source, Span, VideoInfo
+from vp9gpu._media.video import AudioSettings, Source, Span, VideoInfo
 from vp9gpu._output.sinks import choose_container
 from vp9gpu._session.settings import Settings
+
+_AUDIO_KBPS = (6, 2048)
+_AUDIO_CHANNELS = (1, 2, 6, 8)
 
 logger = logging.getLogger("vp9gpu")
 
@@ -39,16 +44,30 @@ class Options:
         raw_format: str | None = None,
         skip: int = 0,
         limit: int | None = None,
+        start: object = None,
+        end: object = None,
+        filters: str | None = None,
         audio: bool = True,
+        audio_track: int | str | None = None,
+        audio_bitrate: float | str | None = None,
+        audio_channels: int | None = None,
+        subtitles: bool = True,
         alpha: bool = False,
         **settings: Any,
     ) -> None:
         self.settings = Settings(settings)
         self.span = _checked_span(skip, limit)
-        check_raw_format(raw_format)
+        self.edits = Edits(
+            *checked_times(start, end),
+            filters=checked_filters(filters),
+            fps=self.settings.base.fps if self.settings.has_fps else None,
+            audio_track=checked_audio_track(audio_track),
+            subtitles=bool(subtitles),
+        )
+        self.sound = AudioSettings(_checked_kbps(audio_bitrate), _checked_channels(audio_channels))
         self._container = container
         self._alpha = bool(alpha)
-        self._raw_format = raw_format
+        self._raw_format = checked_raw_format(raw_format)
         self._audio = bool(audio)
 
     def container_for(self, output: OutputFile) -> str:
@@ -64,16 +83,20 @@ class Options:
     ) -> Iterator[Opened]:
         """The whole job, or a `part` of its frames without their audio."""
         wanted, span = self.settings, part or self.span
+        has_tracks = part is None and container != "ivf"
+        # A live video would wait for the next subtitle.
+        subtitles = self.edits.subtitles and has_tracks and not file.is_stream
+        unnamed = ["audio"] * (not self._audio) + ["subtitle"] * (not self.edits.subtitles)
         video = open_source(
             file,
             span,
+            replace(self.edits, subtitles=subtitles, chapters=has_tracks),
             raw_format=self._raw_format,
             width=wanted.width,
             height=wanted.height,
-            audio=self._audio and part is None and container != "ivf",
+            audio=self._audio and has_tracks,
             alpha=self._alpha,
-            retime=wanted.has_fps,
-            unnamed=None if part else () if self._audio else ("audio",),
+            unnamed=None if part else unnamed,
             decoder=decoder,
         )
         try:
@@ -81,15 +104,37 @@ class Options:
                 logger.warning("%s has no transparency to keep", file.name)
             elif video.info.has_alpha and not self._alpha:
                 logger.warning("%s has an alpha channel, which is kept only on request", file.name)
+            is_filtered = bool(self.edits.filters)
             config, info = wanted.complete(
-                file.name, video.info, container, is_awaited=file.is_stream
+                file.name, video.info, container, is_awaited=file.is_stream, is_filtered=is_filtered
             )
+            info = replace(info, audio_settings=self.sound)
             alpha = self._alpha and info.has_alpha
-            yield Opened(video, config, info, alpha, info.most_frames or span.length)
+            most_frames = None if is_filtered else info.most_frames or span.length
+            yield Opened(video, config, info, alpha, most_frames)
             video.close()
         except BaseException:  # Unlike `finally`, this also follows an interrupt in `close`.
             video.close()
             raise
+
+
+def _checked_kbps(bitrate: object) -> float | None:
+    kbps = bitrate
+    if isinstance(bitrate, str):
+        with suppress(ValueError):
+            kbps = rate_in_kbps(bitrate)
+    least, most = _AUDIO_KBPS
+    if kbps is None or (isinstance(kbps, Real) and least <= float(kbps) <= most):
+        return None if kbps is None else float(kbps)
+    raise ConfigError(
+        f"audio_bitrate is {bitrate!r}, but must be kbit/s from {least} to {most}, or such as 96k"
+    )
+
+
+def _checked_channels(channels: object) -> int | None:
+    if channels is None or (isinstance(channels, Integral) and channels in _AUDIO_CHANNELS):
+        return None if channels is None else int(channels)
+    raise ConfigError(f"audio_channels is {channels!r}, but must be 1, 2, 6 or 8")
 
 
 def _checked_span(skip: object, limit: object) -> Span:

@@ -10,7 +10,7 @@ from typing import Any
 from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.colour import assumed_color_space
-from vp9gpu._media.video import DEFAULT_FPS, VideoInfo, frame_ticks
+from vp9gpu._media.video import VideoInfo, frame_ticks, settled_rate
 from vp9gpu._modes import default_lookahead
 from vp9gpu._vp9.levels import LEVELS
 
@@ -54,21 +54,23 @@ class Settings:
         self.has_fps = "fps" in self._given
 
     def complete(
-        self, name: str, info: VideoInfo, container: str, *, is_awaited: bool
+        self,
+        name: str,
+        info: VideoInfo,
+        container: str,
+        *,
+        is_awaited: bool,
+        is_filtered: bool = False,
     ) -> tuple[Config, VideoInfo]:
         """The encoder's configuration, and the description of the output.
 
-        `is_awaited` tells whether anybody can be waiting for a packet.
+        `is_awaited` tells whether anybody can be waiting for a packet. If the input `is_filtered`,
+        the caller's frame rate has gone into the filters.
         """
         base = self.base
         lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
         max_delay = LOOKAHEAD_MAX_DELAY if lookahead else LIVE_MAX_DELAY
-        if not self.has_fps and info.fps is None:
-            logger.warning("%s states no frame rate; using %s frames a second", name, DEFAULT_FPS)
-        if self.has_fps and info.audio and not _keeps_timing(info, base.fps):
-            logger.warning(
-                "the frame rate given retimes the pictures of %s, but not its audio", name
-            )
+        fps = settled_rate(name, info, base.fps if self.has_fps and not is_filtered else None)
         width, height, aspect = self._size(name, info, container)
         color_range = base.color_range if "color_range" in self._given else info.color_range
         color_space = base.color_space if "color_space" in self._given else info.color_space
@@ -83,7 +85,7 @@ class Settings:
             base,
             width=width,
             height=height,
-            fps=base.fps if self.has_fps else info.fps or DEFAULT_FPS,
+            fps=fps,
             timebase=base.timebase or (None if counts_frames else info.timebase),
             color_space=color_space,
             color_range=color_range,
@@ -124,10 +126,6 @@ def _is_lossless(config: Config) -> bool:
     """As in vpxenc, a constant quality of 0 is, unless something else bounds the size."""
     is_bounded = config.min_q or config.level in LEVELS or config.target_size
     return asks_for_lossless(config) and not is_bounded
-
-
-def _keeps_timing(info: VideoInfo, fps: Fraction) -> bool:
-    return info.is_evenly_timed and info.fps in (None, fps)
 
 
 def _even(size: Fraction) -> int:

@@ -1,0 +1,80 @@
+"""PyAV's frames on their way to the encoder: what the first one tells, and the staging of each."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+import av
+
+from vp9gpu._config import Config
+from vp9gpu._frames.av_frames import is_rgb
+from vp9gpu._input import pixels
+from vp9gpu._input.shape import Framing
+from vp9gpu._media.colour import assumed_color_space
+from vp9gpu._media.video import INTERLACED, InputFrame, VideoInfo, check_size
+from vp9gpu._stages.staging import Staging
+
+logger = logging.getLogger("vp9gpu")
+
+
+class Decoded(NamedTuple):
+    frame: av.VideoFrame
+    framing: Framing
+
+
+def described(
+    name: str, info: VideoInfo, first: Decoded, *, alpha: bool, is_final: bool = True
+) -> VideoInfo:
+    """With the size and colours of that picture. Unless it `is_final`, filters are to come."""
+    frame, framing = first
+    check_size(name, frame.width, frame.height)
+    is_420 = frame.format.name in ("yuv420p", "yuvj420p", "yuva420p", "nv12")
+    if is_final and not is_420 and not is_rgb(frame.format):
+        logger.warning("%s is %s; converting it to 8-bit 4:2:0", name, frame.format.name)
+    if is_final and frame.interlaced_frame:
+        logger.warning(INTERLACED, name)
+    # Many formats have an alpha channel that is opaque, and not worth a notice.
+    has_alpha = pixels.has_alpha(frame.format) if alpha else pixels.shows_through(frame)
+    colours = pixels.Colours.of(frame)
+    if colours.color_space == "unknown":
+        # Players judge by the size, which cropping, turning and filters change.
+        before = [(frame.width, frame.height), (info.width, info.height)][info.width > 0]
+        assumed = assumed_color_space(*before, colours.color_range)
+        if info.color_space != "unknown" and not info.is_rgb:
+            colours = colours._replace(color_space=info.color_space)
+        elif assumed != assumed_color_space(framing.width, framing.height, colours.color_range):
+            colours = colours._replace(color_space=assumed)
+    return replace(
+        info,
+        width=framing.width,
+        height=framing.height,
+        pixel_aspect=framing.pixel_aspect,
+        has_alpha=has_alpha,
+        is_rgb=is_rgb(frame.format),
+        chroma_siting="center" if is_rgb(frame.format) else info.chroma_siting,
+        **colours._asdict(),
+    )
+
+
+class Stager:
+    """Converts pictures to the stream's colours, into pinned memory. It serves one thread."""
+
+    def __init__(
+        self, staging: Staging, first: Decoded, info: VideoInfo, config: Config, *, alpha: bool
+    ) -> None:
+        self._staging, self._framing, self._alpha = staging, first.framing, alpha
+        colours = None if is_rgb(first.frame.format) else pixels.Colours.of(first.frame)
+        self._converter = pixels.StreamConverter(colours, info, config)
+
+    def stage(self, item: InputFrame) -> InputFrame:
+        if item.picture is None:
+            return item
+        frame, framing = item.picture
+        picture, alpha = self._converter.convert(frame, self._alpha)
+        shape = framing.shape_against(self._framing)
+        return item._replace(
+            picture=pixels.stage(self._staging, framing.picture(picture), shape),
+            alpha=None if alpha is None else framing.plane(alpha),
+        )

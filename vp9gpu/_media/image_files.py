@@ -1,0 +1,31 @@
+"""An input that may be an image sequence."""
+
+import os
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from vp9gpu._media.files import File, InputFile
+from vp9gpu._media.image_names import image_paths, note_gaps
+from vp9gpu._media.paths import absolute
+
+Input: TypeAlias = File | Sequence[str | os.PathLike[str]]
+
+
+class ImageFiles(InputFile):
+    """As a file, it is the first image."""
+
+    def __init__(self, name: str, paths: Sequence[str]) -> None:
+        super().__init__(paths[0])
+        self.name = name if name.isprintable() else repr(name)
+        self.paths = [absolute(path) for path in paths]
+        note_gaps(self.name, paths)
+
+    def parts(self) -> set[str]:
+        return set(map(os.path.realpath, self.paths))
+
+
+def open_input(source: Input) -> InputFile:
+    if (paths := image_paths(source)) is None:
+        return InputFile(source)  # type: ignore[arg-type]
+    is_path = isinstance(source, str | os.PathLike)
+    return ImageFiles(str(source) if is_path else f"{paths[0]} to {paths[-1]}", paths)
