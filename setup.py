@@ -6,7 +6,7 @@ setup(
     packages=[*find_packages(include=["vp9gpu", "vp9gpu.*"]), "vp9gpu.cl"],
     package_dir={"vp9gpu": "vp9gpu", "vp9gpu.cl": "cl"},
     package_data={
-        "vp9gpu": ["py.typed"],
+        "vp9gpu": ["py.typed", "_known_answers.json"],
         "vp9gpu._vp9": ["tables.json"],
         "vp9gpu.cl": ["**/*.cl", "**/*.h"],
     },

@@ -8,5 +8,7 @@ SUPPORT = str(TESTS / "support")
 # The root is for `benchmarks`. It goes last, so that an installed vp9gpu is tested and not the
 # bare source.
 sys.path += [SUPPORT, str(TESTS.parent)]
+# Only its own tests want the self-test. A change of bytes would have it fail all the others.
+os.environ["VP9GPU_SELF_TEST"] = "0"
 # Some tests run their own file as a script.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), SUPPORT)))

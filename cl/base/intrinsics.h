@@ -219,7 +219,7 @@ INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 ro
  * for its own group only, so there even the portable build needs the instruction. */
 INLINE void device_fence(void)
 {
-#ifdef __NV_CL_C_VERSION
+#ifdef NVIDIA_COMPILER
     __asm__ volatile("membar.gl;" ::: "memory");
 #else
     mem_fence(CLK_GLOBAL_MEM_FENCE);

@@ -1,4 +1,5 @@
-/* Attributes and barriers, in the form that each compiler needs. */
+/* Attributes and barriers, in the form that each compiler needs. The host's table of devices
+ * (vp9gpu/_opencl/traits.py) defines the macros that are tested here. */
 #pragma once
 
 #ifdef SIMULATOR /* Oclgrind cannot run the alias hints that inlining a struct result leaves. */
@@ -16,8 +17,8 @@
 #define STATIC_ASSERT(name, condition) typedef char name[(condition) ? 1 : -1]
 
 /* For a long function with no barrier and many callers. Inlining these doubles PoCL's compile time,
- * and gains it no speed. */
-#ifdef POCL_DEVICE_ADDRESS_BITS
+ * gains it no speed, and crashes the compiler of Intel's CPU runtime 2026. */
+#ifdef CALL_BULKY
 #define BULKY static __attribute__((noinline))
 #else
 #define BULKY INLINE
@@ -25,7 +26,7 @@
 
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
  * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
-#ifdef POCL_DEVICE_ADDRESS_BITS
+#ifdef POCL_COMPILER
 void empty_step(void) __asm__("llvm.sideeffect");
 #define BARRIER(flags) do { barrier(flags); empty_step(); } while (0)
 #else
@@ -39,7 +40,7 @@ void empty_step(void) __asm__("llvm.sideeffect");
 
 /* A crowded kernel must keep to the host's cap on registers, so that enough of its groups fit the
  * device at once. NVIDIA's compiler applies the cap only to kernels that state no group size. */
-#ifdef __NV_CL_C_VERSION
+#ifdef NVIDIA_COMPILER
 #define CROWDED_GROUP_SIZE(n)
 #else
 #define CROWDED_GROUP_SIZE(n) GROUP_SIZE(n)

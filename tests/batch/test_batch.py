@@ -17,6 +17,7 @@ from vp9gpu._batch import placement, tasks
 from vp9gpu._batch.outputs import Scratch
 from vp9gpu._cli.batch import main
 from vp9gpu._opencl.runtime import Runtime
+from vp9gpu._opencl.self_test import Verdict
 
 CLIP = y4m(pictures(3))
 
@@ -135,6 +136,9 @@ def test_streams_spread_over_the_gpus_of_the_best_driver(monkeypatch):
     ]
     monkeypatch.setattr(placement, "devices", lambda: found)
     monkeypatch.setattr(placement, "choose", lambda name, _: found[name or 0])
+    monkeypatch.setattr(placement, "verdict_on", lambda each, _: Verdict(fault="x" * each.index))
+    assert placement.usable([], False) == found[:1]
+    monkeypatch.setattr(placement, "verdict_on", lambda *_: Verdict())
     assert placement.usable([], False) == found[:2]
     assert placement.usable([2, 3, 2], False) == found[2:]
     with ExitStack() as stack:

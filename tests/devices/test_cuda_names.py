@@ -44,7 +44,7 @@ def cards(monkeypatch):
 
 
 def test_the_card_is_found_by_its_address_in_any_order(cards):
-    assert [discovery.choose(f"cuda:{n}", True).index for n in range(4)] == [4, 3, 2, 1]
+    assert [discovery.candidates(f"cuda:{n}", True)[0].index for n in range(4)] == [4, 3, 2, 1]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,15 @@ from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
 GPU, CPU = cl.device_type.GPU, cl.device_type.CPU
+LEAST_LIMITS = {
+    "opencl_c_version": "OpenCL C 1.2 ",
+    "endian_little": True,
+    "max_work_group_size": 256,
+    "max_work_item_sizes": [256, 256, 256],
+    "local_mem_size": 32 << 10,
+    "max_constant_buffer_size": 64 << 10,
+    "max_mem_alloc_size": 128 << 20,
+}
 
 # Compiles and runs a kernel, and prints the sample that came through it.
 UPLOAD = """
@@ -50,15 +59,12 @@ def finish(process):
         process.kill()
 
 
-def platform(name, version, *devices, driver="1"):
+def platform(name, version, *devices, **changes):
     listed = SimpleNamespace(name=name, version=version, get_devices=lambda: handles)
-    common = {
-        "vendor": name,
-        "driver_version": driver,
-        "max_compute_units": 1,
-        "global_mem_size": 1,
-    }
-    common |= {"platform": listed, "available": True, "compiler_available": True}
+    common = {"vendor": name, "driver_version": "1", "max_compute_units": 1, "global_mem_size": 1}
+    common |= {"platform": listed, "available": True, "compiler_available": True, "extensions": ""}
+    common |= {"compute_capability_major_nv": 9, "compute_capability_minor_nv": 0}
+    common |= LEAST_LIMITS | changes
     handles = [
         SimpleNamespace(name=name, type=kind, host_unified_memory=unified, **common)
         for name, kind, unified in devices
@@ -114,20 +120,34 @@ def test_choice_by_index_name_or_device():
         discovery.choose(3, require_gpu=True)
 
 
-def test_pocl_7_is_passed_over_and_refused(machine):
-    faulty = platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1")
-    machine(faulty, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ({"opencl_c_version": "OpenCL C 1.1 Mesa"}, "OpenCL C 1.1 Mesa, and the kernels need 1.2"),
+        ({"endian_little": False}, "big-endian"),
+        ({"max_work_group_size": 128}, "128 work-items a group, and the kernels need 256"),
+        ({"max_work_item_sizes": [1, 1, 1]}, "1 work-items a group"),
+        ({"local_mem_size": 16 << 10}, "16 KiB of local memory, and the kernels need 32"),
+        ({"max_constant_buffer_size": 1 << 10}, "1 KiB of constant memory"),
+        ({"max_mem_alloc_size": 64 << 20}, "64 MiB in one buffer"),
+    ],
+)
+def test_a_device_with_too_low_a_limit_is_passed_over_or_refused(machine, caplog, limit, cause):
+    discovery._notice_once.cache_clear()
+    small = platform("Old", "1", ("small", GPU, False), **limit)
+    machine(small, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
     assert discovery.choose(None, require_gpu=False).name == "wheel"
-    with pytest.raises(DeviceError, match=r"PoCL 7\.1, which compiles the kernels wrongly"):
-        discovery.choose("new", require_gpu=False)
-    wheel, new, *advice = discovery.device_report().splitlines()
-    assert ("unusable" in wheel, "unusable" in new) == (False, True)
-    assert "install PoCL" not in "".join(advice)
+    assert cause in caplog.text
+    for wanted, require_gpu in (("small", False), (None, True)):
+        with pytest.raises(DeviceError, match=cause):
+            discovery.choose(wanted, require_gpu)
+    lines = discovery.device_report().splitlines()
+    assert [cause in line for line in lines] == [True, False]
 
 
-def test_pocl_7_alone_is_listed_with_what_to_install(machine):
-    machine(platform(discovery.POCL, "OpenCL 3.0 PoCL 7.1", ("new", CPU, True), driver="7.1"))
-    assert "install PoCL 3 to 6" in discovery.device_report()
+def test_an_unusable_device_alone_is_listed_with_what_to_install(machine):
+    machine(platform("Old", "1", ("small", CPU, True), local_mem_size=0))
+    assert "install PoCL" in discovery.device_report()
 
 
 def test_without_a_gpu_each_vendors_driver_is_named(machine):

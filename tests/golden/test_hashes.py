@@ -1,4 +1,4 @@
-"""Holds streams to their recorded bytes, on every device, through the public API alone.
+"""Holds streams to their recorded bytes, on every device, and the self-test to its answers.
 
 A change of bytes is a deliberate commit of its own. Record the new hashes with
 `python tests/golden/test_hashes.py`, and say in the commit why the streams changed.
@@ -8,6 +8,7 @@ import hashlib
 import io
 import itertools
 import json
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,10 +18,13 @@ import pytest
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "support"))
+    os.environ["VP9GPU_SELF_TEST"] = "0"
 
 import scenes
 
 import vp9gpu
+from vp9gpu._known_answers import STREAMS, digest
+from vp9gpu._opencl.self_test import ANSWERS
 
 RECORD = Path(__file__).with_name("hashes.json")
 
@@ -251,7 +255,18 @@ def test_each_case_has_a_record_of_its_own():
     assert len({tuple(record) for record in records.values()}) == len(records)
 
 
+def self_test_answers():
+    streams = {name: run for mode in STREAMS.values() for name, run in mode.items()}
+    return {name: digest(run(None)) for name, run in streams.items()}
+
+
+def test_the_self_test_has_the_right_answers():
+    """With others it would refuse every device."""
+    assert self_test_answers() == json.loads(ANSWERS.read_text())
+
+
 if __name__ == "__main__":
+    ANSWERS.write_text(json.dumps(self_test_answers(), indent=2) + "\n")
     hashes = {name: " ".join(map(fingerprint, run())) for name, run in CASES.items()}
     RECORD.write_text(json.dumps(hashes, indent=2) + "\n")
     print(f"recorded {len(hashes)} streams of {Path(vp9gpu.__file__).parent}")

@@ -70,7 +70,7 @@ def test_the_paths_for_nvidia_compile(capability):
     source = program.program_source(
         program.FILES + program.LOOKAHEAD_FILES + conversion.FILES, PixelFormat()
     )
-    macros = (f"-DNVIDIA_SM={capability}", "-D__NV_CL_C_VERSION=120")
+    macros = (f"-DNVIDIA_SM={capability}", "-DNVIDIA_COMPILER=1")
     assert_compiles(source, "--target=nvptx64-nvidia-nvcl", *macros)
 
 

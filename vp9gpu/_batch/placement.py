@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from vp9gpu._device import Device
-from vp9gpu._opencl.discovery import choose, devices
+from vp9gpu._opencl.discovery import choose, devices, verdict_on
 
 DeviceName: TypeAlias = int | str | Device
 
@@ -23,7 +23,8 @@ def usable(wanted: Sequence[DeviceName], require_gpu: bool) -> list[Device]:
     if wanted:
         return list(dict.fromkeys(choose(name, require_gpu) for name in wanted))
     best = choose(None, require_gpu)
-    return [each for each in devices() if each.is_gpu and each.platform == best.platform] or [best]
+    alike = [each for each in devices() if each.is_gpu and each.platform == best.platform]
+    return [each for each in alike if not verdict_on(each, "live").fault] or [best]
 
 
 @contextmanager

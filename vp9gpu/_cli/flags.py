@@ -155,6 +155,7 @@ COMMAND_FLAGS = {
         _own("--recon", "write the reconstruction as y4m", _FILE),
         _own("--stats", "write a line of JSON for each frame", _FILE),
         _own("--list-devices", "list the OpenCL devices, and what is missing"),
+        _own("--self-test", "check that the device writes the right bytes, and print a report"),
         _own("--benchmark", "measure the speed on generated video; needs no files"),
     ),
 }

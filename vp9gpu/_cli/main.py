@@ -12,6 +12,7 @@ from functools import partial
 
 import vp9gpu
 from vp9gpu._cli.console import (
+    FAILURE,
     Interruption,
     answer_questions,
     has_terminal,
@@ -56,6 +57,10 @@ def _run(arguments: Sequence[str], interruption: Interruption) -> int:
     with notices(PROGRAM, enabled=not options.disable_warnings):
         if answer_questions(parser, options):
             return 0
+        if options.self_test:
+            from vp9gpu._cli.self_test import self_test
+
+            return 0 if self_test(options.settings) else FAILURE
         if options.benchmark:
             from vp9gpu._cli.benchmark import benchmark
 

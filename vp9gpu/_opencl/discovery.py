@@ -1,6 +1,7 @@
 """Finding OpenCL devices, ranking them and choosing one."""
 
 import functools
+import logging
 import re
 import threading
 
@@ -8,15 +9,17 @@ import pyopencl as cl
 
 from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
-from vp9gpu._opencl.advice import INSTALL_POCL, driver_advice
+from vp9gpu._opencl import self_test
+from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.bundled_pocl import is_bundled
 from vp9gpu._opencl.cuda import cuda_card
 from vp9gpu._opencl.process import start_opencl
+from vp9gpu._opencl.traits import POCL, is_gpu, traits_of, unmet_limit
 
-POCL = "Portable Computing Language"
 _LEAST_MODEL_NUMBER = 100
 
 _lock = threading.Lock()
+_notice_once = functools.cache(logging.getLogger("vp9gpu").warning)
 
 
 def devices() -> list[Device]:
@@ -27,21 +30,53 @@ def devices() -> list[Device]:
 def device_report() -> str:
     """The devices as text, followed by what to install if none of them is a GPU."""
     found = devices()
-    faulty = [device for device in found if _miscompiles(handle_of(device))]
+    faults = {device: fault for device in found if (fault := _known_fault(device))}
     lines = [
         f"{device.index}: {device}, {device.compute_units} compute units, "
         f"{device.memory_bytes / 2**30:.1f} GiB, {device.platform} {device.driver}"
-        + (" (unusable: it compiles the kernels wrongly)" if device in faulty else "")
+        + (f" (unusable: {faults[device]})" if device in faults else "")
         for device in found
     ]
     if not any(device.is_gpu for device in found):
         lines.append("No GPU was found." if found else "No OpenCL device was found.")
-        lines += [f"  {advice}" for advice in driver_advice(cpu_too=found == faulty)]
+        lines += [f"  {advice}" for advice in driver_advice(cpu_too=found == list(faults))]
     return "\n".join(lines)
 
 
-def choose(wanted: int | str | Device | None, require_gpu: bool) -> Device:
-    """The best device that matches `Config.device` and `Config.require_gpu`."""
+def _known_fault(device: Device) -> str:
+    handle = handle_of(device)
+    return unmet_limit(handle) or self_test.recorded(device, traits_of(handle)).fault
+
+
+def choose(wanted: int | str | Device | None, require_gpu: bool, mode: str = "live") -> Device:
+    """The best of the `candidates` that passes the self-test."""
+    found = candidates(wanted, require_gpu)
+    refusals: list[str] = []
+    for device in found:
+        verdict = verdict_on(device, mode, is_last=device == found[-1])
+        if not verdict.fault:
+            for refusal in refusals:
+                _notice_once("%s; using %s. See vp9gpu --self-test", refusal, device)
+            if fault := verdict.intrinsics_fault:
+                _notice_once(
+                    "%s runs slower, portable kernels: with its own instructions %s", device, fault
+                )
+            return device
+        refusals.append(
+            f"{device} on {device.platform} {device.driver} is unusable: {verdict.fault}"
+        )
+    raise DeviceError("; ".join(refusals) + ". See vp9gpu --list-devices and vp9gpu --self-test")
+
+
+def verdict_on(device: Device, mode: str, *, is_last: bool = False) -> self_test.Verdict:
+    handle = handle_of(device)
+    if limit := unmet_limit(handle):
+        return self_test.Verdict(fault=limit)
+    return self_test.verdict_on(device, traits_of(handle), mode, is_last=is_last)
+
+
+def candidates(wanted: int | str | Device | None, require_gpu: bool) -> list[Device]:
+    """The devices that match `Config.device` and `Config.require_gpu`, best first."""
     found = devices()
     if not found:
         raise DeviceError("no OpenCL device was found. " + " ".join(driver_advice(cpu_too=True)))
@@ -61,12 +96,7 @@ def choose(wanted: int | str | Device | None, require_gpu: bool) -> Device:
             raise DeviceError(f"a GPU is required, but the device chosen is {best}")
         advice = " ".join(driver_advice(cpu_too=False))
         raise DeviceError(f"a GPU is required, but none was found. {advice}")
-    if _miscompiles(handle_of(best)):
-        raise DeviceError(
-            f"{best} runs on PoCL {best.driver}, which compiles the kernels wrongly: "
-            f"choose another device, or {INSTALL_POCL}"
-        )
-    return best
+    return [device for device in matches if device.is_gpu or not require_gpu]
 
 
 def handle_of(device: Device) -> cl.Device:
@@ -103,7 +133,7 @@ def _scan() -> dict[Device, cl.Device]:
             vendor=handle.vendor.strip(),
             platform=handle.platform.name.strip(),
             driver=handle.driver_version.strip(),
-            is_gpu=_is_gpu(handle),
+            is_gpu=is_gpu(handle),
             compute_units=handle.max_compute_units,
             memory_bytes=handle.global_mem_size,
         ): handle
@@ -119,27 +149,12 @@ def _usable(platform: cl.Platform) -> list[cl.Device]:
     return [handle for handle in found if handle.available and handle.compiler_available]
 
 
-def _is_gpu(handle: cl.Device) -> bool:
-    # Simulators claim every type at once.
-    return handle.type & (cl.device_type.GPU | cl.device_type.CPU) == cl.device_type.GPU
-
-
-def is_pocl_cpu(handle: cl.Device) -> bool:
-    return handle.platform.name == POCL and not _is_gpu(handle)
-
-
-def _miscompiles(handle: cl.Device) -> bool:
-    """PoCL 7 gives wrong results, hangs or crashes on a CPU, whatever its settings."""
-    return is_pocl_cpu(handle) and handle.driver_version.startswith("7.")
-
-
 def _rank(handle: cl.Device) -> tuple[bool, ...]:
     """GPUs first, cards before integrated ones, a vendor's driver before PoCL, the wheel last."""
-    is_gpu = _is_gpu(handle)
+    on_gpu = is_gpu(handle)
     return (
-        _miscompiles(handle),
-        not is_gpu,
-        is_gpu and bool(handle.host_unified_memory),
-        is_gpu and handle.platform.name == POCL,
+        not on_gpu,
+        on_gpu and bool(handle.host_unified_memory),
+        on_gpu and handle.platform.name == POCL,
         is_bundled(handle),
     )

@@ -2,9 +2,7 @@
 
 import hashlib
 import logging
-import os
 import pickle
-import platform
 import sqlite3
 import threading
 import warnings
@@ -20,8 +18,9 @@ from vp9gpu._config import Config
 from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import bundled_pocl, caches
-from vp9gpu._opencl.discovery import POCL, choose, handle_of, is_pocl_cpu
+from vp9gpu._opencl.discovery import choose, handle_of, verdict_on
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
+from vp9gpu._opencl.traits import traits_of
 
 _log = logging.getLogger("vp9gpu")
 
@@ -54,21 +53,21 @@ class Runtime:
         caches.mend_pyopencl()
         self.context = cl.Context([self._handle])
         self.alignment: int = self._handle.mem_base_addr_align // 8
-        self._is_nvidia = device.is_gpu and device.platform == "NVIDIA CUDA"
+        self.is_portable = False
+        """Keeps the vendor's instructions out of the programs to come."""
         self._programs: dict[tuple[object, ...], cl.Program] = {}
         self._build_lock = threading.Lock()
         self._has_explained_wait = False
 
     @property
     def groups_may_wait(self) -> bool:
-        """Whether a work-group may wait for one that started earlier in the same launch."""
-        forced = os.environ.get("VP9GPU_SCHEDULE")
-        return forced == "wait" if forced else self._is_nvidia
+        return traits_of(self._handle).groups_may_wait
 
     @property
     def largest_buffer_bytes(self) -> int:
-        """NVIDIA's driver states a quarter of the memory, so it is left to refuse for itself."""
-        return self.device.memory_bytes if self._is_nvidia else int(self._handle.max_mem_alloc_size)
+        if traits_of(self._handle).understates_allocations:
+            return self.device.memory_bytes
+        return int(self._handle.max_mem_alloc_size)
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
         """A new in-order queue."""
@@ -89,21 +88,10 @@ class Runtime:
             return self._programs[key]
 
     def _options(self) -> tuple[str, ...]:
+        traits = traits_of(self._handle)
         # Without -w, PoCL's compiler counts its warnings on the user's terminal.
-        options: tuple[str, ...] = ("-cl-std=CL1.2", "-w")
-        if self.device.platform == "Oclgrind":
-            return (*options, "-DSIMULATOR=1")
-        if self._is_nvidia:
-            options += ("-cl-nv-maxrregcount=128",)  # see CROWDED_GROUP_SIZE
-        if os.environ.get("VP9GPU_PORTABLE") == "1":
-            return options
-        if self._is_nvidia:
-            major = self._handle.compute_capability_major_nv
-            minor = self._handle.compute_capability_minor_nv
-            return (*options, f"-DNVIDIA_SM={10 * major + minor}")
-        if is_pocl_cpu(self._handle) and platform.machine() == "x86_64":
-            return (*options, "-DCPU_X86=1")
-        return options
+        options = ("-cl-std=CL1.2", "-w", *traits.options)
+        return options if self.is_portable else options + traits.intrinsics
 
     def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
         """PoCL and NVIDIA's driver keep what they compile on disk, and pyopencl does so for the
@@ -113,7 +101,7 @@ class Runtime:
         if not built.exists() and not self._has_explained_wait:
             self._has_explained_wait = True
             _log.warning("compiling kernels for %s; only the first run waits for this", self.device)
-        is_pocl = self.device.platform == POCL
+        is_pocl = traits_of(self._handle).aborts_on_damaged_cache
         try:
             with (
                 caches.mended_pocl(built) if is_pocl else nullcontext(),
@@ -137,10 +125,13 @@ _runtimes_lock = threading.Lock()
 
 def runtime_for(config: Config) -> Runtime:
     """The runtime of the device that the config asks for."""
-    device = choose(config.device, config.require_gpu)
+    mode = "lookahead" if config.lookahead else "live"
+    device = choose(config.device, config.require_gpu, mode)
+    is_portable = bool(verdict_on(device, mode).intrinsics_fault)
     with _runtimes_lock, device_errors():
         if device not in _runtimes:
             _runtimes[device] = Runtime(device)
+        _runtimes[device].is_portable |= is_portable
         return _runtimes[device]
 
 

@@ -6,14 +6,18 @@ includes are expanded here, which also lets a header exist only in memory.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from importlib import resources
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+FOLDER = _PACKAGE / "cl" if (_PACKAGE / "cl").is_dir() else _PACKAGE.parent / "cl"
+"""Inside the package once that is installed, and beside it in a clone."""
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 
 
 def read(name: str) -> str:
     """The text of a file, by its path under `cl/`."""
-    return resources.files("vp9gpu.cl").joinpath(name).read_text(encoding="utf-8")
+    return (FOLDER / name).read_text(encoding="utf-8")
 
 
 def expand(files: Iterable[str], generated: Mapping[str, str]) -> str:

@@ -1,0 +1,164 @@
+"""Whether a device writes the right bytes: tried once in a child process, and then remembered.
+
+The child is `vp9gpu._known_answers`. A driver that crashes takes only the child down, and the
+kernels that it compiles stay in the driver's cache for the real run.
+"""
+
+import functools
+import hashlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from vp9gpu import _native
+from vp9gpu._device import Device
+from vp9gpu._opencl import source
+from vp9gpu._opencl.process import cache_folder
+from vp9gpu._opencl.traits import Traits
+
+MODES = ("live", "lookahead")
+"""Each is tested when first used, so that no run waits for kernels that it does not need."""
+ANSWERS = Path(__file__).parents[1] / "_known_answers.json"
+SWITCH = "VP9GPU_SELF_TEST"
+MARK = "self-test: "
+"""Starts the child's own lines, among whatever its driver prints."""
+
+PATIENCE_SECONDS = 600
+_STOPPED_FROM_OUTSIDE = (-1, -2, -9, -15)  # by SIGHUP, SIGINT, SIGKILL or SIGTERM
+
+_log = logging.getLogger("vp9gpu")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one child."""
+
+    fault: str = ""
+    obstacle: str = ""
+    """Why the test says nothing of the device, as when another program held all its memory."""
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is known of one device, driver and build."""
+
+    passed: str = ""
+    """The modes, with spaces between them."""
+    intrinsics_fault: str = ""
+    """What went wrong with the vendor's instructions. All else is then about the portable twins."""
+    fault: str = ""
+
+
+_verdicts: dict[tuple[Path, str], Verdict] = {}
+_lock = threading.Lock()
+
+
+def verdict_on(device: Device, traits: Traits, mode: str, *, is_last: bool) -> Verdict:
+    """Tests it if need be. A fault may have had a passing cause, such as a full disk, so the last
+    device that is left gets another try in each process."""
+    if os.environ.get(SWITCH) == "0":
+        return Verdict()
+    key = _record_of(device, traits), mode
+    if key not in _verdicts:  # Or a stream would wait for the test of some other device.
+        with _lock:
+            if key not in _verdicts:
+                _verdicts[key] = _settle(device, traits, mode, is_last)
+    return _verdicts[key]
+
+
+def _settle(device: Device, traits: Traits, mode: str, is_last: bool) -> Verdict:
+    verdict = recorded(device, traits)
+    if verdict.fault and is_last:
+        verdict = Verdict()
+    if not verdict.fault and mode not in verdict.passed.split():
+        _log.warning(
+            "compiling kernels for %s, and testing them; only the first run waits for this", device
+        )
+        verdict, outcomes = examine(device, traits, mode, verdict)
+        if obstacle := outcomes[-1].obstacle:
+            _log.warning("%s is used without a self-test: %s", device, obstacle)
+    return verdict
+
+
+def examine(
+    device: Device, traits: Traits, mode: str, verdict: Verdict
+) -> tuple[Verdict, list[Outcome]]:
+    """Adds one mode to a verdict, and records that. A second outcome is of the portable twins."""
+    outcomes = [_run_child(device, mode, portable=bool(verdict.intrinsics_fault))]
+    if outcomes[0].fault and traits.intrinsics and not verdict.intrinsics_fault:
+        verdict = Verdict(intrinsics_fault=outcomes[0].fault)
+        outcomes.append(_run_child(device, mode, portable=True))
+    if outcomes[-1].fault:
+        verdict = Verdict(fault=outcomes[-1].fault)
+    elif not outcomes[-1].obstacle:
+        verdict = replace(verdict, passed=f"{verdict.passed} {mode}".strip())
+    with suppress(OSError):
+        _record_of(device, traits).write_text(json.dumps(asdict(verdict)))
+    return verdict, outcomes
+
+
+def recorded(device: Device, traits: Traits) -> Verdict:
+    with suppress(OSError, ValueError, TypeError):
+        return Verdict(**json.loads(_record_of(device, traits).read_bytes()))
+    return Verdict()
+
+
+def _record_of(device: Device, traits: Traits) -> Path:
+    """Cards of one model share it."""
+    identity = repr((device.name, device.platform, device.driver, traits, _build()))
+    return cache_folder() / f"self-test-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+
+
+@functools.cache
+def _build() -> str:
+    """Changes with the kernels, the C and the answers. Reading them all would slow every start."""
+    writer = PathFinder.find_spec("_bitstream", _native.__path__)
+    paths = [str(ANSWERS), *([writer.origin] if writer and writer.origin else [])]
+    for folder, _, names in os.walk(source.FOLDER):
+        paths += [os.path.join(folder, name) for name in names if name.endswith((".cl", ".h"))]
+    stamps = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
+    return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
+
+
+def _run_child(device: Device, mode: str, *, portable: bool) -> Outcome:
+    if getattr(sys, "frozen", False) or not sys.executable:  # It would start the whole program.
+        return Outcome(obstacle="this program has no Python interpreter to start")
+    request = json.dumps({"device": asdict(device), "mode": mode, "portable": portable})
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-X", "faulthandler", "-m", "vp9gpu._known_answers", request],
+            env=os.environ | {SWITCH: "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=PATIENCE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return Outcome(fault=f"it did not finish in {PATIENCE_SECONDS} s")
+    except OSError as error:
+        return Outcome(obstacle=f"cannot start {sys.executable}: {error.strerror}")
+    return _outcome(child.returncode, child.stdout)
+
+
+def _outcome(status: int, output: str) -> Outcome:
+    """The child says what a crash would mean from there on, and at last how it went."""
+    lines = output.splitlines()
+    own = [line.partition(MARK)[2] for line in lines if MARK in line]
+    log = "\n".join(line for line in lines if MARK not in line)
+    ending = f"signal {-status}" if status < 0 else f"status {status:#x}"
+    if status in _STOPPED_FROM_OUTSIDE or not own:
+        return Outcome(obstacle=f"its process ended with {ending}", log=log)
+    said = json.loads(own[-1])
+    if "doing" in said:
+        return Outcome(fault=f"it crashed with {ending} while {said['doing']}", log=log)
+    return Outcome(**said, log=log)

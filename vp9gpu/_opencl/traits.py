@@ -1,0 +1,82 @@
+"""What differs between devices, and the least that any of them must offer."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass, replace
+
+import pyopencl as cl
+
+POCL = "Portable Computing Language"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The defaults assume nothing beyond the OpenCL specification."""
+
+    options: tuple[str, ...] = ()
+    """For the compiler. `cl/base/platform.h` explains the macros."""
+    intrinsics: tuple[str, ...] = ()
+    """Options that replace portable twins in `cl/base/intrinsics.h` with vendor instructions."""
+    groups_may_wait: bool = False
+    """Whether a work-group may wait for one that started earlier in the same launch."""
+    understates_allocations: bool = False
+    """Whether one buffer may take all of the memory, whatever limit the driver states."""
+    aborts_on_damaged_cache: bool = False
+
+
+def _table(handle: cl.Device) -> Traits:
+    match handle.platform.name, is_gpu(handle):
+        case "NVIDIA CUDA", True:
+            major, minor = handle.compute_capability_major_nv, handle.compute_capability_minor_nv
+            return Traits(
+                options=("-DNVIDIA_COMPILER=1", "-cl-nv-maxrregcount=128"),
+                intrinsics=(f"-DNVIDIA_SM={10 * major + minor}",),
+                groups_may_wait=True,
+                understates_allocations=True,
+            )
+        case "Portable Computing Language", on_gpu:
+            is_x86 = not on_gpu and platform.machine() == "x86_64"
+            return Traits(
+                options=("-DPOCL_COMPILER=1", "-DCALL_BULKY=1"),
+                intrinsics=("-DCPU_X86=1",) if is_x86 else (),
+                aborts_on_damaged_cache=True,
+            )
+        case "Intel(R) OpenCL", False:
+            return Traits(options=("-DCALL_BULKY=1",))
+        case "Oclgrind", _:
+            return Traits(options=("-DSIMULATOR=1",))
+    return Traits()
+
+
+def traits_of(handle: cl.Device) -> Traits:
+    """Its row of the table, as the variables for tests and benchmarks change it."""
+    traits = _table(handle)
+    if os.environ.get("VP9GPU_PORTABLE") == "1":
+        traits = replace(traits, intrinsics=())
+    if schedule := os.environ.get("VP9GPU_SCHEDULE"):
+        traits = replace(traits, groups_may_wait=schedule == "wait")
+    return traits
+
+
+def is_gpu(handle: cl.Device) -> bool:
+    # Simulators claim every type at once.
+    return handle.type & (cl.device_type.GPU | cl.device_type.CPU) == cl.device_type.GPU
+
+
+def unmet_limit(handle: cl.Device) -> str:
+    """Why the kernels cannot run on it, by its own account. Empty if nothing stands in the way."""
+    language = tuple(map(int, re.findall(r"\d+", handle.opencl_c_version)[:2]))
+    if language < (1, 2):
+        return f"it has {handle.opencl_c_version.strip()}, and the kernels need 1.2"
+    if not handle.endian_little:
+        return "it is big-endian"
+    for what, has, needs in (
+        ("work-items a group", min(handle.max_work_group_size, handle.max_work_item_sizes[0]), 256),
+        ("KiB of local memory", handle.local_mem_size >> 10, 32),
+        ("KiB of constant memory", handle.max_constant_buffer_size >> 10, 64),
+        ("MiB in one buffer", handle.max_mem_alloc_size >> 20, 128),
+    ):
+        if has < needs:
+            return f"it allows {has} {what}, and the kernels need {needs}"
+    return ""
