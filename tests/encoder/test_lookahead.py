@@ -1,9 +1,11 @@
 """With look-ahead, streams decode to their reconstruction, and depend only on their input."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyopencl as cl
 import pytest
 import scenes
 from round_trip import (
@@ -20,6 +22,7 @@ from round_trip import (
 )
 
 from vp9gpu._core.submitter import reusing_stages
+from vp9gpu._stages.coder import Coder
 
 QUALITY = {"rate_control": "q", "cq_level": 30}
 
@@ -198,6 +201,31 @@ def test_frames_that_come_unevenly(long):
             packets += encoder.encode(frame)
             time.sleep(0.1 * (rng.randint(5) == 0))
         assert payloads(packets + encoder.flush()) == long.expected
+
+
+@pytest.mark.parametrize("late", [0, 1])
+def test_either_coder_may_run_late(late, monkeypatch):
+    """Its launches wait on the device until the other coder's have had time to run."""
+    frames = scenes.moving(40, 40, 42)
+    settings = {"lookahead": 10, "max_delay": 64, **QUALITY}
+    monkeypatch.setattr("vp9gpu._core.lookahead._UPPER_SHARE", 100)
+    alone = Clip(frames, **settings)
+    monkeypatch.undo()
+    add, gates = Coder.add, []
+
+    def add_behind_gate(coder, stream, jobs, after=()):
+        if coder is stream.coders[late]:
+            gate = cl.UserEvent(coder._queue.context)
+            cl.enqueue_barrier(coder._queue, [gate])
+            gates.append(threading.Timer(0.1, gate.set_status, [0]))
+            gates[-1].start()
+        add(coder, stream, jobs, after)
+
+    monkeypatch.setattr(Coder, "add", add_behind_gate)
+    assert alone.encode() == alone.expected
+    for timer in gates:
+        timer.join()
+    assert len(gates) > 8
 
 
 def test_beside_other_streams(long, tall):

@@ -120,7 +120,7 @@ def test_several_frames_of_one_stream(monkeypatch, schedule):
         with mock.patch.object(
             JobTable, "upload", autospec=True, side_effect=JobTable.upload
         ) as upload:
-            assert stages.coder.launch()
+            assert stages.coders[0].launch()
         assert [call.args[1] for call in upload.call_args_list] == [3]
         for job, packet in zip(jobs, expected, strict=True):
             writer.submit(job.plan.header, polled(job.results.poll))

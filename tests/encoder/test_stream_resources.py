@@ -101,7 +101,7 @@ def encode_past_a_failure(clips, break_last):
 def test_a_device_error_in_one_stream_leaves_the_others_going(watch, part, method, failure):
     def break_last():
         *others, stages = watch.made
-        assert {own.coder for own in others} == {stages.coder}
+        assert {own.coders[0] for own in others} == set(stages.coders)
         setattr(getattr(stages, part) if part else stages, method, failure)
 
     clips = [FRAMES, FRAMES[::-1], FRAMES]
@@ -115,7 +115,7 @@ def test_a_device_error_in_one_stream_leaves_the_others_going(watch, part, metho
 
 def test_a_launch_that_fails_leaves_other_coders_streams_going(watch):
     def break_last():
-        watch.made[-1].coder.launch = refused_call
+        watch.made[-1].coders[0].launch = refused_call
 
     assert encode_past_a_failure([FRAMES, SMALL], break_last) == [payloads(encode(FRAMES))]
     assert len(encode(SMALL)) == len(SMALL)
@@ -176,7 +176,7 @@ def test_stages_that_failed_or_still_hold_frames_or_times_are_not_kept(watch):
             with pytest.raises(DeviceError):
                 encoder.encode(SMALL[0])
         with encoder_for(SMALL, max_delay=4) as encoder:
-            watch.made[-1].coder.launch = lambda: False
+            watch.made[-1].coders[0].launch = lambda: False
             encoder.encode(SMALL[0])
         encode(SMALL[:1], profile_stages=True)
         assert (len(watch.made), watch.open) == (3, [])

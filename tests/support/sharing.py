@@ -75,15 +75,15 @@ def encode_in_step(streams):
     add, launch, upload = Coder.add, Coder.launch, JobTable.upload
     held, owners, finished, launches = {}, {}, [], []
 
-    def hold(coder, stream, jobs):
-        held.setdefault(stream, []).append((coder, jobs))
+    def hold(coder, stream, jobs, after=()):
+        held.setdefault(stream, []).append((coder, jobs, after))
 
     def launch_together(coder):
         if sum(map(bool, held.values())) + len(finished) == len(streams):
             for stream, waiting in held.items():
                 if waiting:
-                    own_coder, jobs = waiting.pop(0)
-                    add(own_coder, stream, jobs)
+                    own_coder, jobs, after = waiting.pop(0)
+                    add(own_coder, stream, jobs, after)
                     for job in jobs:
                         place = (stream, job.plan.spec.coding_index)
                         owners[own_coder, job.target.offset] = (stream, place in coded)

@@ -1,7 +1,8 @@
 """The look-ahead pipeline: frames wait until their group can be planned with those that follow.
 
-The device codes a group level by level, each in as few launches as it can. The writer takes the
-same frames in coding order, in which they fit the eight slots.
+The device codes a group level by level, each in as few launches as it can. The top levels are too
+few frames to fill it, so a second coder runs them beside the lower levels of the group before. The
+writer takes the same frames in coding order, in which they fit the eight slots.
 """
 
 import time
@@ -36,12 +37,17 @@ _SEARCHES_AT_ONCE = 16
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
 _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
+_UPPER_SHARE = 4  # a group has so many times the frames that go to the second coder
 
 
 def lookahead_settings(config: Config) -> StageSettings:
     preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
     group = longest_group(preset, window - 1)
-    sources = window + 1 + group + group // 2
+    at_once = min(
+        max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
+    )
+    upper = group // _UPPER_SHARE if at_once > 1 else 0  # One large frame fills the device.
+    sources = window + 1 + group + (group if upper else group // 2)
     reach = preset.filter_reach
     filter_fields = 2 * max(reach.key, reach.anchor) + group * max(reach.inner)
     return stage_settings(
@@ -49,13 +55,12 @@ def lookahead_settings(config: Config) -> StageSettings:
         presets=preset.all_tools,
         source_pictures=sources,
         motion_fields=(1 + const.DIRECTIONS) * sources + filter_fields,
-        coded_pictures=SLOTS + group,
+        coded_pictures=SLOTS + group + upper,
         filtered_pictures=group // 2 + 2,
         results=2 * group,
         searches_at_once=_SEARCHES_AT_ONCE,
-        frames_at_once=min(
-            max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
-        ),
+        frames_at_once=at_once,
+        upper_frames=upper,
         lookahead=window,
     )
 
@@ -266,17 +271,15 @@ class LookaheadPipeline(Pipeline):
     ) -> deque[_Coded]:
         """Launches those of the group's frames that have plans. They come in coding order."""
         jobs: dict[GroupFrame, Job] = {}
-        most = self.stages.settings.frames_at_once
         for whole in group.levels():
             level = [frame for frame in whole if frame in plans]
-            for first in range(0, len(level), most):
-                frames = level[first : first + most]
-                originals = [self._sources[frame.spec.display_index].picture for frame in frames]
-                planned = [
-                    Planned(plans[frame], filtered.get(frame, original), original)
-                    for frame, original in zip(frames, originals, strict=True)
-                ]
-                jobs.update(zip(frames, self.stages.code(planned), strict=True))
+            originals = [self._sources[frame.spec.display_index].picture for frame in level]
+            planned = [
+                Planned(plans[frame], filtered.get(frame, original), original)
+                for frame, original in zip(level, originals, strict=True)
+            ]
+            is_upper = 0 < len(jobs) + len(level) <= self.stages.settings.upper_frames
+            jobs.update(zip(level, self.stages.code(planned, is_upper=is_upper), strict=True))
         return deque(_Coded(group, frame, jobs[frame]) for frame in plans)
 
     def _measure(

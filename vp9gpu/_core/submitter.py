@@ -171,14 +171,15 @@ class Submitter:
                 moved |= pipeline.advance()
             except Exception as error:
                 self._fail(client, error)
-        for coder, pipeline in {own.stages.coder: own for own in busy.values()}.items():
+        coders = {coder: own for own in busy.values() for coder in own.stages.coders}
+        for coder, pipeline in coders.items():
             try:
                 started = time.perf_counter()
                 moved |= coder.launch()
                 pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
             except Exception as error:
                 for client, own in self._busy().items():
-                    if own.stages.coder is coder:
+                    if coder in own.stages.coders:
                         self._fail(client, error)
         return moved
 

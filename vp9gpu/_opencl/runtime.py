@@ -157,10 +157,15 @@ def _failure(code: int | None, detail: str) -> DeviceError:
 
 
 def is_done(event: cl.Event) -> bool:
-    """Whether the event's command has finished. Raises if it failed."""
+    """Whether the event's command has finished, so that the host and any queue see what it wrote.
+
+    Raises if it failed.
+    """
     status = cast("int", event.get_info(_STATUS))
     if status < 0:
         raise _failure(status, f"a command ended with status {status}")
+    if status == _COMPLETE:
+        event.wait()  # OpenCL makes this a point of synchronisation, and not the query.
     return status == _COMPLETE
 
 

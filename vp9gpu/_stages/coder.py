@@ -1,7 +1,7 @@
 """Codes frames on the device. One launch takes all that are ready, of one stream or of many."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -34,11 +34,13 @@ class CoderSettings(NamedTuple):
     groups_may_wait: bool
     program: cl.Program
     clock: StageClock | None
+    is_upper: bool = False
 
 
 class _Ready(NamedTuple):
     kind: FrameKind
     jobs: Sequence[Job]
+    after: Collection[Job] = ()
 
 
 @dataclass(slots=True)
@@ -51,12 +53,12 @@ class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings) -> None:
         arena, geometry, clock = settings.arena, settings.geometry, settings.clock
         self._arena = arena
-        self._queue, self.pack_queue = (runtime.queue(clock is not None) for _ in range(2))
+        self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
         launcher = Launcher(settings.program, self._queue, clock)
         self._launches = CodingLaunches(runtime, launcher, arena, geometry, settings.presets)
 
         self.layout = layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
-        pack_launcher = Launcher(settings.program, self.pack_queue, clock)
+        pack_launcher = Launcher(settings.program, self._pack_queue, clock)
         self._sub_frames = layout.variables()
         self._starts_by_job = [layout.starts_for(job) for job in range(MAX_JOBS)]
         self._starts = [Variable() for _ in self._starts_by_job[0]]
@@ -81,13 +83,14 @@ class Coder:
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._serial = 0
 
-    def add(self, stream: object, jobs: Sequence[Job]) -> None:
-        """Takes jobs that need nothing of each other. They run after the stream's earlier ones."""
+    def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
+        """Takes jobs that need nothing of each other. They run after the stream's earlier ones,
+        and `after` those of another coder."""
         waiting = self._waiting.setdefault(stream, deque())
         for kind, run in groupby(jobs, lambda job: kind_of(job.plan)):
             alike = list(run)
             waiting += (
-                _Ready(kind, alike[i : i + MAX_JOBS]) for i in range(0, len(alike), MAX_JOBS)
+                _Ready(kind, alike[i : i + MAX_JOBS], after) for i in range(0, len(alike), MAX_JOBS)
             )
 
     def launch(self) -> bool:
@@ -95,7 +98,11 @@ class Coder:
         table = self._tables[0]
         if not self._waiting or (table.packed and not is_done(table.packed)):
             return False
-        kind, jobs = self._gather()
+        if not (ready := self._gather()):
+            return False
+        kind, jobs, after = ready
+        if after:
+            cl.enqueue_barrier(self._queue, [job.finished for job in after if job.finished])
         self._serial = self._serial % _SERIALS + 1
         for index, job in enumerate(jobs):
             fill_params(
@@ -111,26 +118,32 @@ class Coder:
         self._tables.rotate()
         return True
 
-    def _gather(self) -> _Ready:
-        """The oldest jobs, and those of the same kind that other streams have next."""
-        kind = next(iter(self._waiting.values()))[0].kind
+    def _gather(self) -> _Ready | None:
+        """The oldest jobs that can be launched, and those of their kind that other streams have."""
+        kind = None
         jobs: list[Job] = []
+        after: list[Job] = []
         for stream, waiting in list(self._waiting.items()):
-            if waiting[0].kind == kind and len(jobs) + len(waiting[0].jobs) <= MAX_JOBS:
+            ready = waiting[0]
+            if ready.after and not all(job.finished for job in ready.after):
+                continue
+            kind = kind or ready.kind
+            if ready.kind == kind and len(jobs) + len(ready.jobs) <= MAX_JOBS:
                 jobs += waiting.popleft().jobs
+                after += ready.after
                 del self._waiting[stream]
                 if waiting:
                     self._waiting[stream] = waiting
-        return _Ready(kind, jobs)
+        return kind and _Ready(kind, jobs, after)
 
     def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> cl.Event:
         for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
-            job.results.sub_frames.lend(self._sub_frames)
+            job.results.sub_frames.lend(self._sub_frames, self._pack_queue)
             for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
                 variable.bind(starts)
                 pack(1, [settled])
-            mapped = job.results.map()
-        self.pack_queue.flush()
+            mapped = job.results.map(self._pack_queue)
+        self._pack_queue.flush()
         return mapped
 
     def _finish_pictures(self, kind: FrameKind, jobs: Sequence[Job]) -> None:
@@ -139,13 +152,13 @@ class Coder:
         if not kind.is_lossless:
             for launch in launches.loop_filter:
                 launch(count)
-        launches.extend_borders(count)
+        finished = launches.extend_borders(count)
         if any(job.results.wants_errors for job in jobs):
-            launches.measure_error(count)
+            finished = launches.measure_error(count)
         for job in jobs:
-            job.results.copy_extras(
-                self._queue, self._arena, job.workspace.record.errors, job.target.offset
-            )
+            errors_at, picture_at = job.workspace.record.errors, job.target.offset
+            copied = job.results.copy_extras(self._queue, self._arena, errors_at, picture_at)
+            job.finished = copied or finished
         self._queue.flush()
 
     def forget(self, stream: object) -> None:
@@ -154,5 +167,5 @@ class Coder:
         self.wait_for_device()
 
     def wait_for_device(self) -> None:
-        self.pack_queue.finish()
+        self._pack_queue.finish()
         self._queue.finish()

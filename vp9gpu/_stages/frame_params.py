@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyopencl as cl
 
 from vp9gpu._control.lambdas import quantizer_fields
 from vp9gpu._control.plan import FramePlan, Rates
@@ -47,7 +48,7 @@ def kind_of(plan: FramePlan) -> FrameKind:
     return FrameKind(plan.preset, plan.spec.is_key, plan.header.qindex == 0, plan.has_intra)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class Job:
     """One frame's entry in a launch."""
 
@@ -61,6 +62,8 @@ class Job:
     previous: Workspace
     """Of the frame whose vectors and matches this one builds on."""
     results: Results
+    finished: cl.Event | None = None
+    """Once it is launched: its last use of its pictures."""
 
 
 def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, serial: int) -> None:

@@ -1,5 +1,6 @@
 """Pictures in an arena, and the motion fields that belong to them."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -35,7 +36,7 @@ class PicturePool:
     ) -> None:
         offsets = [memory.take(_picture_bytes(geometry)) for _ in range(pictures)]
         self._all = [Picture(at, device_buffer(runtime, np.array(at, np.uint64))) for at in offsets]
-        self._free = list(self._all)
+        self._free = deque(self._all)
         self._free_fields = [memory.take(_field_bytes(geometry)) for _ in range(fields)]
 
     @property
@@ -47,7 +48,8 @@ class PicturePool:
         return self._all
 
     def take(self) -> Picture:
-        return self._free.pop()
+        """The one that has been free the longest."""
+        return self._free.popleft()
 
     def add_field(self, picture: Picture, distance: int) -> int:
         """Gives the picture a motion field, for a search to fill."""

@@ -37,7 +37,7 @@ class DeviceResources:
         return self._coders[settings]
 
     def _drop_unused_coders(self) -> None:
-        used = {stages.coder for stages in self._open}
+        used = {coder for stages in self._open for coder in stages.coders}
         self._coders = {key: coder for key, coder in self._coders.items() if coder in used}
 
     def keep(self, stages: Stages) -> None:

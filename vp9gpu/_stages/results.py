@@ -25,7 +25,6 @@ class Results:
     def __init__(
         self,
         runtime: Runtime,
-        pack_queue: cl.CommandQueue,
         spare_queue: cl.CommandQueue,
         layout: SubFrameLayout,
         settings: StageSettings,
@@ -34,7 +33,7 @@ class Results:
         self._layout = layout
         self._spare_queue = spare_queue
         self.sub_frames = SubFrames(
-            runtime, pack_queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
+            runtime, spare_queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
         )
         self._record_bytes = [count * _SUPERBLOCK.itemsize for count in layout.superblocks]
         self._lengths = [
@@ -50,20 +49,21 @@ class Results:
         self._events: list[cl.Event] = []  # none until the frame is launched
         self.estimated_bits = self.filter_level = 0
 
-    def map(self) -> cl.Event:
+    def map(self, queue: cl.CommandQueue) -> cl.Event:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
-        self._events = [self.sub_frames.map_all(self._lengths)]
+        self._events = [self.sub_frames.map_all(self._lengths, queue)]
         return self._events[0]
 
     def copy_extras(
         self, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
-    ) -> None:
-        """Enqueues the copies of the squared errors and of the picture, where they are wanted."""
+    ) -> cl.Event | None:
+        """Enqueues the copies of the squared errors and of the picture, and returns the last."""
+        event = None
         for copy, offset in ((self._errors, errors_at), (self._picture, picture_at)):
             if copy is not None:
-                self._events.append(
-                    cl.enqueue_copy(queue, copy, arena, src_offset=offset, is_blocking=False)
-                )
+                event = cl.enqueue_copy(queue, copy, arena, src_offset=offset, is_blocking=False)
+                self._events.append(event)
+        return event
 
     def wait(self) -> bool:
         """Until `poll` has something to do. False if the frame is not on the device."""
@@ -87,8 +87,8 @@ class Results:
                 self._lengths[index] = min(2 * used - records, self.sub_frames.sizes[index])
                 is_cut_short = True
         if is_cut_short:
-            self.sub_frames.unmap_all(self._spare_queue)
-            self._events = [self.sub_frames.map_all(self._lengths, self._spare_queue)]
+            self.sub_frames.unmap_all()
+            self._events = [self.sub_frames.map_all(self._lengths)]
             self._spare_queue.flush()
             return None
         self.estimated_bits = estimate

@@ -30,6 +30,8 @@ class StageSettings:
     searches_at_once: int
     frames_at_once: int
     """The most frames of the stream that one launch codes."""
+    upper_frames: int = 0
+    """The most frames at the top of a group that go to a second coder."""
     lookahead: int = 0
     """The most frames whose importance is propagated at once."""
     filtered_pictures: int = 0

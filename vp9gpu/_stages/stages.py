@@ -1,6 +1,5 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
-from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,8 @@ from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder, CoderSettings
+from vp9gpu._stages.coder import Coder, CoderSettings
+from vp9gpu._stages.coder_share import CoderShare
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.ingest import Ingest
 from vp9gpu._stages.lookahead import LookaheadStages
@@ -27,15 +27,21 @@ class Planned(NamedTuple):
     """The source before any filter, with its motion fields."""
 
 
+def _frames_at_once(settings: StageSettings) -> list[int]:
+    """For each coder. Half of a pyramid's frames are of one height."""
+    upper = min(-(-settings.upper_frames // 2), settings.frames_at_once)
+    return [settings.frames_at_once, upper] if upper else [settings.frames_at_once]
+
+
 class Stages:
     @staticmethod
     def nbytes(settings: StageSettings) -> int:
         """Of the block that they need."""
         pictures = settings.source_pictures + settings.coded_pictures
-        workspaces = LAUNCHES_IN_FLIGHT * settings.frames_at_once + bool(settings.lookahead)
         return (
             PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
-            + workspaces * Workspace.nbytes(settings.geometry)
+            + CoderShare.nbytes(settings.geometry, sum(_frames_at_once(settings)))
+            + bool(settings.lookahead) * Workspace.nbytes(settings.geometry)
             + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
         )
 
@@ -56,11 +62,6 @@ class Stages:
         )
         self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
         self._coded: dict[int, Picture] = {}  # by coding index
-        # A set of workspaces is used again only when its last launch has been packed.
-        self._workspaces = deque(
-            [Workspace(memory, geometry) for _ in range(settings.frames_at_once)]
-            for _ in range(LAUNCHES_IN_FLIGHT)
-        )
         # With look-ahead, the frame launched before is no guide to a frame's motion.
         self._blank = Workspace(memory, geometry) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
@@ -70,49 +71,67 @@ class Stages:
             self.lookahead = LookaheadStages(
                 runtime, self._queue, memory, self.sources, settings, clock
             )
-        self.coder = coder_for(
-            CoderSettings(
-                arena=arena,
-                geometry=geometry,
-                presets=settings.presets,
-                sub_frames=settings.sub_frames,
-                groups_may_wait=runtime.groups_may_wait,
-                program=main_program(runtime, geometry.pixel_format),
-                clock=clock,
-            )
+        shared = CoderSettings(
+            arena=arena,
+            geometry=geometry,
+            presets=settings.presets,
+            sub_frames=settings.sub_frames,
+            groups_may_wait=runtime.groups_may_wait,
+            program=main_program(runtime, geometry.pixel_format),
+            clock=clock,
         )
+        self._shares = [
+            CoderShare(coder_for(shared._replace(is_upper=index > 0)), memory, geometry, frames)
+            for index, frames in enumerate(_frames_at_once(settings))
+        ]
+        self.coders = [share.coder for share in self._shares]
         self._results = [
-            Results(runtime, self.coder.pack_queue, self._spare_queue, self.coder.layout, settings)
+            Results(runtime, self._spare_queue, self.coders[0].layout, settings)
             for _ in range(settings.results)
         ]
         self._free_results = list(self._results)
 
-    def code(self, frames: Sequence[Planned]) -> list[Job]:
-        """Hands the coder frames that need nothing of each other. Their sources must be searched,
+    def code(self, frames: Sequence[Planned], *, is_upper: bool = False) -> list[Job]:
+        """Hands a coder frames that need nothing of each other. Their sources must be searched,
         and their references handed over before."""
-        self._workspaces.rotate()
-        jobs = []
-        for (plan, source, original), workspace in zip(frames, self._workspaces[0], strict=False):
-            self._coded[plan.spec.coding_index] = target = self._targets.take()
-            jobs.append(
-                Job(
-                    plan=plan,
-                    source=source,
-                    target=target,
-                    references=[self._coded[each.coding_index] for each in plan.spec.references],
-                    original=original,
-                    workspace=workspace,
-                    previous=self._blank or self._workspaces[1][0],
-                    results=self._free_results.pop(),
+        share = self._shares[is_upper]
+        jobs: list[Job] = []
+        while len(jobs) < len(frames):
+            share.workspaces.rotate()
+            previous = self._blank or share.workspaces[1][0]
+            own = [
+                self._job(planned, workspace, previous)
+                for planned, workspace in zip(
+                    frames[len(jobs) :], share.workspaces[0], strict=False
                 )
-            )
-        self.coder.add(self, jobs)
+            ]
+            after: list[Job] = []
+            if len(self._shares) > 1:
+                after = self._shares[not is_upper].awaited_by(own)
+                share.note(own)
+            share.coder.add(self, own, after)
+            jobs += own
         return jobs
 
+    def _job(self, planned: Planned, workspace: Workspace, previous: Workspace) -> Job:
+        spec = planned.plan.spec
+        self._coded[spec.coding_index] = target = self._targets.take()
+        return Job(
+            plan=planned.plan,
+            source=planned.source,
+            target=target,
+            references=[self._coded[each.coding_index] for each in spec.references],
+            original=planned.original,
+            workspace=workspace,
+            previous=previous,
+            results=self._free_results.pop(),
+        )
+
     def recode(self, job: Job, plan: FramePlan) -> None:
-        """Codes the last frame again, once the writer has finished with its results."""
+        """Codes a live stream's last frame again, once the writer has finished with its results."""
         job.plan = plan
-        self.coder.add(self, [job])
+        job.finished = None
+        self.coders[0].add(self, [job])
 
     def keep_references(self, coding_indices: Collection[int]) -> None:
         """Frees all other coded pictures, for the frames handed over from now on."""
@@ -126,23 +145,25 @@ class Stages:
         """Makes stages that have finished all their frames ready for another stream."""
         self.keep_references(())
         self.sources.release_all()
-        for workspaces in self._workspaces:
+        for workspaces in self._shares[0].workspaces:
             for workspace in workspaces:
                 workspace.analyses.clear(self._queue)
 
     def wait_for_device(self) -> None:
-        self.coder.wait_for_device()
+        for coder in self.coders:
+            coder.wait_for_device()
         self._spare_queue.finish()
         self._queue.finish()
 
     def close(self) -> None:
         """Afterwards no command uses the block."""
         self.ingest.close()
-        self.coder.forget(self)
+        for coder in self.coders:
+            coder.forget(self)
         self.motion.close()
         if self.lookahead:
             self.lookahead.close()
         for results in self._results:
-            results.sub_frames.unmap_all(self._spare_queue)
+            results.sub_frames.unmap_all()
         self._spare_queue.finish()
         self._queue.finish()

@@ -76,9 +76,9 @@ class SubFrames:
         self.views: list[Any] = []
         """The sub-frames as arrays of bytes, while they are mapped."""
 
-    def lend(self, variables: Sequence[Variable]) -> None:
+    def lend(self, variables: Sequence[Variable], queue: cl.CommandQueue | None = None) -> None:
         """Unmaps the sub-frames, and makes them the ones that launches write."""
-        self.unmap_all()
+        self.unmap_all(queue)
         for variable, buffer in zip(variables, self.buffers, strict=True):
             variable.bind(buffer)
 
