@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import io
 import itertools
 import re
 import tempfile
@@ -12,6 +14,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -74,6 +77,38 @@ def rgb_writer(clip: Clip, config: vp9gpu.Config) -> Record:
             for image in itertools.islice(loop, clip.length):
                 writer.write(image)
         return {"frames/s": clip.length / (time.perf_counter() - start), "frames": clip.length}
+
+
+def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
+    """Float tensors of PyTorch through `write_video`, beside the y4m file through `encode`.
+
+    They lie on a CUDA card if there is one. Opening and closing count in both.
+    """
+    torch = importlib.import_module("torch")
+    held = clip.with_length(HELD_FRAMES).frames()
+    images = np.array([video_frame(planes).to_ndarray(format="rgb24") for planes in held])
+    place = "cuda" if torch.cuda.is_available() else "cpu"
+    video = torch.from_numpy(images).to(place).permute(0, 3, 1, 2).contiguous() / 255
+    settings: dict[str, Any] = {name: getattr(config, name) for name in WRITER_SETTINGS}
+    settings["container"] = "ivf"
+
+    def write(frames: Any, count: int) -> bytes:
+        loop = itertools.cycle([*frames, *list(frames)[-2:0:-1]])
+        vp9gpu.write_video(file := io.BytesIO(), itertools.islice(loop, count), **settings)
+        return file.getvalue()
+
+    figures: Record = {"tensors on": place, "frames": clip.length}
+    source, start = clip.file(), time.perf_counter()
+    vp9gpu.encode(source, io.BytesIO(), **settings)
+    figures["y4m, frames/s"] = clip.length / (time.perf_counter() - start)
+    for name in ("float32", "bfloat16"):
+        own = video.to(getattr(torch, name))
+        if write(own, WARM_UP_FRAMES) != write(own.cpu(), WARM_UP_FRAMES):
+            figures["fault"] = f"{name} gives other bytes than its copy on the host"
+        start = time.perf_counter()
+        write(own, clip.length)
+        figures[f"{name}, frames/s"] = clip.length / (time.perf_counter() - start)
+    return figures
 
 
 def stages(clip: Clip, config: vp9gpu.Config) -> Record:

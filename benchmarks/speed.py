@@ -12,6 +12,7 @@ Through the Python interface:
   numpy       NumPy frames through Encoder, with max_delay
   eight       eight encoders in one process, over a quarter of the frames each
   writer      RGB frames through Writer
+  tensors     float tensors through write_video, with look-ahead; it needs PyTorch
   latency     from encode() to the packet, fed at the frame rate
   memory      host memory and its growth
 
@@ -44,6 +45,7 @@ API_PARTS = {
     "numpy": api_timing.numpy_frames,
     "eight": api_timing.eight_encoders,
     "writer": api_timing.rgb_writer,
+    "tensors": api_timing.tensors,
     "latency": api_timing.latency,
     "memory": api_timing.memory,
 }

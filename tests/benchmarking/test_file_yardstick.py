@@ -9,13 +9,14 @@ import pytest
 import scenes
 from media import ROOT, needs, y4m
 
-from benchmarks import command_timing, files, report, speed, tables
+from benchmarks import api_timing, command_timing, files, report, speed, tables
 from benchmarks.clips import KNOWN_CLIPS, ClipSettings, load_clip
 from benchmarks.curves import Curves, Preset
 from benchmarks.file_yardstick import LEVELS, TIMING_LEVEL
 from benchmarks.peers import FILE_ANCHOR, PEERS, run_peer
 from benchmarks.quality import Run, measure_file
 from benchmarks.recorded import BUNDLED, RecordedCurves
+from vp9gpu import Config
 
 SIZE, FRAMES = 64, 8
 CURVE = [(800, 39.0), (390, 35.0), (220, 33.5), (100, 30.0)]
@@ -219,3 +220,12 @@ def test_the_plot_pairs_each_encoders_speed_on_files_with_its_bd_rate(tmp_path, 
     assert drawn == {preset: pytest.approx(point) for preset, point in expected.items()}
     for name in ("file-rate-distortion.png", "file-speed-bd-rate.png"):
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
+
+
+def test_tensors_are_timed_beside_the_file_and_compared_with_their_copies(clip):
+    pytest.importorskip("torch")
+    figures = api_timing.tensors(clip, Config(width=SIZE, height=SIZE, speed=9))
+    assert "fault" not in figures
+    assert {name for name in figures if name.endswith("frames/s")} == {
+        f"{source}, frames/s" for source in ("y4m", "float32", "bfloat16")
+    }

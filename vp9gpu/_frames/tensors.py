@@ -51,14 +51,22 @@ class _Export:
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """A view of its memory, or a copy if that is on another device."""
-    is_pytorchs = isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    torch = sys.modules.get("torch")
     try:
-        if is_pytorchs:
-            # PyTorch exports no tensor that needs gradients, or is on any but the current card.
-            value = value.detach().cpu()
+        if isinstance(value, getattr(torch, "Tensor", ())):
+            value = _on_host(torch, value)
         return _read(value)
     except _REFUSALS as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from error
+
+
+def _on_host(torch: Any, tensor: Any) -> Any:
+    """PyTorch exports no tensor that needs gradients, or is on any but the current card."""
+    tensor = tensor.detach()
+    if not tensor.is_cuda:
+        return tensor.cpu()
+    # A card writes to pinned memory several times as fast, and PyTorch reuses it.
+    return torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor)
 
 
 def _read(value: Any) -> NDArray[Any]:
