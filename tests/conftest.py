@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,5 +11,7 @@ SUPPORT = str(TESTS / "support")
 sys.path += [SUPPORT, str(TESTS.parent)]
 # Only its own tests want the self-test. A change of bytes would have it fail all the others.
 os.environ["VP9GPU_SELF_TEST"] = "0"
+# A shell starts its background jobs with this signal ignored, and tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Some tests run their own file as a script.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), SUPPORT)))

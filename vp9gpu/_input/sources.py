@@ -13,7 +13,6 @@ from vp9gpu._input.uncompressed import open_raw, open_y4m
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.image_files import ImageFiles
 from vp9gpu._media.video import Source, Span
-from vp9gpu._threads import Call
 
 _RAW_SUFFIXES = {".yuv": "i420", ".raw": "i420", ".i420": "i420", ".yv12": "yv12", ".nv12": "nv12"}
 
@@ -110,14 +109,10 @@ def _open_uncompressed(
 
 
 def _open_on_a_thread(file: InputFile, make: Callable[[], Source]) -> Source:
-    """PyAV swallows an interrupt in the Python that it calls, such as a file's `read`."""
     opened: list[Source] = []
-    opening = Call("vp9gpu-read", lambda: opened.append(make()))
     try:
-        opening.start()
-        opening.result()
+        file.on_a_thread(lambda: opened.append(make()))
     except BaseException:
-        opening.join(file.stop_reading())
         for source in opened:
             source.close()
         raise

@@ -7,15 +7,18 @@ import math
 import os
 import select
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, TypeAlias, TypeVar, cast
 
 from vp9gpu._errors import InputError, OutputError
 from vp9gpu._media import playlists
 from vp9gpu._media.paths import FixedPath, absolute, files_behind, reserve_standard_descriptors
 from vp9gpu._native._bitstream import ffi, lib
+from vp9gpu._threads import Call
 
+T = TypeVar("T")
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.RawIOBase | io.BufferedIOBase
 
 PIPE_BYTES = 1 << 20
@@ -125,7 +128,22 @@ class InputFile:
 
     def parts(self) -> set[str]:
         """If it is a playlist, the real paths that it names. Call it before the first read."""
-        return playlists.parts(self.path or self.name, self.peek)
+        listing = partial(playlists.parts, self.path or self.name, self.peek)
+        return self.on_a_thread(listing) if self.is_live else listing()
+
+    def on_a_thread(self, read: Callable[[], T]) -> T:
+        """Calls a function that reads, and stops it if the caller is interrupted.
+
+        A signal may fail to end the caller's own wait for a pipe, and PyAV swallows an interrupt
+        in the Python that it calls.
+        """
+        reading = Call("vp9gpu-read", read)
+        try:
+            reading.start()
+            return reading.result()
+        except BaseException:
+            reading.join(self.stop_reading())
+            raise
 
     def error(self, cause: Exception) -> InputError:
         return InputError(f"cannot read {self.name}: {reason(cause)}")
