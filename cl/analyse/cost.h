@@ -8,6 +8,7 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/wide.h"
 #include "dsp/distortion.h"
 #include "shared/kernel_records.h"
 
@@ -19,11 +20,14 @@
 #define UNIT_KNEE 10
 #define CELL_KNEE 9
 #define OLDER_REFERENCE_PENALTY (2 * RATE_ONE_BIT) /* against LAST, among a node's matches */
+/* Brings Hadamard coefficients down to where their squares fit 32 bits. */
+#define MODEL_SHIFT (BIT_DEPTH > MODEL_DEPTH ? BIT_DEPTH - MODEL_DEPTH : 0)
 
-/* `distortion` is in 1/16 squared error. */
-INLINE uint distortion_cost(uint distortion, uint inverse_lambda, uint limit)
+/* `distortion` is in 1/16 squared error. Its product with `inverse_lambda` must fit 64 bits. */
+INLINE uint distortion_cost(uwide distortion, uint inverse_lambda, uint limit)
 {
-    return (uint)min((ulong)distortion * inverse_lambda >> 20, (ulong)limit);
+    const int shift = LAMBDA_SHIFT + EXTRA_BITS - RATE_SHIFT;
+    return (uint)min((ulong)distortion * inverse_lambda >> shift, (ulong)limit);
 }
 
 /* Small errors stay uncoded and cost themselves. Past 2^knee, coding them pays, and each doubling
@@ -31,7 +35,7 @@ INLINE uint distortion_cost(uint distortion, uint inverse_lambda, uint limit)
 INLINE uint error_cost(uint squared_error, uint inverse_lambda, uint knee)
 {
     const uint raised =
-        distortion_cost(squared_error << 4, inverse_lambda, 1u << 30) + (1u << knee);
+        distortion_cost((uwide)squared_error << 4, inverse_lambda, 1u << 30) + (1u << knee);
     const uint octaves = 31 - clz(raised) - knee;
     return ((octaves - 1) << knee) + (raised >> octaves);
 }
@@ -54,12 +58,13 @@ INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
     const uint offset = quantizer->model_offset, slope = quantizer->model_slope;
     uint8 sums = 0;
     UNROLL for (int y = 0; y < 8; y++) {
-        const uint8 size = abs(rows[y]);
+        const uint8 size = abs(rows[y]) >> MODEL_SHIFT;
         sums += min(size * size, size * slope + offset);
     }
     const uint4 four = sums.lo + sums.hi;
     const uint sixty_fourths = four.x + four.y + four.z + four.w;
-    return distortion_cost(sixty_fourths >> 2, quantizer->inverse_lambda, MAX_UNIT_COST);
+    return distortion_cost((uwide)(sixty_fourths >> 2) << 2 * MODEL_SHIFT,
+                           quantizer->inverse_lambda, MAX_UNIT_COST);
 }
 
 INLINE uint luma_cost(FramePointer frame, const __global Quantizer *quantizer, const Pixels8x8 *a,

@@ -251,8 +251,9 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
 
 /* A decided unit's record. Skip flags, and inter blocks' transform sizes, are settled later. */
 INLINE Block decided_block(FramePointer frame, Motion motion, const __global Analysis *analysis,
-                           int z, int segment)
+                           int2 unit, int z, int segment)
 {
+    motion.size = codable_size(frame, motion.size, unit);
     Block block = {{motion.mv[0], motion.mv[1]}, {0, 0, 0, 0}, motion.size,
                    largest_tx_size(motion.size), 0, segment, motion.reference, motion.filter, 0,
                    motion.inter_mode};
@@ -303,7 +304,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
         analysis->residuals[item] = nothing;
         if (is_within(unit, grid_units(frame)))
             blocks[unit_index(frame, unit)] = decided_block(
-                frame, *field_at(&scratch, at), analysis, item, args.quantizer->segment);
+                frame, *field_at(&scratch, at), analysis, unit, item, args.quantizer->segment);
     }
     for (int cell = item; cell < SB_CELLS; cell += DECIDE_GROUP)
         analysis->eobs[cell] = 0;

@@ -142,12 +142,29 @@ INLINE int fitted_size(int depth, int2 room)
     return square_size(depth) - partition;
 }
 
+/* Whether HORZ or VERT is tried where the picture's edge does not force it. */
+INLINE bool is_offered(FramePointer frame, int halves)
+{
+    return frame->tools.rectangles && !is_ruled_out(halves);
+}
+
+/* The decision takes a half that the edge forces even where the format rules it out. A unit of such
+ * a half is coded in a smaller block, with the same motion. */
+INLINE int codable_size(FramePointer frame, int size, int2 unit)
+{
+    while (is_ruled_out((BLOCK_64X64 - size) % 3)) {
+        const int depth = (BLOCK_64X64 - size) / 3 + 1;
+        size = fitted_size(depth, grid_units(frame) - (unit & -(SB_UNITS >> depth)));
+    }
+    return size;
+}
+
 INLINE int part_size(FramePointer frame, Node node, int part)
 {
     const int2 room = grid_units(frame) - node.unit, own_room = room - part_offset(node, part);
     const bool on_edge = min(room.x, room.y) <= half_units(node);
     if (min(own_room.x, own_room.y) <= 0
-        || (part >= TOP && part < QUARTER && !frame->tools.rectangles && !on_edge))
+        || (part >= TOP && part < QUARTER && !is_offered(frame, part_partition(part)) && !on_edge))
         return NO_PART;
     return part >= QUARTER ? fitted_size(node.depth + 1, own_room)
                            : square_size(node.depth) - part_partition(part);
@@ -208,7 +225,8 @@ INLINE uint partition_rate(DecideArgs args, Node node, int partition)
         const int halves = has_half.x ? PARTITION_HORZ : PARTITION_VERT;
         return partition == PARTITION_SPLIT || partition == halves ? RATE_ONE_BIT : INFEASIBLE;
     }
-    if ((partition == PARTITION_HORZ || partition == PARTITION_VERT) && !frame->tools.rectangles)
+    if ((partition == PARTITION_HORZ || partition == PARTITION_VERT)
+        && !is_offered(frame, partition))
         return INFEASIBLE;
     const int context =
         partition_context(*field_at(args.scratch, node.at - (int2)(0, 1)),

@@ -7,13 +7,16 @@
 #include "base/frame.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
+#include "base/planes.h"
 #include "base/platform.h"
+#include "dsp/distortion.h"
 #include "dsp/intra_predict.h"
 #include "shared/kernel_records.h"
 
 #define NODES_16X16 16
-#define CHROMA_8X8S (SB_CHROMA_CELLS / 4)
-#define SB_8X8S (SB_CELLS / 4) /* those of luma, then of U and of V */
+/* Local memory holds the edges of all planes in 4:2:0, and else of one at a time. */
+#define HELD_PLANES (CHROMA_AREAS == 1 ? PLANES : 1)
+#define HELD_CELLS (HELD_PLANES == PLANES ? SB_CELLS : SB_LUMA_CELLS)
 #define INTRA_MODE_BITS 4
 #define INTRA_MODE_MASK ((1 << INTRA_MODE_BITS) - 1)
 
@@ -30,38 +33,34 @@ __constant uchar modes_by_use[INTRA_MODES] = {
 
 typedef struct {
     /* By plane, then transform block in Z-order. */
-    pixel edges[SB_CELLS * 4 * EDGE_RUNS];
-    pixel dcs[SB_CELLS];
+    pixel edges[HELD_CELLS * 4 * EDGE_RUNS];
+    pixel dcs[HELD_CELLS];
     uint luma[INTRA_MODES][SB_LUMA_CELLS]; /* by block in Z-order */
     uint chroma[INTRA_MODES][UNITS_PER_SB];
     uint flat[NODES_16X16];
     uint nodes_to_try; /* one bit for each of 16x16 */
 } IntraScratch;
+STATIC_ASSERT(scratch_fits, sizeof(IntraScratch) <= 32 << 10);
 
-INLINE int first_cell(int plane)
-{
-    return plane ? SB_LUMA_CELLS + (plane - 1) * SB_CHROMA_CELLS : 0;
-}
+INLINE int first_held_cell(int plane) { return HELD_PLANES == PLANES ? first_cell(plane) : 0; }
 
 INLINE int layer_tx_samples(int layer, int plane)
 {
-    return plane ? max(plane_columns(plane, SB_SIZE) >> layer, 4) : 4 << layer_tx_size(layer);
+    return plane && (SS_X || SS_Y) ? max(SB_SIZE / 2 >> layer, 4) : 4 << layer_tx_size(layer);
 }
 
 INLINE __local pixel *block_edge(__local IntraScratch *scratch, int plane, int block, int n)
 {
-    return scratch->edges + EDGE_RUNS * (4 * first_cell(plane) + block * n) + EDGE_LEFT * n;
+    return scratch->edges + EDGE_RUNS * (4 * first_held_cell(plane) + block * n) + EDGE_LEFT * n;
 }
 
 /* What a unit would cost if only its mean were predicted. */
 INLINE uint flat_cost(FramePointer frame, const Pixels8x8 *unit, uint inverse_lambda)
 {
-    uint2 sums = 0;
-    UNROLL for (int y = 0; y < 8; y += 2)
-        sums = add_sad16(sums, (pixel16)(unit->rows[y], unit->rows[y + 1]), (pixel16)0);
+    const pixel8 mean = splat8((sum_8x8(unit) + 32) >> 6);
     Pixels8x8 flat;
     UNROLL for (int y = 0; y < 8; y++)
-        flat.rows[y] = splat4((sums.x + sums.y + 32) >> 6);
+        flat.rows[y] = mean;
     return error_cost(error_8x8(unit, &flat), inverse_lambda, UNIT_KNEE);
 }
 
@@ -93,7 +92,7 @@ INLINE Pixels8x8 predict_intra_8x8(__local IntraScratch *scratch, int plane, int
         const int2 at = within + 4 * z_position(quarter);
         const int block = z_index(at >> log2_n);
         const __local pixel *edge = block_edge(scratch, plane, block, n);
-        const int dc = scratch->dcs[first_cell(plane) + block];
+        const int dc = scratch->dcs[first_held_cell(plane) + block];
         UNROLL for (int y = 0; y < 4; y++)
             words[quarter / 2 * 4 + y][quarter % 2] =
                 predict_intra4(edge, mode, n, dc, at.x & (n - 1), (at.y & (n - 1)) + y);
@@ -108,9 +107,9 @@ INLINE Pixels8x8 predict_intra_8x8(__local IntraScratch *scratch, int plane, int
 INLINE void try_mode(FramePointer frame, __local IntraScratch *scratch,
                      const __global pixel *source, int sb, int layer, int which, int mode)
 {
-    const int plane = which < UNITS_PER_SB ? 0 : (which - UNITS_PER_SB) / CHROMA_8X8S + 1;
-    const int index = plane ? which % CHROMA_8X8S : which, z = plane ? 4 * index : index;
-    const int2 sb_at = sb_position(frame, sb), within = z_position(index) * UNIT_SIZE;
+    const Place8x8 place = place_8x8(which);
+    const int plane = place.plane, z = place.z;
+    const int2 sb_at = sb_position(frame, sb), within = place.at;
     if (!is_tried(scratch, layer, z)
         || !is_within(sb_at * SB_UNITS + z_position(z), grid_units(frame)))
         return;
@@ -128,11 +127,13 @@ INLINE void try_mode(FramePointer frame, __local IntraScratch *scratch,
     }
     const uint4 costs = cell_costs(&wanted, &predicted, quantizer->inverse_lambda, CELL_KNEE);
     const uint quarters[4] = {costs.x, costs.y, costs.z, costs.w};
-    UNROLL for (int i = 0; i < 4; i++)
+    UNROLL for (int i = 0; i < 4; i++) {
+        const int unit = z + (i & SUBSAMPLED_BITS);
         if (plane == 0)
             scratch->luma[mode][4 * z + i] = quarters[i];
-        else if (is_within(sb_at * SB_UNITS + z_position(z + i), grid_units(frame)))
-            atomic_add(&scratch->chroma[mode][(z + i) >> shift], quarters[i]);
+        else if (is_within(sb_at * SB_UNITS + z_position(unit), grid_units(frame)))
+            atomic_add(&scratch->chroma[mode][unit >> shift], quarters[i]);
+    }
 }
 
 /* The cheapest mode of a block, as its cost above INTRA_MODE_BITS of mode. */
@@ -210,11 +211,16 @@ INLINE int2 block_position(int block, int n)
 INLINE void load_plane_edges(FramePointer frame, __local IntraScratch *scratch,
                              const __global pixel *neighbours, int2 sb, int layer, int plane)
 {
-    const int n = layer_tx_samples(layer, plane), side = plane_columns(plane, SB_SIZE);
+    const int n = layer_tx_samples(layer, plane);
+    const int2 extent = plane_extent(plane, SB_SIZE);
+    const int side = SS_X > SS_Y ? extent.y : extent.x;
     const int tile_left = tile_start(frame, sb.x);
     const int2 last_in_grid = (grid_samples(frame, plane) - 1) & -n;
     for (int line = get_local_id(0); line < side * side / n; line += INTRA_GROUP) {
-        const int2 at = min(sb * side + block_position(line / n, n), last_in_grid);
+        const int2 within = block_position(line / n, n);
+        if (SS_X != SS_Y && !is_within(within, extent))
+            continue;
+        const int2 at = min(sb * extent + within, last_in_grid);
         load_edge(block_edge(scratch, plane, line / n, n),
                   intra_neighbours(frame, neighbours, plane, at, n, tile_left), n, line % n);
     }
@@ -229,7 +235,7 @@ INLINE void find_plane_dcs(FramePointer frame, __local IntraScratch *scratch, in
     const bool has_above = sb.y > 0 || within.y > 0;
     const bool has_left = sb.x > tile_start(frame, sb.x) || within.x > 0;
     if (is_within(within, plane_extent(plane, SB_SIZE)))
-        scratch->dcs[first_cell(plane) + block] =
+        scratch->dcs[first_held_cell(plane) + block] =
             dc_value(block_edge(scratch, plane, block, n), n, has_above, has_left);
 }
 
@@ -249,24 +255,30 @@ void intra_search(FramePointer restrict jobs, Arena arena, int iteration)
     find_nodes_to_try(frame, &scratch, source, &analyses[sb], sb);
 
     /* With nothing to try the loops are empty, which keeps the barriers unconditional. */
-    const int planes = scratch.nodes_to_try ? PLANES : 0;
+    const int planes = scratch.nodes_to_try ? HELD_PLANES : 0;
     const int modes = planes ? frame->tools.intra_modes : 0;
     for (int mode = 0; mode < (planes ? INTRA_MODES : 0); mode++) {
         scratch.luma[mode][item] = 0;
         if (item < UNITS_PER_SB)
             scratch.chroma[mode][item] = 0;
     }
-    for (int plane = 0; plane < planes; plane++)
-        load_plane_edges(frame, &scratch, neighbours, sb_position(frame, sb), layer, plane);
-    LOCAL_BARRIER();
+    int first = 0;
+    do {
+        for (int plane = first; plane < first + planes; plane++)
+            load_plane_edges(frame, &scratch, neighbours, sb_position(frame, sb), layer, plane);
+        LOCAL_BARRIER();
 
-    for (int plane = 0; plane < planes; plane++)
-        find_plane_dcs(frame, &scratch, sb_position(frame, sb), layer, plane);
-    LOCAL_BARRIER();
+        for (int plane = first; plane < first + planes; plane++)
+            find_plane_dcs(frame, &scratch, sb_position(frame, sb), layer, plane);
+        LOCAL_BARRIER();
 
-    for (int task = item; task < modes * SB_8X8S; task += INTRA_GROUP)
-        try_mode(frame, &scratch, source, sb, layer, task % SB_8X8S, modes_by_use[task / SB_8X8S]);
-    LOCAL_BARRIER();
+        const int start = first_cell(first) / 4;
+        const int count = first_cell(first + HELD_PLANES) / 4 - start;
+        for (int task = item; task < modes * count; task += INTRA_GROUP)
+            try_mode(frame, &scratch, source, sb, layer, start + task % count,
+                     modes_by_use[task / count]);
+        LOCAL_BARRIER();
+    } while ((first += HELD_PLANES) < PLANES);
 
     const int z = item << (6 - 2 * layer_depth(layer));
     if (z < UNITS_PER_SB) {

@@ -115,8 +115,10 @@ void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans
             const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
                                               frame->geometry.stride);
             modelled[item] = luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted);
-            UNROLL for (int y = 0; y < 8; y++)
-                vstore2(predicted.rows[y], 0, &prediction[at.y + y][at.x / 4]);
+            UNROLL for (int y = 0; y < 8; y++) {
+                prediction[at.y + y][at.x / 4] = predicted.rows[y].lo;
+                prediction[at.y + y][at.x / 4 + 1] = predicted.rows[y].hi;
+            }
         }
     }
     LOCAL_BARRIER();

@@ -6,6 +6,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/wide.h"
 #include "residual/area.h"
 #include "shared/kernel_records.h"
 
@@ -19,11 +20,13 @@ INLINE TxBlock strip_block(int tx_size, int strip)
 }
 
 /* A field of RdCosts, in 1/64 bit. An overhanging block pays only for its share in the grid. */
-INLINE uint block_cost(FramePointer frame, Area area, TxBlock tx, uint distortion)
+INLINE uint block_cost(FramePointer frame, Area area, TxBlock tx, uwide distortion)
 {
     const int2 inside = min(area.inside - tx.at, (int2)tx_samples(tx)) / 4;
+    const uint inverse_lambda = sb_quantizer(frame, area.sb)->inverse_lambda;
+    const bool overflows = BIT_DEPTH > 8 && mul_hi((ulong)distortion, (ulong)inverse_lambda);
     const uint cost =
-        distortion_cost(distortion, sb_quantizer(frame, area.sb)->inverse_lambda, MAX_BLOCK_COST);
+        overflows ? MAX_BLOCK_COST : distortion_cost(distortion, inverse_lambda, MAX_BLOCK_COST);
     return cost * inside.x * inside.y >> 2 * tx.tx_size;
 }
 

@@ -1,6 +1,7 @@
 /* Vectors, positions, the nodes of a superblock and the shapes of blocks. */
 #pragma once
 
+#include "base/pixel.h"
 #include "base/platform.h"
 #include "shared/kernel_records.h"
 
@@ -49,7 +50,21 @@ INLINE int2 block_units(int size)
 }
 
 INLINE int largest_tx_size(int size) { return min(size / 3, (int)TX_32X32); }
-INLINE int chroma_tx_size(int size, int luma_tx) { return clamp(size / 3 - 1, 0, luma_tx); }
+
+/* Subsampling along one axis leaves the shorter side of a rectangle as it is, since the format has
+ * no block whose chroma would be four times as long as wide. */
+INLINE int chroma_tx_size(int size, int luma_tx)
+{
+    const int halvings = SS_X == SS_Y ? SS_X : size % 3 == 0;
+    return clamp(size / 3 - halvings, 0, luma_tx);
+}
+
+/* That rules out a partition of every square from 16x16 up in 4:2:2 and in 4:4:0. */
+INLINE bool is_ruled_out(int partition)
+{
+    return SS_X != SS_Y && partition == (SS_X ? PARTITION_VERT : PARTITION_HORZ);
+}
+
 INLINE int plane_tx_size(int plane, int size, int luma_tx)
 {
     return plane ? chroma_tx_size(size, luma_tx) : luma_tx;

@@ -11,7 +11,7 @@
 #define EXTRA_BITS (BIT_DEPTH - 8) /* a shift by this brings a sample to the 8-bit scale */
 
 /* pixel4 to pixel16 are consecutive samples, packed as they lie in memory; `.lo` and `.hi` are
- * their halves. A coef is a residual, a transform coefficient or a level. */
+ * their halves. A coef is a residual or a transform coefficient. */
 #if BIT_DEPTH == 8
 #define PIXEL_TYPE uchar
 #define COEF_TYPE short
@@ -35,6 +35,7 @@ typedef uint8 pixel16;
 typedef PIXEL_TYPE pixel;
 typedef COEF_TYPE coef;
 typedef JOIN(COEF_TYPE, 4) coef4;
+typedef short quantised; /* a level */
 typedef struct { pixel8 rows[8]; } Pixels8x8;
 
 /* Sixteen samples, each cut to its top eight bits. The search between sources needs no more. */

@@ -17,6 +17,20 @@ INLINE uint error_8x8(const Pixels8x8 *a, const Pixels8x8 *b)
     return errors.x + errors.y + errors.z + errors.w;
 }
 
+INLINE uint sum_8x8(const Pixels8x8 *block)
+{
+    uint2 sums = 0;
+#if BIT_DEPTH == 8
+    UNROLL for (int y = 0; y < 8; y += 2)
+        sums = add_sad16(sums, (pixel16)(block->rows[y], block->rows[y + 1]), (pixel16)0);
+    return sums.x + sums.y;
+#else
+    UNROLL for (int y = 0; y < 8; y++)
+        sums += (uint2)(pair_sums(block->rows[y].lo), pair_sums(block->rows[y].hi));
+    return sum_halves(sums.x) + sum_halves(sums.y);
+#endif
+}
+
 INLINE int8 hadamard_row(int8 v)
 {
     UNROLL for (int stage = 0; stage < 3; stage++)

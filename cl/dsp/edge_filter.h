@@ -9,7 +9,7 @@
 
 #define EDGE 8 /* index of the first sample after the edge */
 #define HEV_SHIFT 4
-#define FLAT_THRESH (1 << (BIT_DEPTH - 8))
+#define FLAT_THRESH (1 << EXTRA_BITS)
 
 /* The largest step beside the edge and across it that is filtered, and the largest beside it that
  * is not high edge variance (hev). */
@@ -19,7 +19,8 @@ INLINE Limits filter_limits(int level, int sharpness)
 {
     const int shifted = level >> ((sharpness > 0) + (sharpness > 4));
     const int limit = max(sharpness ? min(shifted, 9 - sharpness) : shifted, 1);
-    const Limits limits = {limit, 2 * (level + 2) + limit, level >> HEV_SHIFT};
+    const Limits limits = {limit << EXTRA_BITS, (2 * (level + 2) + limit) << EXTRA_BITS,
+                           level >> HEV_SHIFT << EXTRA_BITS};
     return limits;
 }
 

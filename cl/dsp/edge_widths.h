@@ -1,7 +1,7 @@
 /* Which edges the loop filter visits (specification, section 8.8.1 and on).
  *
  * Each 8x8 of a plane's samples owns its left and top edges and the two inside it. A superblock has
- * 64 of luma and then 16 for both chroma planes, each in raster order. */
+ * 64 of luma and then those that both chroma planes share, each in raster order. */
 #pragma once
 
 #include "base/blocks.h"
@@ -23,7 +23,7 @@ INLINE Edges8x8 edges_8x8(FramePointer frame, Block block, int2 unit, bool is_ch
     const bool has_tx_edges = !(block.skip && block.reference != REF_INTRA);
     const int2 block_8x8s = max(block_units(block.size) >> subsampling(is_chroma), (int2)1);
     const int2 period = has_tx_edges ? (int2)(1 << max(tx_size - 1, 0)) : block_8x8s;
-    const int2 is_cut = is_chroma ? unit + 1 == grid_units(frame) : (int2)0;
+    const int2 is_cut = is_chroma ? (unit + 1 == grid_units(frame)) & -subsampling(1) : (int2)0;
 
     int2 width = 4 << min(tx_size, (int)TX_16X16);
     width = select(width, (int2)8, (width == 4 && (at & 3) == 0) || (width == 16 && is_cut));

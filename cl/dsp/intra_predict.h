@@ -23,8 +23,11 @@ typedef struct {
     bool has_above, has_left;
 } IntraNeighbours;
 
-/* Only 8x8 intra blocks use 4x4 transforms, and only their left luma column has an above-right. */
-INLINE bool reads_above_right(int plane, int x, int n) { return plane == 0 && n == 4 && !(x & 4); }
+/* Only 8x8 intra blocks use 4x4 transforms, and only the left of two columns has an above-right. */
+INLINE bool reads_above_right(int plane, int x, int n)
+{
+    return (plane == 0 || !SS_X) && n == 4 && !(x & 4);
+}
 
 /* `tile_left` is the first superblock column of the tile. */
 INLINE IntraNeighbours intra_neighbours(FramePointer frame, const volatile __global pixel *picture,

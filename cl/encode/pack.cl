@@ -8,8 +8,10 @@
 #include "base/sub_frames.h"
 #include "shared/kernel_records.h"
 
+#define ITEM_CELLS (SB_CELLS / PACK_GROUP)
+
 /* Copies blocks and levels into their sub-frame, laid out as bitstream_records.h says. A
- * work-group owns a superblock, and a work-item counts three of its cells. settle must be
+ * work-group owns a superblock, and a work-item counts ITEM_CELLS of its cells. settle must be
  * finished. */
 __kernel GROUP_SIZE(PACK_GROUP)
 void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame_starts,
@@ -21,17 +23,23 @@ void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame
     FramePointer frame = &jobs[sub_frame_starts[JOB_AMONG_STARTS]];
     const __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
-    const __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+    const __global quantised *levels = IN_ARENA(quantised, arena, frame->workspace.levels);
 
     const SubFramePlace place = sub_frame_place(sub_frame_starts);
     const int item = get_local_id(0), sb = place.sb;
-    __global Superblock *sub_frame =
-        SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3);
+    __global uchar *sub_frame =
+        (__global uchar *)SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3);
     const __global Analysis *analysis = &analyses[sb];
-    __global Superblock *out = &sub_frame[sb - place.first];
-    const uint3 eobs = convert_uint3(vload3(item, analysis->eobs));
-    vstore3(convert_ushort3(eobs), item, out->eobs);
-    item_levels[item] = eobs.x + eobs.y + eobs.z;
+    __global Superblock *out =
+        (__global Superblock *)(sub_frame + (sb - place.first) * SUPERBLOCK_BYTES);
+    uint own_starts[ITEM_CELLS], own_levels = 0;
+    UNROLL for (int i = 0; i < ITEM_CELLS; i++) {
+        const ushort eob = analysis->eobs[ITEM_CELLS * item + i];
+        out->eobs[ITEM_CELLS * item + i] = eob;
+        own_starts[i] = own_levels;
+        own_levels += eob;
+    }
+    item_levels[item] = own_levels;
     if (item == 0)
         first_level = estimated_bits = 0;
     LOCAL_BARRIER();
@@ -43,16 +51,18 @@ void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame
     uint start = 0;
     for (int other = 0; other < item && analysis->level_count; other++)
         start += item_levels[other];
-    vstore3(convert_ushort3((uint3)(start, start + eobs.x, start + eobs.x + eobs.y)), item, starts);
+    UNROLL for (int i = 0; i < ITEM_CELLS; i++)
+        starts[ITEM_CELLS * item + i] = start + own_starts[i];
     const int2 unit = sb_position(frame, sb) * SB_UNITS + raster_position(item, SB_UNITS);
     if (item < UNITS_PER_SB && is_within(unit, grid_units(frame)))
         out->blocks[item] = blocks[unit_index(frame, unit)];
     LOCAL_BARRIER();
 
-    __global coef *packed = (__global coef *)(sub_frame + place.end - place.first) + first_level;
+    __global quantised *packed = first_level
+        + (__global quantised *)(sub_frame + (place.end - place.first) * SUPERBLOCK_BYTES);
     for (int index = item; index < analysis->level_count; index += PACK_GROUP) {
         int cell = 0;
-        for (int step = 256; step; step /= 2)
+        for (int step = SB_CELLS > 512 ? 512 : 256; step; step /= 2)
             if (cell + step < SB_CELLS && starts[cell + step] <= index)
                 cell += step;
         packed[index] = levels[(size_t)sb * SB_SAMPLES + 16 * cell + index - starts[cell]];

@@ -8,8 +8,11 @@
 #include "dsp/inter_predict.h"
 #include "shared/kernel_records.h"
 
-/* A work-group owns a superblock, and a work-item one unit of one plane. 8x8 chroma samples span
- * four units: if one block covers them all the first predicts them, else each keeps a cell. */
+/* The smallest block that covers 8x8 chroma samples. Those of later sizes do too. */
+#define COVERING_SIZE (SS_X && SS_Y ? BLOCK_16X16 : SS_X || SS_Y ? BLOCK_8X16 : BLOCK_8X8)
+
+/* A work-group owns a superblock, and a work-item one unit of one plane. 8x8 chroma samples span up
+ * to four units: if one block covers them all the first predicts them, else each keeps its own. */
 __kernel GROUP_SIZE(PREDICT_GROUP)
 void predict(FramePointer restrict jobs, Arena arena)
 {
@@ -23,8 +26,9 @@ void predict(FramePointer restrict jobs, Arena arena)
     if (!is_within(unit, grid_units(frame)))
         return;
     const __global Block *block = &blocks[unit_index(frame, unit)];
-    const bool keeps_all = plane == 0 || block->size >= BLOCK_16X16;
-    if (block->reference == REF_INTRA || (plane && keeps_all && (unit.x | unit.y) & 1))
+    const bool keeps_all = plane == 0 || block->size >= COVERING_SIZE;
+    const bool is_first = !((unit.x & SS_X) | (unit.y & SS_Y));
+    if (block->reference == REF_INTRA || (plane && keeps_all && !is_first))
         return;
 
     const int2 at = unit * plane_extent(plane, UNIT_SIZE);
@@ -32,9 +36,10 @@ void predict(FramePointer restrict jobs, Arena arena)
                                                (uint2)(block->mv[0], block->mv[1]), block->filter);
     __global pixel *out = picture + sample_offset(frame, plane, at);
     UNROLL for (int y = 0; y < 8; y++) {
-        if (keeps_all)
+        const bool is_own = y < plane_rows(1, UNIT_SIZE);
+        if (keeps_all || (is_own && !SS_X))
             *(__global pixel8 *)(out + y * frame->geometry.stride) = predicted.rows[y];
-        else if (y < 4)
-            *(__global pixel4 *)(out + y * frame->geometry.stride) = predicted.rows[y].x;
+        else if (is_own)
+            *(__global pixel4 *)(out + y * frame->geometry.stride) = predicted.rows[y].lo;
     }
 }

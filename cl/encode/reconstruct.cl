@@ -6,6 +6,7 @@
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
+#include "base/planes.h"
 #include "base/platform.h"
 #include "base/wavefront.h"
 #include "dsp/intra_predict.h"
@@ -113,7 +114,7 @@ INLINE void shrink_residual(__local ResidualScratch *residual, TxBlock tx, int a
 INLINE void reconstruct_area(FramePointer frame, __local ReconstructScratch *scratch,
                              const __global Scans *scans, const __global pixel *source,
                              volatile __global pixel *picture, __global Analysis *analysis,
-                             __global coef *levels, Area area, bool intra)
+                             __global quantised *levels, Area area, bool intra)
 {
     const int item = get_local_id(0);
     const int tile_left = tile_start(frame, sb_position(frame, area.sb).x);
@@ -186,7 +187,7 @@ void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global S
     __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
-    __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+    __global quantised *levels = IN_ARENA(quantised, arena, frame->workspace.levels);
 
     const Area area =
         area_at(frame, get_group_id(0) / AREAS_PER_SB, get_group_id(0) % AREAS_PER_SB);
@@ -203,15 +204,14 @@ INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pen
                             Area area, int2 inside, int2 outside, uint done)
 {
     const int2 at = area.origin + outside;
-    const int sb_side = plane_columns(area.plane, SB_SIZE);
-    if (at.y < 0 || at.x < tile_start(frame, area.origin.x / sb_side) * sb_side
+    const int2 extent = plane_extent(area.plane, SB_SIZE);
+    if (at.y < 0 || at.x < tile_start(frame, area.origin.x / extent.x) * extent.x
         || pending->tx_sizes[inside.y][inside.x] == NO_BLOCK
         || blocks[unit_index(frame, area_unit(frame, area, outside))].reference != REF_INTRA)
         return;
     const int2 clamped = min(at, grid_samples(frame, area.plane) - 1);
-    const int index = area.plane ? LUMA_AREAS - 1 + area.plane : z_index(clamped / AREA_SIZE & 1);
-    await_progress(frame, &progress[sb_index(frame, clamped / sb_side) * AREAS_PER_SB + index],
-                   done);
+    const int sb = sb_index(frame, clamped / extent);
+    await_progress(frame, &progress[sb * AREAS_PER_SB + area_index(area.plane, clamped)], done);
 }
 
 /* A work-group owns one area from `order`, which lists them by anti-diagonal. With `first` negative
@@ -229,7 +229,7 @@ void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global S
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
-    __global coef *levels = IN_ARENA(coef, arena, frame->workspace.levels);
+    __global quantised *levels = IN_ARENA(quantised, arena, frame->workspace.levels);
     volatile __global uint *tickets = IN_ARENA(uint, arena, frame->workspace.tickets);
     volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.intra_progress);
 

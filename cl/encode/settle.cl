@@ -4,6 +4,7 @@
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
+#include "base/planes.h"
 #include "base/platform.h"
 #include "dsp/edge_widths.h"
 #include "residual/tx_choice.h"
@@ -45,8 +46,10 @@ void settle(FramePointer restrict jobs, Arena arena)
 
     const int first = in_grid ? first_unit(own->size, unit) : 0;
     const uint4 luma = convert_uint4(vload4(z, analysis->eobs));
-    const uint levels = luma.x + luma.y + luma.z + luma.w + analysis->eobs[SB_LUMA_CELLS + z]
-        + analysis->eobs[SB_LUMA_CELLS + SB_CHROMA_CELLS + z];
+    uint levels = luma.x + luma.y + luma.z + luma.w;
+    UNROLL for (int plane = 1; plane < PLANES; plane++)
+        UNROLL for (int i = 0; i < CHROMA_AREAS; i++)
+            levels += analysis->eobs[first_cell(plane) + chroma_cell(z, i)];
     if (levels) {
         atomic_add(&block_levels[first], levels);
         atomic_add(&level_count, levels);
@@ -69,7 +72,7 @@ void settle(FramePointer restrict jobs, Arena arena)
     edges[sb * SB_EDGES_8X8 + within.y * SB_UNITS + within.x] = luma_edges;
     const int2 chroma = within >> subsampling(1);
     const int chroma_index = UNITS_PER_SB + chroma.y * plane_columns(1, SB_UNITS) + chroma.x;
-    if (z % 4 == 0)
+    if (!(z & SUBSAMPLED_BITS))
         edges[sb * SB_EDGES_8X8 + chroma_index] = chroma_edges;
     if (z == 0)
         analysis->level_count = level_count;

@@ -15,6 +15,8 @@
 
 #define LINES_TRIED 4 /* of the eight across each edge */
 #define CHANGE_SHIFT 2 /* keeps a large frame's sums within 32 bits */
+/* Changes come down to the 8-bit scale in two steps of this, for a line and for a superblock. */
+#define DEPTH_GAIN (1 << EXTRA_BITS)
 
 INLINE int lowest_filtering_level(const int line[16], int sharpness)
 {
@@ -33,7 +35,7 @@ INLINE int error_change(const int line[16], const int wanted[16], int width, int
     filter_line(filtered, width, limits);
     UNROLL for (int i = 1; i < 15; i++)
         change += (filtered[i] - line[i]) * (filtered[i] + line[i] - 2 * wanted[i]);
-    return change;
+    return change / DEPTH_GAIN;
 }
 
 /* Adds to each level by how much more than the level before it changes the line's error. */
@@ -47,7 +49,8 @@ INLINE void try_line(__local int *changes, const __global pixel *edge, const __g
     if (first == FILTER_LEVELS)
         return;
     const int with_hev = error_change(line, wanted, width, -1);
-    const int without_hev_from = max(first, side_step(line, 1, 0) << HEV_SHIFT);
+    const int least_thresh = (side_step(line, 1, 0) + DEPTH_GAIN - 1) >> EXTRA_BITS;
+    const int without_hev_from = max(first, least_thresh << HEV_SHIFT);
     atomic_add(&changes[first], with_hev);
     if (without_hev_from < FILTER_LEVELS)
         atomic_add(&changes[without_hev_from],
@@ -92,7 +95,7 @@ void try_filter_levels(FramePointer restrict jobs, Arena arena)
 
     __global FilterSearch *search = IN_ARENA(FilterSearch, arena, frame->workspace.filter_search);
     if (item < FILTER_LEVELS && changes[item])
-        atomic_add(&search->changes[item], changes[item] / (1 << CHANGE_SHIFT));
+        atomic_add(&search->changes[item], changes[item] / (DEPTH_GAIN << CHANGE_SHIFT));
 }
 
 /* One work-item takes the lowest of the best levels, and clears the sums for the next frame. */

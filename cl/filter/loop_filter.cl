@@ -1,5 +1,5 @@
-/* The loop filter, in place. A work-group owns one superblock's luma or both its chroma planes, and
- * a work-item one line: a row for vertical edges, a column for horizontal ones.
+/* The loop filter, in place. A work-group owns a task: one plane of a superblock, or in 4:2:0 both
+ * of chroma. A work-item owns one line: a row for vertical edges, a column for horizontal ones.
  *
  * The format filters superblocks in raster order, vertical edges before horizontal ones, which
  * makes a wavefront. But an edge depends on the one before it only where the samples that they
@@ -52,16 +52,33 @@ __constant Pass passes[GAPPED_PASSES + PLAIN_PASSES] = {
 /* A work-item's line in a task. */
 typedef struct {
     volatile __global pixel *origin; /* of the superblock in the plane */
-    int length;                      /* in 8x8s */
+    int width, height;               /* of the same, in 8x8s */
     int index;
 } Line;
 
-INLINE Line task_line(FramePointer frame, volatile __global pixel *picture, int2 sb, bool is_chroma)
+/* `plane` is the first of the task. */
+INLINE Line task_line(FramePointer frame, volatile __global pixel *picture, int2 sb, int plane)
 {
-    const int side = plane_columns(is_chroma, SB_SIZE), item = get_local_id(0);
-    const Line line = {picture + sample_offset(frame, is_chroma ? 1 + item / side : 0, sb * side),
-                       side / UNIT_SIZE, item % side};
+    const int columns = plane_columns(plane, SB_SIZE), rows = plane_rows(plane, SB_SIZE);
+    const int lines = SS_X > SS_Y ? rows : columns, item = get_local_id(0);
+    const int offset =
+        sample_offset(frame, plane ? plane + item / lines : 0, sb * (int2)(columns, rows));
+    const Line line = {picture + offset, columns / UNIT_SIZE, rows / UNIT_SIZE, item % lines};
     return line;
+}
+
+/* In 8x8s, along the lines that cross a direction's edges, and across those lines. */
+INLINE int line_length(Line line, int direction)
+{
+    return direction == VERTICAL ? line.width : line.height;
+}
+
+INLINE int line_breadth(Line line, int direction) { return line_length(line, !direction); }
+
+/* Where a plane is not square, half of the work-items have no line in one direction. */
+INLINE bool has_line(Line line, int direction)
+{
+    return SS_X == SS_Y || line.index < line_breadth(line, direction) * UNIT_SIZE;
 }
 
 INLINE void load_edges(__local Edges8x8 *own_edges, const __global Edges8x8 *edges, int sb,
@@ -77,14 +94,16 @@ INLINE int line_widths(const __local Edges8x8 *own_edges, Line line, int directi
 {
     const int across = line.index / UNIT_SIZE;
     const int at =
-        direction == VERTICAL ? across * line.length + index : index * line.length + across;
+        direction == VERTICAL ? across * line.width + index : index * line.width + across;
     return own_edges[at].widths[direction];
 }
 
 /* The first 8x8 of a line's tail, or 0 if its head reaches into the last one. */
 INLINE int find_gap(const __local Edges8x8 *own_edges, Line line, int direction)
 {
-    for (int index = 1; index < line.length; index++) {
+    if (!has_line(line, direction))
+        return 1;
+    for (int index = 1; index < line_length(line, direction); index++) {
         const int before = line_widths(own_edges, line, direction, index - 1);
         const int width = line_widths(own_edges, line, direction, index) & ~INNER_EDGE;
         /* How far each side touches the 8x8 before, from its own end. */
@@ -103,7 +122,7 @@ INLINE void filter_span(FramePointer frame, int level, const __local Edges8x8 *o
     volatile __global pixel *start =
         line.origin + line.index * (direction == VERTICAL ? stride : 1);
     const Limits limits = filter_limits(level, frame->sharpness);
-    for (int cell = 2 * first; cell < 2 * end; cell++) {
+    for (int cell = 2 * first; cell < 2 * end && has_line(line, direction); cell++) {
         const int widths = line_widths(own_edges, line, direction, cell / 2);
         const int width = cell % 2 ? 4 * (widths & INNER_EDGE) : widths & ~INNER_EDGE;
         if (width && level)
@@ -113,14 +132,14 @@ INLINE void filter_span(FramePointer frame, int level, const __local Edges8x8 *o
 
 /* Three work-items each wait for one neighbour. */
 INLINE void await_neighbours(FramePointer frame, const volatile __global uint *progress, int2 sb,
-                             bool is_chroma, Pass pass)
+                             int plane, Pass pass)
 {
     const int item = get_local_id(0);
     const int2 other = sb + (item == 0 ? (int2)(-1, 0) : (int2)(item - 1, -1));
     const uint flags = item == 0 ? pass.from_left
         : item == 1 ? pass.from_above : item == 2 ? pass.from_above_right : 0;
     if (flags && other.x >= 0 && other.y >= 0 && other.x < frame->geometry.sbs_wide)
-        await_progress(frame, &progress[sb_index(frame, other) * FILTER_TASKS + is_chroma], flags);
+        await_progress(frame, &progress[sb_index(frame, other) * FILTER_TASKS + plane], flags);
 }
 
 /* One launch for the frame; groups take superblocks in raster order and wait for each other. */
@@ -142,9 +161,9 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
     }
     LOCAL_BARRIER();
     const int2 sb = sb_position(frame, task / FILTER_TASKS);
-    const bool is_chroma = task % FILTER_TASKS;
-    const Line line = task_line(frame, picture, sb, is_chroma);
-    load_edges(own_edges, edges, task / FILTER_TASKS, is_chroma);
+    const int plane = task % FILTER_TASKS;
+    const Line line = task_line(frame, picture, sb, plane);
+    load_edges(own_edges, edges, task / FILTER_TASKS, plane);
     LOCAL_BARRIER();
     const int row_gap = find_gap(own_edges, line, VERTICAL);
     const int column_gap = find_gap(own_edges, line, HORIZONTAL);
@@ -152,17 +171,17 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
         atomic_or(&lacks_gap, 1);
     LOCAL_BARRIER();
 
-    const int own_lines = line.index / UNIT_SIZE == line.length - 1 ? LAST_LINES : EARLIER_LINES;
     const int end = GAPPED_PASSES + (lacks_gap ? PLAIN_PASSES : 0);
     int index = lacks_gap ? GAPPED_PASSES : 0;
     do {
         const Pass pass = passes[index];
         const int gap = pass.direction == VERTICAL ? row_gap : column_gap;
-        await_neighbours(frame, progress, sb, is_chroma, pass);
+        const bool is_last = line.index / UNIT_SIZE == line_breadth(line, pass.direction) - 1;
+        await_neighbours(frame, progress, sb, plane, pass);
         FULL_BARRIER();
-        if (pass.lines & own_lines)
+        if (pass.lines & (is_last ? LAST_LINES : EARLIER_LINES))
             filter_span(frame, level, own_edges, line, pass.direction, pass.edges & HEAD ? 0 : gap,
-                        pass.edges & TAIL ? line.length : gap);
+                        pass.edges & TAIL ? line_length(line, pass.direction) : gap);
         FULL_BARRIER();
         if (pass.flags && get_local_id(0) == 0)
             publish_progress(frame, &progress[task], pass.flags);
@@ -170,7 +189,7 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
 }
 
 /* One step of the wavefront, for devices whose groups may not wait. Dimension 0 counts rows from
- * `first_row` and dimension 1 is luma or chroma. A group filters the horizontal edges of its row's
+ * `first_row` and dimension 1 is the task. A group filters the horizontal edges of its row's
  * superblock on anti-diagonal `step` - 1, then the vertical edges of the one on `step`. */
 __kernel GROUP_SIZE(FILTER_GROUP)
 void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int first_row)
@@ -182,17 +201,17 @@ void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int fir
     const int level = filter_level(frame, arena);
 
     const int row = first_row + get_group_id(0);
-    const bool is_chroma = get_group_id(1);
+    const int plane = get_group_id(1);
     int direction = HORIZONTAL;
     do {
         const int2 sb = (int2)(step - row - (direction == HORIZONTAL), row);
         const bool exists = sb.x >= 0 && sb.x < frame->geometry.sbs_wide;
         if (exists)
-            load_edges(own_edges, edges, sb_index(frame, sb), is_chroma);
+            load_edges(own_edges, edges, sb_index(frame, sb), plane);
         LOCAL_BARRIER();
         if (exists) {
-            const Line line = task_line(frame, picture, sb, is_chroma);
-            filter_span(frame, level, own_edges, line, direction, 0, line.length);
+            const Line line = task_line(frame, picture, sb, plane);
+            filter_span(frame, level, own_edges, line, direction, 0, line_length(line, direction));
         }
         FULL_BARRIER();
     } while (direction-- != VERTICAL);

@@ -52,7 +52,7 @@ INLINE Pixels8x8 intra_prediction(const __global pixel *samples, int stride)
     const pixel8 above = *(const __global pixel8 *)(samples - stride);
     Pixels8x8 flat;
     UNROLL for (int y = 0; y < 8; y++)
-        flat.rows[y] = splat4((sum_halves(pair_sums(above.x) + pair_sums(above.y)) + 4) >> 3);
+        flat.rows[y] = splat8((sum_halves(pair_sums(above.lo) + pair_sums(above.hi)) + 4) >> 3);
     return flat;
 }
 
@@ -151,7 +151,7 @@ void estimate_costs(const __global CostJob *restrict jobs, Arena arena)
         hadamard_8x8(rows, &wanted, &predicted);
         uint8 cost = 0;
         UNROLL for (int y = 0; y < 8; y++) {
-            sizes[y] = abs(rows[y]);
+            sizes[y] = (abs(rows[y]) + (1 << EXTRA_BITS >> 1)) >> EXTRA_BITS;
             const uint8 energy = sizes[y] * sizes[y];
             cost += rough_log2(energy + water_level) - rough_log2((uint8)water_level);
             const uint8 bits = (uint8)(1, 2, 4, 8, 16, 32, 64, 128);

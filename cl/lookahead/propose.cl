@@ -1,6 +1,7 @@
 /* The proposal search: whole-sample motion of one source picture against any other.
  *
- * It needs no reconstruction, so it runs on its own queue while earlier frames are coded. */
+ * It needs no reconstruction, so it runs on its own queue while earlier frames are coded. It sees
+ * the top eight bits of each sample. */
 
 #include "base/arena.h"
 #include "base/blocks.h"
@@ -27,8 +28,8 @@
 #define POSITION_BITS 16
 #define COARSE_SPAN (2 * MAX_REACH + 1)
 #define FINE_BITS 9
-#define MAX_COARSE_COST (SMALL_SB * SMALL_SB / 2 * PIXEL_MAX + 2 * MAX_REACH)
-#define MAX_FINE_COST (SB_SIZE * SB_SIZE * PIXEL_MAX + STRAY_BIAS * (1 + MAX_STRAY))
+#define MAX_COARSE_COST (SMALL_SB * SMALL_SB / 2 * UCHAR_MAX + 2 * MAX_REACH)
+#define MAX_FINE_COST (SB_SIZE * SB_SIZE * UCHAR_MAX + STRAY_BIAS * (1 + MAX_STRAY))
 STATIC_ASSERT(positions_fit, COARSE_SPAN * COARSE_SPAN <= 1 << POSITION_BITS);
 STATIC_ASSERT(coarse_costs_fit, MAX_COARSE_COST <= UINT_MAX >> POSITION_BITS);
 STATIC_ASSERT(fine_positions_fit, MAX_CENTRES * WINDOW * WINDOW <= 1 << FINE_BITS);
@@ -39,8 +40,8 @@ STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
 enum { CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN };
 
 /* Adds the vectors within `reach` of a superblock to its nodes' best. Work-items share them. */
-INLINE void search_small(__local uint best[COARSE_NODES], const __local pixel16 *rows,
-                         const __global Geometry *geometry, const __global pixel *reference,
+INLINE void search_small(__local uint best[COARSE_NODES], const __local bytes16 *rows,
+                         const __global Geometry *geometry, const __global uchar *reference,
                          int2 origin, int2 reach)
 {
     const int stride = geometry->sbs_wide * SMALL_SB;
@@ -50,10 +51,10 @@ INLINE void search_small(__local uint best[COARSE_NODES], const __local pixel16 
     uint4 quadrants = UINT_MAX;
     for (int index = get_local_id(0); index < span.x * span.y; index += PROPOSE_GROUP) {
         const int2 mv = raster_position(index, span.x) + least;
-        const __global pixel *moved = reference + SMALL_OFFSET(geometry, origin + mv);
+        const __global uchar *moved = reference + SMALL_OFFSET(geometry, origin + mv);
         uint2 sums[2] = {(uint2)0, (uint2)0};
         UNROLL for (int y = 0; y < SMALL_SB; y += 2)
-            sums[y / 8] = add_sad16(sums[y / 8], rows[y], load16(moved + y * stride));
+            sums[y / 8] = add_sad16(sums[y / 8], rows[y], load_bytes16(moved + y * stride));
         const uint length = (abs(mv.x) + abs(mv.y) + 1) / 2;
         const uint position = (mv.y + MAX_REACH) * COARSE_SPAN + mv.x + MAX_REACH;
         const uint4 costs = (uint4)(sums[0], sums[1]) + length;
@@ -75,16 +76,16 @@ __kernel GROUP_SIZE(PROPOSE_GROUP)
 void propose_coarse(const __global MotionJob *restrict jobs, Arena arena)
 {
     __local uint best[COARSE_NODES];
-    __local pixel16 rows[SMALL_SB];
+    __local bytes16 rows[SMALL_SB];
     const __global MotionJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
-    const __global pixel *picture = IN_ARENA(pixel, arena, job->picture);
-    const __global pixel *reference = IN_ARENA(pixel, arena, job->reference);
+    const __global uchar *picture = IN_ARENA(uchar, arena, job->picture);
+    const __global uchar *reference = IN_ARENA(uchar, arena, job->reference);
     __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
 
     const int item = get_local_id(0), sb = get_group_id(0);
     const int2 origin = raster_position(sb, geometry->sbs_wide) * SMALL_SB;
-    ((__local pixel *)rows)[item] =
+    ((__local uchar *)rows)[item] =
         picture[SMALL_OFFSET(geometry, origin + raster_position(item, SMALL_SB))];
     if (item < COARSE_NODES)
         best[item] = UINT_MAX;
@@ -125,13 +126,18 @@ INLINE int2 fine_centre(const __global Geometry *geometry, const __global Superb
                  sbs * SB_SIZE - (index == CENTRE_SB ? SB_SIZE : QUADRANT) + slack - origin);
 }
 
+INLINE bytes16 block_row(const __global pixel *block, int y, int stride)
+{
+    return top_bytes(*(const __global pixel16 *)(block + y * stride));
+}
+
 /* SADs of the four units of a 16x16 block. */
 INLINE uint4 unit_sads(const __global pixel *block, const __global pixel *moved, int stride)
 {
     uint2 sums[2] = {(uint2)0, (uint2)0};
     UNROLL for (int y = 0; y < 16; y++)
-        sums[y / 8] = add_sad16(sums[y / 8], *(const __global pixel16 *)(block + y * stride),
-                                load16(moved + y * stride));
+        sums[y / 8] = add_sad16(sums[y / 8], block_row(block, y, stride),
+                                top_bytes(load16(moved + y * stride)));
     return (uint4)(sums[0], sums[1]);
 }
 
@@ -143,11 +149,11 @@ INLINE uint flatness_sad(const __global pixel *block, int stride)
         const __global pixel *rows = block + top * stride;
         uint2 sums = 0;
         for (int y = 0; y < 8; y++)
-            sums = add_sad16(sums, *(const __global pixel16 *)(rows + y * stride), (pixel16)0);
+            sums = add_sad16(sums, block_row(rows, y, stride), (bytes16)0);
         const uint2 mean = (sums + 32) >> 6;
-        const pixel8 flat = (pixel8)(splat4(mean.x), splat4(mean.y));
+        const uint2 flat = mean * 0x01010101u;
         for (int y = 0; y < 8; y++)
-            sads = add_sad16(sads, *(const __global pixel16 *)(rows + y * stride), flat.xxyy);
+            sads = add_sad16(sads, block_row(rows, y, stride), flat.xxyy);
     }
     return sads.x + sads.y;
 }

@@ -54,7 +54,7 @@ void refine(const __global MotionJob *restrict jobs, Arena arena)
         if (is_in_picture(geometry, at)) {
             const Pixels8x8 predicted =
                 predict_8x8(geometry, reference, 0, at, point_mv(points, point), FILTER_REGULAR);
-            atomic_add(&own[point], error_8x8(&wanted, &predicted));
+            atomic_add(&own[point], error_8x8(&wanted, &predicted) >> 2 * EXTRA_BITS);
         }
         LOCAL_BARRIER();
 

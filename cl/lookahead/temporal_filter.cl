@@ -9,6 +9,7 @@
 #include "base/frame.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
+#include "base/planes.h"
 #include "base/platform.h"
 #include "dsp/distortion.h"
 #include "dsp/inter_predict.h"
@@ -23,28 +24,27 @@
 
 INLINE int block_weight(const __global FilterJob *job, uint error)
 {
-    const ulong index = (ulong)error * job->inverse_error >> ERROR_SHIFT;
+    const ulong index = (ulong)error * job->inverse_error >> (ERROR_SHIFT + 2 * EXTRA_BITS);
     return job->weights[min(index, (ulong)(FILTER_WEIGHTS - 1))];
 }
 
 /* Weighs coefficients along a parabola, from `weight` at zero to nothing at the job's limit. */
-INLINE int8 weighted(const __global FilterJob *job, int8 values, int weight)
+INLINE int8 tapered(const __global FilterJob *job, int8 values, int weight)
 {
-    const int8 share =
-        min(as_int8(abs(values)) * job->inverse_limit >> LIMIT_SHIFT, (int8)OWN_WEIGHT);
+    const int8 sizes = as_int8(abs(values)) >> EXTRA_BITS;
+    const int8 share = min(sizes * job->inverse_limit >> LIMIT_SHIFT, (int8)OWN_WEIGHT);
     return values * ((OWN_WEIGHT * OWN_WEIGHT - share * share) * weight >> 2 * WEIGHT_SHIFT);
 }
 
-/* A work-group owns a superblock, and a work-item 8x8 samples: a unit's luma, or a macroblock's U
- * or V. The fields must be refined. Writes whole superblocks of the target, and no border. */
-__kernel GROUP_SIZE(TEMPORAL_GROUP)
+/* A work-group owns a superblock, and a work-item 8x8 samples of one plane. The fields must be
+ * refined. Writes whole superblocks of the target, and no border. */
+__kernel GROUP_SIZE(SB_8X8S)
 void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
 {
     const __global FilterJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
-    const int item = get_local_id(0), sb = get_group_id(0);
-    const int plane = item < UNITS_PER_SB ? 0 : 1 + (item - UNITS_PER_SB) / SB_MACROBLOCKS;
-    const int z = plane ? item % SB_MACROBLOCKS * MACROBLOCK_UNITS : item;
+    const Place8x8 place = place_8x8(get_local_id(0));
+    const int sb = get_group_id(0), plane = place.plane, z = place.z;
     const int2 at = unit_corner(geometry, sb, z) >> subsampling(plane);
     const int offset = plane_offset(geometry, plane, at);
     const Pixels8x8 own = load_8x8(IN_ARENA(pixel, arena, job->picture) + offset, geometry->stride);
@@ -64,7 +64,7 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
         hadamard_8x8(differences, &other, &own);
         total += weight;
         UNROLL for (int y = 0; y < 8; y++)
-            changes[y] += weighted(job, differences[y], weight);
+            changes[y] += tapered(job, differences[y], weight);
     }
     hadamard_in_place(changes);
 

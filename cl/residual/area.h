@@ -9,19 +9,21 @@
 #include "base/blocks.h"
 #include "base/frame.h"
 #include "base/pixel.h"
+#include "base/planes.h"
 #include "base/platform.h"
+#include "base/wide.h"
 #include "generated/tables.h"
 #include "shared/kernel_records.h"
 
-#define AREA_CELLS (AREA_SIZE / 4)   /* along a side */
-#define VALUE_STRIDE (AREA_SIZE + 2) /* spreads a column over the banks of local memory */
+#define AREA_CELLS (AREA_SIZE / 4) /* along a side */
+/* A word more in each row spreads a column over the banks of local memory. */
+#define VALUE_STRIDE (AREA_SIZE + 4 / (int)sizeof(coef))
+#define LEVEL_STRIDE (AREA_SIZE + 2)
 #define CLASS_STRIDE (AREA_SIZE + 4)
 #define ADST_COLUMNS 1
 #define ADST_ROWS 2
 #define IDLE (-1)
-/* 32768 / sqrt(2): decoders' vector code goes wrong once a value inside the inverse passes it. */
-#define SAFE_VALUE 23170
-#define UNSAFE_PENALTY (1u << 30)
+#define UNSAFE_PENALTY ((uwide)1 << (30 + 2 * EXTRA_BITS))
 
 typedef struct {
     int plane, sb;
@@ -40,12 +42,14 @@ typedef struct {
 typedef struct {
     /* Row i belongs to work-item i's block, from column 0 on whatever the block's position. */
     coef values[AREA_SIZE][VALUE_STRIDE]; /* residual, then coefficients, then decoded residual */
-    coef levels[AREA_SIZE][VALUE_STRIDE];
+    quantised levels[AREA_SIZE][LEVEL_STRIDE];
     uchar classes[AREA_SIZE][CLASS_STRIDE]; /* of plainly quantised levels, for token contexts */
-    int run_change[AREA_SIZE], run_best[AREA_SIZE], run_eob[AREA_SIZE];
+    wide run_change[AREA_SIZE], run_best[AREA_SIZE];
+    int run_eob[AREA_SIZE];
     /* By the row of cells in which a block starts. */
     int scan_end[AREA_CELLS];
-    uint energy[AREA_CELLS], peak[AREA_CELLS];
+    WideSum energy[AREA_CELLS];
+    uint peak[AREA_CELLS];
 } ResidualScratch;
 
 /* What stays the same for all of an area's blocks. */
@@ -58,15 +62,15 @@ typedef struct {
 } CodingParams;
 
 /* Distortion plus lambda times rate, in 1/16 squared error. */
-typedef struct { uint coded, dropped; int eob; } RdCosts;
+typedef struct { uwide coded, dropped; int eob; } RdCosts;
 
 INLINE Area area_at(FramePointer frame, int sb, int index)
 {
     Area area;
     area.sb = sb;
-    area.plane = max(index - (LUMA_AREAS - 1), 0);
-    area.first_cell = index * SB_CHROMA_CELLS;
-    const int2 within = area.plane ? (int2)0 : z_position(index) * AREA_SIZE;
+    area.plane = area_plane(index);
+    area.first_cell = index * CELLS_PER_AREA;
+    const int2 within = area_position(index) * AREA_SIZE;
     area.origin = sb_position(frame, sb) * plane_extent(area.plane, SB_SIZE) + within;
     area.inside = clamp(grid_samples(frame, area.plane) - area.origin, (int2)0, (int2)AREA_SIZE);
     return area;

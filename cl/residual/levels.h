@@ -7,6 +7,7 @@
 #include "base/blocks.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/wide.h"
 #include "residual/area.h"
 #include "residual/transform.h"
 #include "shared/kernel_records.h"
@@ -26,12 +27,14 @@ INLINE uint scaled_magnitude(int coefficient, TxBlock tx)
     return abs(coefficient) << (tx.tx_size == TX_32X32);
 }
 
+/* Only 32x32 transforms at 12 bits, with the finest steps, could pass the range of a level. */
 INLINE uint plain_level(const __global Quantizer *quantizer, uint magnitude, int is_ac)
 {
-    return mul_hi(magnitude + quantizer->rounding[is_ac], quantizer->reciprocal[is_ac]);
+    const uint level = mul_hi(magnitude + quantizer->rounding[is_ac], quantizer->reciprocal[is_ac]);
+    return BIT_DEPTH > 10 ? min(level, (uint)SHRT_MAX) : level;
 }
 
-INLINE uint squared_error(int error) { return (uint)error * (uint)error >> 2; }
+INLINE wide squared_error(int error) { return (uwide)error * (uwide)error >> 2; }
 
 INLINE int level_token(uint level)
 {
@@ -52,12 +55,13 @@ INLINE void survey_row(__local ResidualScratch *scratch, CodingParams coding, Tx
         &coding.scans->index[scan_kind(tx)][scan_offset(tx) + line * n];
     const uint threshold = min(coding.quantizer->step[0] - coding.quantizer->rounding[0],
                                coding.quantizer->step[1] - coding.quantizer->rounding[1]);
-    uint energy = 0, peak = 0;
+    uwide energy = 0;
+    uint peak = 0;
     int end = 0;
     for (int x = 0; x < n; x += 4) {
         const uint4 sizes = convert_uint4(abs(vload4(0, &scratch->values[item][x])))
             << (tx.tx_size == TX_32X32 ? 1 : 0);
-        const uint4 squares = sizes * sizes >> 2;
+        const uwide4 squares = convert_uwide4(sizes) * convert_uwide4(sizes) >> 2;
         const uint largest = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
         energy += squares.x + squares.y + squares.z + squares.w;
         *(__local uint *)&scratch->classes[item][x] = 0;
@@ -73,10 +77,10 @@ INLINE void survey_row(__local ResidualScratch *scratch, CodingParams coding, Tx
             end = max(end, level ? indices[x + i] + 1 : 0);
         }
     }
-    atomic_add(&scratch->energy[tx.at.y / 4], energy);
+    add_to_sum(&scratch->energy[tx.at.y / 4], energy);
     if (end)
         atomic_max(&scratch->scan_end[tx.at.y / 4], end);
-    if (!keep_levels && peak >> (tx.tx_size == TX_32X32) > SAFE_VALUE)
+    if (!keep_levels && coefficient_peak(peak >> (tx.tx_size == TX_32X32), tx) > safe_value(tx))
         atomic_max(&scratch->peak[tx.at.y / 4], peak);
 }
 
@@ -129,9 +133,9 @@ INLINE bool is_plainly_coded(const __local ResidualScratch *scratch, CodingParam
         + coding.quantizer->rounding[is_ac] >= coding.quantizer->step[is_ac];
 }
 
-INLINE int rate_distortion(CodingParams coding, uint rate)
+INLINE wide rate_distortion(CodingParams coding, uint rate)
 {
-    return coding.quantizer->level_lambda * rate >> RATE_SHIFT;
+    return (uwide)coding.quantizer->level_lambda * rate >> RATE_SHIFT;
 }
 
 /* The scan indices that a work-item decides: from .x up to .y. */
@@ -187,33 +191,35 @@ INLINE void choose_run(__local ResidualScratch *scratch, CodingParams coding, Tx
     const __global ushort *scan = &coding.scans->position[scan_kind(tx)][scan_offset(tx)];
     uint entry = scan[run.x];
     const __global ushort *rates = token_rates(scratch, coding, tx, entry);
-    int change = 0, best = INT_MAX, eob = 0;
+    wide change = 0, best = WIDE_MAX;
+    int eob = 0;
     for (int index = run.x; index < run.y; index++) {
         const uint next_entry = scan[min(index + 1, last_index)];
         const __global ushort *next_rates = token_rates(scratch, coding, tx, next_entry);
         const int2 at = scan_position(entry);
-        int least = rate_distortion(coding, rates[0]);
+        wide least = rate_distortion(coding, rates[0]);
         if (last_eob ? is_plainly_coded(scratch, coding, tx, at)
                      : scratch->classes[tx.at.y + at.y][at.x]) {
             const int coefficient = scratch->values[tx.at.y + at.y][at.x];
             const int magnitude = scaled_magnitude(coefficient, tx);
             const int step = coding.quantizer->step[index != 0];
             const int plain = plain_level(coding.quantizer, magnitude, index != 0);
-            const int dropped = squared_error(magnitude), more = next_rates[RATE_MORE];
+            const wide dropped = squared_error(magnitude);
+            const int more = next_rates[RATE_MORE];
             int level = plain;
-            int cost = (int)squared_error(magnitude - plain * step) - dropped
+            wide cost = squared_error(magnitude - plain * step) - dropped
                 + rate_distortion(coding, rates[level_token(plain)] + more);
-            const int lower = plain == 1 ? least
-                : (int)squared_error(magnitude - (plain - 1) * step) - dropped
+            const wide lower = plain == 1 ? least
+                : squared_error(magnitude - (plain - 1) * step) - dropped
                     + rate_distortion(coding, rates[level_token(plain - 1)] + more);
             const int after = last_eob
                 ? lowering_change(scratch, coding, tx, at, plain, last_eob) : 0;
-            if (lower + ((int)coding.quantizer->level_lambda * after >> RATE_SHIFT) < cost) {
+            if (lower + ((wide)coding.quantizer->level_lambda * after >> RATE_SHIFT) < cost) {
                 cost = lower;
                 level--;
             }
             least = cost;
-            const int ending = change + cost + rate_distortion(coding, next_rates[RATE_END])
+            const wide ending = change + cost + rate_distortion(coding, next_rates[RATE_END])
                 - rate_distortion(coding, more);
             if (level && ending < best) {
                 best = ending;
@@ -236,8 +242,9 @@ INLINE RdCosts join_runs(const __local ResidualScratch *scratch, CodingParams co
 {
     const int end = scratch->scan_end[tx.at.y / 4];
     const int length = (end + tx_samples(tx) - 1) >> (2 + tx.tx_size);
-    int best = rate_distortion(coding, band_rates(coding, tx, 0, 0)[RATE_END]), eob = 0;
-    int change = rate_distortion(coding, band_rates(coding, tx, 0, 1)[RATE_MORE]);
+    int eob = 0;
+    wide best = rate_distortion(coding, band_rates(coding, tx, 0, 0)[RATE_END]);
+    wide change = rate_distortion(coding, band_rates(coding, tx, 0, 1)[RATE_MORE]);
     for (int item = tx.at.y, start = 0; start < end; item++, start += length) {
         if (scratch->run_eob[item] && change + scratch->run_best[item] < best) {
             best = change + scratch->run_best[item];
@@ -245,8 +252,8 @@ INLINE RdCosts join_runs(const __local ResidualScratch *scratch, CodingParams co
         }
         change += scratch->run_change[item];
     }
-    const uint energy = scratch->energy[tx.at.y / 4];
-    const uint penalty = scratch->peak[tx.at.y / 4] ? UNSAFE_PENALTY : 0;
+    const uwide energy = value_of_sum(&scratch->energy[tx.at.y / 4]);
+    const uwide penalty = scratch->peak[tx.at.y / 4] ? UNSAFE_PENALTY : 0;
     const RdCosts costs = {energy + best + penalty, energy, eob};
     return costs;
 }
@@ -294,14 +301,14 @@ INLINE int choose_levels_again(__local ResidualScratch *scratch, CodingParams co
 /* Writes a block's levels in scan order, and clears those past its end. Returns a rough size of the
  * work-item's run, in quarter bits. */
 INLINE uint store_levels(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx, int eob,
-                         __global coef *out)
+                         __global quantised *out)
 {
     const __global ushort *scan = &coding.scans->position[scan_kind(tx)][scan_offset(tx)];
     const int2 run = scan_run(scratch, tx);
     uint quarter_bits = 0;
     for (int index = run.x; index < run.y; index++) {
         const int2 at = scan_position(scan[index]);
-        __local coef *level = &scratch->levels[tx.at.y + at.y][at.x];
+        __local quantised *level = &scratch->levels[tx.at.y + at.y][at.x];
         if (index < eob) {
             out[index] = *level;
             quarter_bits += *level

@@ -5,9 +5,23 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/wide.h"
 #include "generated/transforms.h"
 #include "residual/area.h"
 #include "shared/kernel_records.h"
+
+/* 32768 / sqrt(2): decoders' vector code goes wrong once a value inside the inverse passes it. */
+#define SAFE_VALUE 23170
+
+/* Each further bit of depth doubles that, except that FFmpeg keeps 10-bit 4x4 blocks in 16 bits. */
+INLINE bool stays_in_16_bits(TxBlock tx) { return BIT_DEPTH == 10 && tx.tx_size == TX_4X4; }
+INLINE uint safe_value(TxBlock tx) { return SAFE_VALUE << (stays_in_16_bits(tx) ? 0 : EXTRA_BITS); }
+
+/* What a coefficient's magnitude counts as against that limit. Those blocks need all 16 bits. */
+INLINE uint coefficient_peak(uint magnitude, TxBlock tx)
+{
+    return stays_in_16_bits(tx) ? magnitude * (SAFE_VALUE + 1) >> 15 : magnitude;
+}
 
 /* Sets four samples of the work-item's row of residual, scaled up for the forward transform. */
 INLINE void put_residual(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx, int x,
@@ -65,7 +79,8 @@ INLINE void forward_transform(__local ResidualScratch *scratch, CodingParams cod
     LOCAL_BARRIER();
     if (item % 4 == 0) {
         scratch->scan_end[item / 4] = 0;
-        scratch->energy[item / 4] = scratch->peak[item / 4] = 0;
+        scratch->peak[item / 4] = 0;
+        clear_sum(&scratch->energy[item / 4]);
     }
     if (tx.tx_size != IDLE) {
         __local coef *column = &scratch->values[tx.at.y][line];
@@ -103,13 +118,14 @@ INLINE bool decode_residual(__local ResidualScratch *scratch, CodingParams codin
         }
         __local coef *row = scratch->values[item];
         if (peak)
-            peak = max(peak, inverse_line(row, 1, tx.tx_size, tx.type & ADST_ROWS));
+            peak = max(coefficient_peak(peak, tx),
+                       inverse_line(row, 1, tx.tx_size, tx.type & ADST_ROWS));
     }
     LOCAL_BARRIER();
     if (tx.tx_size != IDLE) {
         __local coef *column = &scratch->values[tx.at.y][line];
         peak = max(peak, inverse_line(column, VALUE_STRIDE, tx.tx_size, tx.type & ADST_COLUMNS));
-        if (peak > SAFE_VALUE)
+        if (peak > safe_value(tx))
             atomic_max(&scratch->peak[tx.at.y / 4], peak);
     }
     LOCAL_BARRIER();

@@ -38,7 +38,7 @@ typedef struct {
     uint32_t mv[2];
     /* Intra only: the modes of the four 4x4 quarters, all equal from 8x8 up. */
     uint8_t y_modes[4];
-    uint8_t size;      /* BLOCK_*; sizes under 8x8 are intra only */
+    uint8_t size;      /* BLOCK_*; under 8x8 intra only, above not tall in 4:2:2 or wide in 4:4:0 */
     uint8_t tx_size;   /* luma TX_*; the largest that fits in a skipped inter block */
     uint8_t skip;      /* 1 exactly when the block has no coefficients */
     uint8_t segment;
@@ -48,23 +48,24 @@ typedef struct {
     uint8_t inter_mode; /* the mode that the decision expected; the writer names the real one */
 } Block;
 
-/* A superblock's 4x4 cells: 256 of Y, then 64 of U and 64 of V, each plane in Z-order (bit 0 of
- * the index is bit 0 of the cell's column, bit 1 is bit 0 of its row, and so on). */
-enum { SB_LUMA_CELLS = 256, SB_CHROMA_CELLS = 64, SB_CELLS = 384, SB_SAMPLES = 6144 };
+/* A superblock's 4x4 cells: 256 of Y, then 64, 128 or 256 of U and as many of V. A plane's areas of
+ * 32x32 samples come in raster order, and an area's cells in Z-order (bit 0 of the index is bit 0
+ * of the cell's column, bit 1 is bit 0 of its row, and so on). */
+enum { CELLS_PER_AREA = 64, SB_LUMA_CELLS = 256, MAX_SB_CELLS = 768, MAX_SB_SAMPLES = 12288 };
 
 /* A sub-frame of results is one Superblock for each of its superblocks, in raster order, followed
- * at once by int16_t quantised levels. */
+ * at once by int16_t quantised levels. Each record is cut short after the format's last cell. */
 typedef struct {
     Block blocks[UNITS_PER_SB]; /* raster order; units outside the grid are undefined */
-    /* At each transform block's top-left cell, the number of levels up to its last nonzero one.
-     * 0 in every other cell. */
-    uint16_t eobs[SB_CELLS];
     /* Index of this superblock's first level among the sub-frame's. Its transform blocks follow
      * in the order of `eobs`, each with eob levels in scan order. */
     uint32_t first_level;
     /* Over the sub-frame up to and with this superblock. The writer reads neither. */
     uint32_t levels_so_far, estimated_bits_so_far;
     uint32_t filter_level; /* the frame's, on its way to the header; the writer does not read it */
+    /* At each transform block's top-left cell, the number of levels up to its last nonzero one.
+     * 0 in every other cell. */
+    uint16_t eobs[MAX_SB_CELLS];
 } Superblock;
 
 /* Rates are in 1/64 bit. */

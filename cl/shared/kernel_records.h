@@ -61,16 +61,15 @@ typedef struct {
     int32_t signal[LIGHT_ENTRIES];
 } ToneMap;
 
-/* Residuals are coded in areas of one plane: a superblock has four of luma, then U and V. */
-enum { AREA_SIZE = 32, LUMA_AREAS = 4, AREAS_PER_SB = 6 };
+/* Residuals are coded in areas of one plane: a superblock has four of luma, then U's and V's. */
+enum { AREA_SIZE = 32, LUMA_AREAS = 4 };
 
 /* The coarse search sees a superblock shrunk to SMALL_SB, and finds a vector for it and for each
  * quadrant, at most MAX_REACH shrunk samples away. The fine one looks around up to MAX_CENTRES. */
 enum { SMALL_SB = 16, COARSE_NODES = 5, MAX_REACH = 127, MAX_CENTRES = 5 };
 
-/* The loop filter takes a superblock's luma and its chroma as two tasks, and reads SB_EDGES_8X8
- * records of dsp/edge_widths.h. Borders are written in runs of BORDER_RUN samples. */
-enum { FILTER_TASKS = 2, SB_EDGES_8X8 = 80, BORDER_RUN = 16 };
+/* Borders are written in runs of so many samples. */
+enum { BORDER_RUN = 16 };
 
 /* A superblock's square blocks form a quadtree of nodes: 0 is the 64x64 one (depth 0), and the
  * children of node n are 4n + 1 to 4n + 4 in Z-order, down to 8x8 (depth 3). Intra choices have a
@@ -79,7 +78,7 @@ enum { DEPTHS = 4, NODES = 85, INTRA_LAYERS = 5, INTRA_NODES = 149 };
 
 /* What the search of one source picture against another finds for one superblock. A sub-frame of
  * proposals has a section for each job of a launch: a ProposalSums for each of its superblocks,
- * then a Proposal for each. */
+ * then a Proposal for each. Here and in the look-ahead's jobs, samples count as if of 8 bits. */
 typedef struct {
     uint32_t moved; /* luma SAD with the best vector of each 16x16 block, and that vector's bias */
     uint32_t intra; /* luma SAD against the mean of each unit */
@@ -142,7 +141,7 @@ typedef struct {
 
 /* The job of filtering a source picture in time. A neighbour's weight, in 1/256 of the picture's
  * own, follows from its squared error times `inverse_error`, in 1/65536 of an entry. */
-enum { MAX_NEIGHBOURS = 16, FILTER_WEIGHTS = 64, TEMPORAL_GROUP = 96 };
+enum { MAX_NEIGHBOURS = 16, FILTER_WEIGHTS = 64 };
 typedef struct {
     uint64_t picture, target, neighbours[MAX_NEIGHBOURS], fields[MAX_NEIGHBOURS];
     Geometry geometry;
@@ -168,19 +167,20 @@ typedef struct {
     uint32_t modelled[NODES], measured[NODES]; /* the best match by the model and by a real trial */
     IntraChoice intra[INTRA_NODES];
     ResidualCosts residuals[UNITS_PER_SB]; /* at each block's first unit, in Z-order */
-    uint16_t eobs[SB_CELLS];
+    uint16_t eobs[MAX_SB_CELLS];
     uint32_t level_count, estimated_bits;
 } Analysis;
 
 /* How a superblock trades rate against distortion. Pairs are for DC and AC, and lambda is in 1/16
- * squared error a bit. */
+ * squared error a bit, all at the stream's own depth. */
+enum { LAMBDA_SHIFT = 26, MODEL_DEPTH = 10 };
 typedef struct {
     uint32_t step[2];
     uint32_t reciprocal[2];  /* 2^32 / step, rounded up */
     uint32_t rounding[2];    /* added to a magnitude before the division */
     uint32_t level_lambda;   /* for choosing levels */
-    uint32_t inverse_lambda; /* 2^26 / lambda, for all else */
-    /* A coded Hadamard coefficient c costs offset + slope |c|. */
+    uint32_t inverse_lambda; /* for all else: 2^LAMBDA_SHIFT / lambda, doubled per bit over 8 */
+    /* A coded Hadamard coefficient c costs offset + slope |c|, at MODEL_DEPTH bits at most. */
     uint32_t model_offset, model_slope;
     uint32_t segment;
 } Quantizer;

@@ -43,9 +43,8 @@ typedef enum {
     VP9W_STATUSES
 } Status;
 
-/* Only 8-bit 4:2:0 is accepted. */
 typedef struct {
-    int32_t bit_depth;
+    int32_t bit_depth;                    /* 8, 10 or 12 */
     int32_t subsampling_x, subsampling_y; /* log2 of the luma samples to a chroma sample */
 } PixelFormat;
 
@@ -70,7 +69,7 @@ typedef struct {
     int32_t context;
     int32_t segment_count; /* 0 turns segmentation off */
     int32_t segment_qindex[SEGMENTS];
-    int32_t color_space;
+    int32_t color_space; /* 7 is RGB, which must be 4:4:4 and always has the full range */
 } FrameHeader;
 
 /* Whole superblock rows, laid out as bitstream_records.h says, aligned like a Superblock. */

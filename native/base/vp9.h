@@ -46,15 +46,32 @@ static inline int largest_square_log2(int mi_row, int mi_col)
 
 enum { SB_SIDE_CELLS = 16 };
 
-static inline int side_cells(int plane) { return SB_UNITS << (plane == 0); }
-
-/* The index of a cell among the superblock's. */
-static inline size_t cell_at(int plane, size_t y, size_t x)
+/* The columns and rows of a plane's cells in a unit. */
+static inline int unit_cells_wide(PixelFormat format, int plane)
 {
-    static const uint16_t first[PLANES] = {0, SB_LUMA_CELLS, SB_LUMA_CELLS + SB_CHROMA_CELLS};
-    static const uint8_t z_order[SB_SIDE_CELLS] = {0,  1,  4,  5,  16, 17, 20, 21,
-                                                   64, 65, 68, 69, 80, 81, 84, 85};
-    return first[plane] + z_order[x] + 2u * z_order[y];
+    return plane ? 2 >> format.subsampling_x : 2;
+}
+
+static inline int unit_cells_high(PixelFormat format, int plane)
+{
+    return plane ? 2 >> format.subsampling_y : 2;
+}
+
+/* The index of a plane's first cell among the superblock's. That of plane PLANES is their count. */
+static inline int first_cell(PixelFormat format, int plane)
+{
+    const int chroma_cells = SB_LUMA_CELLS >> (format.subsampling_x + format.subsampling_y);
+    return plane ? SB_LUMA_CELLS + (plane - 1) * chroma_cells : 0;
+}
+
+/* The index of any cell. */
+static inline int cell_at(PixelFormat format, int plane, int y, int x)
+{
+    enum { AREA_SIDE = 8 };
+    static const uint8_t z_order[AREA_SIDE] = {0, 1, 4, 5, 16, 17, 20, 21};
+    const int area = y / AREA_SIDE * unit_cells_wide(format, plane) + x / AREA_SIDE;
+    return first_cell(format, plane) + area * CELLS_PER_AREA + z_order[x % AREA_SIDE] +
+           2 * z_order[y % AREA_SIDE];
 }
 
 /* The column of an index in the Z-order of an 8x8 grid. Its row is z_column(index / 2). */
@@ -62,9 +79,4 @@ static inline int z_column(unsigned index)
 {
     static const uint8_t of_even_bits[] = {0, 1, [4] = 2, 3, [16] = 4, 5, [20] = 6, 7};
     return of_even_bits[index & 0x15];
-}
-
-static inline int plane_tx_size(int plane, int block_size, int luma_tx_size)
-{
-    return plane == 0 ? luma_tx_size : uv_txsize_lookup[block_size][luma_tx_size];
 }

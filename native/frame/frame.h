@@ -67,7 +67,7 @@ static inline bool has_failed(WriterFrame *frame)
 
 static inline const Superblock *superblock_at(const WriterFrame *frame, int mi_row, int mi_col)
 {
-    return &frame->input.rows[mi_row / SB_UNITS].superblocks[mi_col / SB_UNITS];
+    return superblock_in(&frame->input.rows[mi_row / SB_UNITS], frame->layout, mi_col / SB_UNITS);
 }
 
 static inline SuperblockMap *map_at(const WriterFrame *frame, unsigned mi_row, unsigned mi_col)

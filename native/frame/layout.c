@@ -6,7 +6,20 @@ enum { MIN_TILE_SBS = 4 };
 
 static bool is_supported(PixelFormat format)
 {
-    return format.bit_depth == 8 && format.subsampling_x == 1 && format.subsampling_y == 1;
+    const int depth = format.bit_depth;
+    return (depth == 8 || depth == 10 || depth == 12) &&
+           !((format.subsampling_x | format.subsampling_y) & ~1);
+}
+
+/* Above 8x8, no block's chroma may be four times as long as wide. */
+static unsigned block_sizes_of(PixelFormat format)
+{
+    const unsigned all = (1u << BLOCK_SIZES) - 1;
+    const unsigned tall = 1u << BLOCK_8X16 | 1u << BLOCK_16X32 | 1u << BLOCK_32X64;
+    const unsigned wide = 1u << BLOCK_16X8 | 1u << BLOCK_32X16 | 1u << BLOCK_64X32;
+    if (format.subsampling_x == format.subsampling_y)
+        return all;
+    return all & ~(format.subsampling_x ? tall : wide);
 }
 
 Status vp9w_init_layout(Layout *layout, const WriterSettings *settings)
@@ -17,10 +30,14 @@ Status vp9w_init_layout(Layout *layout, const WriterSettings *settings)
         return VP9W_BAD_PIXEL_FORMAT;
     if (width < 1 || width > MAX_PICTURE_SIZE || height < 1 || height > MAX_PICTURE_SIZE)
         return VP9W_BAD_SETTINGS;
+    const size_t sb_cells = (size_t)first_cell(settings->pixel_format, PLANES);
     *layout = (Layout){
         .width = width,
         .height = height,
         .pixel_format = settings->pixel_format,
+        .sb_cells = sb_cells,
+        .superblock_bytes = offsetof(Superblock, eobs) + sb_cells * sizeof(uint16_t),
+        .block_sizes = block_sizes_of(settings->pixel_format),
         .units_wide = (width + UNIT_SIZE - 1) / UNIT_SIZE,
         .units_high = (height + UNIT_SIZE - 1) / UNIT_SIZE,
         .sbs_wide = (width + SB_SIZE - 1) / SB_SIZE,

@@ -8,6 +8,8 @@ enum { MAX_PICTURE_SIZE = 8192, MAX_SBS = MAX_PICTURE_SIZE / SB_SIZE, MAX_TILE_S
 typedef struct {
     int width, height;
     PixelFormat pixel_format;
+    size_t sb_cells, superblock_bytes; /* of a record, which ends with its last cell */
+    unsigned block_sizes;              /* a bit for each that the pixel format allows */
     int units_wide, units_high, sbs_wide, sbs_high;
     int log2_tiles, min_log2_tiles, max_log2_tiles, tile_count;
     int slices_per_tile, slice_count;

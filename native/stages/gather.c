@@ -60,6 +60,7 @@ static ALWAYS_INLINE Status check_block(const FrameHeader *header, const Block *
 /* The state of gathering one superblock. Rows and columns count from its corner. */
 typedef struct {
     const FrameHeader *header;
+    unsigned block_sizes;
     Slice *slice;
     const Superblock *superblock;
     SbPosition sb;
@@ -122,7 +123,7 @@ static bool gather_square(GatherState *state, int row, int column, int size)
     const int right = side - num_8x8_blocks_wide_lookup[size];
     const bool has_lower = row + half < state->units_high;
     const bool has_right = column + half < state->units_wide;
-    if (!(has_lower || down) || !(has_right || right))
+    if (!(has_lower || down) || !(has_right || right) || !(state->block_sizes >> size & 1))
         return refuse(state, VP9W_BAD_PARTITION, row, column);
     if (!gather_block(state, row, column, size))
         return false;
@@ -154,6 +155,7 @@ static bool gather_superblock(WriterFrame *frame, Slice *slice, SbPosition sb)
     uint8_t numbers[NUMBERS_SIDE * NUMBERS_SIDE];
     GatherState state = {
         .header = &frame->header,
+        .block_sizes = frame->layout->block_sizes,
         .slice = slice,
         .superblock = superblock_at(frame, sb.mi_row, sb.mi_col),
         .sb = sb,

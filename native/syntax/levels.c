@@ -9,21 +9,21 @@
 #include "base/cpu.h"
 
 /* Finds the running sums. They stop growing at UINT16_MAX. */
-static void sum_eobs(uint16_t *ends, const uint16_t *eobs)
+static void sum_eobs(uint16_t *ends, const uint16_t *eobs, size_t cells)
 {
     int sum = 0;
-    for (size_t cell = 0; cell < SB_CELLS; cell++) {
+    for (size_t cell = 0; cell < cells; cell++) {
         sum += eobs[cell];
         ends[cell] = (uint16_t)imin(sum, UINT16_MAX);
     }
 }
 
 #ifdef __x86_64__
-AVX2_CPU static inline void sum_eobs_avx2(uint16_t *ends, const uint16_t *eobs)
+AVX2_CPU static inline void sum_eobs_avx2(uint16_t *ends, const uint16_t *eobs, size_t cells)
 {
     enum { LAST_OF_HALF = 0x0f0e, LOW_TO_HIGH = 0x08, SWAP_HALVES = 0x01 };
     __m256i before = _mm256_setzero_si256();
-    for (size_t cell = 0; cell < SB_CELLS; cell += sizeof before / sizeof *eobs) {
+    for (size_t cell = 0; cell < cells; cell += sizeof before / sizeof *eobs) {
         __m256i sums = _mm256_loadu_si256((const __m256i *)(eobs + cell));
         sums = _mm256_adds_epu16(sums, _mm256_slli_si256(sums, 2));
         sums = _mm256_adds_epu16(sums, _mm256_slli_si256(sums, 4));
@@ -37,18 +37,19 @@ AVX2_CPU static inline void sum_eobs_avx2(uint16_t *ends, const uint16_t *eobs)
 }
 #endif
 
-Status vp9w_find_levels(Levels *levels, const SuperblockRow *row, const Superblock *superblock,
-                        bool has_avx2)
+Status vp9w_find_levels(Levels *levels, const Layout *layout, const SuperblockRow *row,
+                        const Superblock *superblock, bool has_avx2)
 {
-    TWIN(has_avx2, sum_eobs, levels->ends, superblock->eobs);
-    levels->count = levels->ends[SB_CELLS - 1];
-    if (levels->count > SB_SAMPLES)
+    TWIN(has_avx2, sum_eobs, levels->ends, superblock->eobs, layout->sb_cells);
+    levels->count = levels->ends[layout->sb_cells - 1];
+    if (levels->count > 16 * layout->sb_cells)
         return VP9W_BAD_EOB;
     if (levels->count == 0)
         return VP9W_OK;
     if ((uint64_t)superblock->first_level + levels->count > row->level_count)
         return VP9W_SHORT_SUB_FRAME;
 
+    levels->bit_depth = layout->pixel_format.bit_depth;
     levels->values = row->levels + superblock->first_level;
     levels->readable = row->level_count - superblock->first_level;
     prefetch(levels->values, levels->count * sizeof *levels->values + 2 * CACHE_LINE);
@@ -191,19 +192,18 @@ AVX2_CPU static inline bool put_leaves_avx2(Symbol *out, const Levels *levels,
 #endif
 
 /* Returns NULL if the level is too large. */
-static Symbol *put_large_level(Symbol *out, unsigned leaf_0, int level, bool may_end)
+static Symbol *put_large_level(Symbol *out, unsigned leaf_0, int level, bool may_end, int bit_depth)
 {
     const int token = token_of(abs(level)), category = token - TOKEN_CAT1;
-    const int bits = extra_bits[category][EXTRA_BIT_COUNT];
+    const int for_depth = token == TOKEN_CAT6 ? bit_depth - 8 : 0;
+    const int bits = extra_bits[category][EXTRA_BIT_COUNT] + for_depth;
     const int rest = abs(level) - extra_bits[category][SMALLEST_MAGNITUDE];
     if (rest >> bits)
         return NULL;
     out = put_symbol_if(may_end, out, with_leaf(leaf_0, LEAF_MORE));
     out = put_symbol(out, with_leaf(leaf_0, (unsigned)(LEAF_LARGE + token - FIRST_LARGE_TOKEN)));
-    for (int i = 0; i < bits; i++) {
-        const int bit = rest >> (bits - 1 - i) & 1;
-        out = put_symbol(out, SYMBOL(fixed_bit[cat_probs[category][i]][bit]));
-    }
+    for (int i = bits - 1; i >= 0; i--)
+        out = put_symbol(out, SYMBOL(fixed_bit[cat_probs[category][i]][rest >> i & 1]));
     return put_symbol(out, SYMBOL(fixed_bit[EVEN_ODDS][level < 0]));
 }
 
@@ -220,7 +220,7 @@ static Symbol *expand_large_levels(Symbol *out, const Levels *levels, const Leve
             out = put_symbol(out, symbols[i]);
         else
             out = put_large_level(out, symbols[i] - with_leaf(0, leaves[i]), values[i],
-                                  leaves[i] & LEAF_MAY_END);
+                                  leaves[i] & LEAF_MAY_END, levels->bit_depth);
         if (!out)
             return NULL;
     }

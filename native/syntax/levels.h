@@ -5,18 +5,19 @@
 #include "frame/sub_frames.h"
 #include "syntax/scans.h"
 
-/* The most symbols of one level: the more_coefs bit, the token, 14 extra bits and the sign. */
-enum { MAX_LEVEL_SYMBOLS = 17 };
+/* The most symbols of one level: the more_coefs bit, the token, 18 extra bits and the sign. */
+enum { MAX_LEVEL_SYMBOLS = 21 };
 
 /* A superblock's levels, and what is known of each before its context is. Scan groups are read
  * whole, so the arrays have room past the last level. */
 typedef struct {
     const int16_t *values;
-    size_t count;                                /* of the superblock's own values */
-    size_t readable;                             /* of all values up to the sub-frame's end */
-    uint16_t ends[SB_CELLS];                     /* running sums of the eobs */
-    uint8_t leaves[SB_SAMPLES + 2 * SCAN_GROUP]; /* from LEAF_LARGE on for large levels */
-    uint8_t energies[SB_SAMPLES + 3 * SCAN_GROUP];
+    int bit_depth;
+    size_t count;                                    /* of the superblock's own values */
+    size_t readable;                                 /* of all values up to the sub-frame's end */
+    uint16_t ends[MAX_SB_CELLS];                     /* running sums of the eobs */
+    uint8_t leaves[MAX_SB_SAMPLES + 2 * SCAN_GROUP]; /* from LEAF_LARGE on for large levels */
+    uint8_t energies[MAX_SB_SAMPLES + 3 * SCAN_GROUP];
 } Levels;
 
 /* A transform block that has levels. */
@@ -29,8 +30,8 @@ typedef struct {
 } LevelBlock;
 
 /* Checks that the superblock's levels lie in its sub-frame, and starts to fetch them. */
-Status vp9w_find_levels(Levels *levels, const SuperblockRow *row, const Superblock *superblock,
-                        bool has_avx2);
+Status vp9w_find_levels(Levels *levels, const Layout *layout, const SuperblockRow *row,
+                        const Superblock *superblock, bool has_avx2);
 
 /* Fills in the leaves and energies. There must be values, and each transform block among them must
  * end with a nonzero one. */

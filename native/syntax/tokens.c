@@ -2,51 +2,51 @@
 
 #include <string.h>
 
-/* The columns of all planes, from one unit of a superblock up to another. */
-static uint32_t mask_between(const TxBlockTables *tx_blocks, int first, int end)
+/* The columns and rows under some units of a superblock. */
+static ContextMask mask_of_units(const TxBlockTables *tx_blocks, int type, int y, int x, int high,
+                                 int wide)
 {
-    return tx_blocks->unit_masks[end] ^ tx_blocks->unit_masks[first];
+    return (tx_blocks->column_masks[x + wide][type] ^ tx_blocks->column_masks[x][type]) |
+           (tx_blocks->row_masks[y + high][type] ^ tx_blocks->row_masks[y][type]);
 }
 
-/* The columns of one unit, in the last row of a superblock, whose transform blocks have levels. */
-static uint32_t nonzero_columns(const TxBlockTables *tx_blocks, const WriterFrame *frame, int row,
-                                int column)
+/* Adds the columns of one unit, in the last row of a superblock, whose transform blocks have
+ * levels. */
+static void add_nonzero_columns(uint32_t columns[PLANE_TYPES], const TxBlockTables *tx_blocks,
+                                const WriterFrame *frame, int row, int column)
 {
+    const PixelFormat format = frame->layout->pixel_format;
     const Block *block = &block_at(frame, row, column)->block;
     const uint16_t *eobs = superblock_at(frame, row, column)->eobs;
-    ContextMask nonzero = 0;
     for (int plane = 0; plane < PLANES && !block->skip; plane++) {
-        const int is_luma = plane == 0, left = column % SB_UNITS << is_luma;
-        const int tx_size = plane_tx_size(plane, block->size, block->tx_size), step = 1 << tx_size;
-        for (int x = left; x <= left + is_luma; x++) {
-            const size_t cell = cell_at(plane, side_cells(plane) - step, x & -step);
-            nonzero |= tx_blocks->tx_masks[tx_size][cell] & -(ContextMask)(eobs[cell] != 0);
+        const int type = plane ? CHROMA : LUMA, wide = unit_cells_wide(format, plane);
+        const int tx_size = tx_blocks->lists[block->size][block->tx_size].tx_sizes[type];
+        const int step = 1 << tx_size, y = SB_UNITS * unit_cells_high(format, plane) - step;
+        const ContextMask own = mask_of_units(tx_blocks, type, 0, column % SB_UNITS, 0, 1);
+        for (int x = column % SB_UNITS * wide; x < (column % SB_UNITS + 1) * wide; x++) {
+            const int cell = cell_at(format, plane, y, x & -step);
+            columns[type] |=
+                tx_blocks->tx_masks[tx_size][cell] & own & -(uint32_t)(eobs[cell] != 0);
         }
     }
-    return (uint32_t)nonzero & mask_between(tx_blocks, column % SB_UNITS, column % SB_UNITS + 1);
 }
 
 void vp9w_begin_tokens(TokenState *state, const WriterFrame *frame, const Slice *slice)
 {
-    state->tx_blocks = vp9w_tx_block_tables();
+    state->tx_blocks = vp9w_tx_block_tables(frame->layout->pixel_format);
     state->scans = vp9w_scan_tables();
     memset(state->above, 0, sizeof state->above);
     for (int column = slice->mi_col_start; slice->mi_row_start > 0 && column < slice->mi_col_end;
          column++)
-        state->above[(column - slice->mi_col_start) / SB_UNITS] |=
-            nonzero_columns(state->tx_blocks, frame, slice->mi_row_start - 1, column);
-}
-
-static ContextMask join_masks(uint32_t columns, uint32_t rows)
-{
-    return columns | (ContextMask)rows << FIRST_ROW_BIT;
+        add_nonzero_columns(state->above[(column - slice->mi_col_start) / SB_UNITS],
+                            state->tx_blocks, frame, slice->mi_row_start - 1, column);
 }
 
 static ALWAYS_INLINE void prefetch_eobs(const WriterFrame *frame, const Slice *slice, SbPosition sb)
 {
     if (is_in_slice(slice, sb) && map_at(frame, sb.mi_row, sb.mi_col)->has_levels)
         prefetch(superblock_at(frame, sb.mi_row, sb.mi_col)->eobs,
-                 sizeof(Superblock) - offsetof(Superblock, eobs) + CACHE_LINE);
+                 frame->layout->sb_cells * sizeof(uint16_t) + CACHE_LINE);
 }
 
 Status vp9w_begin_superblock(TokenState *state, const WriterFrame *frame, const Slice *slice,
@@ -55,49 +55,50 @@ Status vp9w_begin_superblock(TokenState *state, const WriterFrame *frame, const 
     const SuperblockRow *row = &frame->input.rows[sb.mi_row / SB_UNITS];
     const Superblock *superblock = superblock_at(frame, sb.mi_row, sb.mi_col);
     const SuperblockMap *map = map_at(frame, sb.mi_row, sb.mi_col);
-    const uint32_t *unit_masks = state->tx_blocks->unit_masks;
+    const int high = imin(slice->mi_row_end - sb.mi_row, SB_UNITS);
+    const int wide = imin(slice->mi_col_end - sb.mi_col, SB_UNITS);
     const int index = (sb.mi_col - slice->mi_col_start) / SB_UNITS;
 
     prefetch_eobs(frame, slice, sb_to_prefetch(slice, sb));
-    state->nonzero =
-        join_masks(state->above[index], index ? (uint32_t)(state->nonzero >> FIRST_ROW_BIT) : 0);
-    state->outside = ~join_masks(unit_masks[imin(slice->mi_col_end - sb.mi_col, SB_UNITS)],
-                                 unit_masks[imin(slice->mi_row_end - sb.mi_row, SB_UNITS)]);
+    for (int type = LUMA; type < PLANE_TYPES; type++) {
+        const ContextMask left = index ? state->nonzero[type] >> FIRST_ROW_BIT : 0;
+        state->nonzero[type] = state->above[index][type] | left << FIRST_ROW_BIT;
+        state->outside[type] =
+            mask_of_units(state->tx_blocks, type, high, wide, SB_UNITS - high, SB_UNITS - wide);
+    }
     state->sb = sb;
     state->eobs = superblock->eobs;
     state->levels.count = state->insertion_count = 0;
-    return map->has_levels ? vp9w_find_levels(&state->levels, row, superblock, has_avx2) : VP9W_OK;
+    if (!map->has_levels)
+        return VP9W_OK;
+    return vp9w_find_levels(&state->levels, frame->layout, row, superblock, has_avx2);
 }
 
 void vp9w_end_superblock(TokenState *state, const Slice *slice)
 {
-    state->above[(state->sb.mi_col - slice->mi_col_start) / SB_UNITS] = (uint32_t)state->nonzero;
-}
-
-static ContextMask mask_of_block(const TxBlockTables *tx_blocks, const CodedBlock *coded)
-{
-    const int y = coded->mi_row % SB_UNITS, x = coded->mi_col % SB_UNITS, size = coded->block.size;
-    return join_masks(mask_between(tx_blocks, x, x + num_8x8_blocks_wide_lookup[size]),
-                      mask_between(tx_blocks, y, y + num_8x8_blocks_high_lookup[size]));
+    const int index = (state->sb.mi_col - slice->mi_col_start) / SB_UNITS;
+    for (int type = LUMA; type < PLANE_TYPES; type++)
+        state->above[index][type] = (uint32_t)state->nonzero[type];
 }
 
 /* Drafts a block's luma, or both its chroma planes. */
 static ALWAYS_INLINE Symbol *draft_planes(Symbol *out, TokenState *state, const CodedBlock *coded,
-                                          bool is_chroma, ContextMask outside)
+                                          int type, bool is_cut)
 {
     const TxBlockTables *tx_blocks = state->tx_blocks;
     const Block *block = &coded->block;
-    const uint16_t *const *bounds = tx_blocks->lists[block->size][block->tx_size].bounds;
-    const uint16_t *cells = bounds[is_chroma], *end = bounds[is_chroma + 1], *eobs = state->eobs;
-    const int tx_size = plane_tx_size(is_chroma, block->size, block->tx_size);
-    const unsigned first_set = first_coef_set(is_chroma, block->reference != REF_INTRA);
-    const size_t first_cell = cell_at(0, coded->mi_row % SB_UNITS, coded->mi_col % SB_UNITS)
-                              << 2 * !is_chroma;
+    const TxBlockList *list = &tx_blocks->lists[block->size][block->tx_size];
+    const uint16_t *cells = list->bounds[type], *end = list->bounds[type + 1], *eobs = state->eobs;
+    const int tx_size = type == LUMA ? block->tx_size : list->tx_sizes[type];
+    const unsigned first_set = first_coef_set(type == CHROMA, block->reference != REF_INTRA);
+    const size_t unit = coded->mi_row % SB_UNITS * SB_UNITS + coded->mi_col % SB_UNITS;
+    const size_t corner = tx_blocks->unit_cells[unit][type];
+    const ContextMask outside = is_cut ? state->outside[type] : 0;
     const ContextMask *masks = tx_blocks->tx_masks[tx_size];
     size_t place = (size_t)(out - state->draft), count = state->insertion_count;
-    ContextMask nonzero = state->nonzero;
+    ContextMask nonzero = state->nonzero[type];
     do {
-        const size_t cell = first_cell + *cells;
+        const size_t cell = corner + *cells;
         if (tx_blocks->tx_masks[TX_4X4][cell] & outside)
             continue;
         const ContextMask mask = masks[cell] & ~outside, before = nonzero & mask;
@@ -108,29 +109,33 @@ static ALWAYS_INLINE Symbol *draft_planes(Symbol *out, TokenState *state, const 
         count -= has_levels;
         state->draft[place++] = SYMBOL(token[tx_size][LEAF_END][first_set + context]);
     } while (++cells < end);
-    state->nonzero = nonzero;
+    state->nonzero[type] = nonzero;
     state->insertion_count = count;
     return state->draft + place;
 }
 
 static ALWAYS_INLINE Symbol *draft_block(Symbol *out, TokenState *state, const CodedBlock *coded,
-                                         ContextMask outside)
+                                         bool is_cut)
 {
     const size_t before = state->insertion_count;
-    out = draft_planes(out, state, coded, false, outside);
-    out = draft_planes(out, state, coded, true, outside);
+    out = draft_planes(out, state, coded, LUMA, is_cut);
+    out = draft_planes(out, state, coded, CHROMA, is_cut);
     return state->insertion_count > before ? out : NULL;
 }
 
 Symbol *vp9w_draft_tokens(Symbol *out, TokenState *state, const CodedBlock *coded)
 {
     if (coded->block.skip) {
-        state->nonzero &= ~mask_of_block(state->tx_blocks, coded);
+        const int y = coded->mi_row % SB_UNITS, x = coded->mi_col % SB_UNITS;
+        const int high = num_8x8_blocks_high_lookup[coded->block.size];
+        const int wide = num_8x8_blocks_wide_lookup[coded->block.size];
+        for (int type = LUMA; type < PLANE_TYPES; type++)
+            state->nonzero[type] &= ~mask_of_units(state->tx_blocks, type, y, x, high, wide);
         return out;
     }
-    /* A constant 0 gives leaner loops for the superblocks that the grid's edge does not cut. */
-    return state->outside ? draft_block(out, state, coded, state->outside)
-                          : draft_block(out, state, coded, 0);
+    /* A constant gives leaner loops for the superblocks that the grid's edge does not cut. */
+    return state->outside[LUMA] ? draft_block(out, state, coded, true)
+                                : draft_block(out, state, coded, false);
 }
 
 /* May read and store COPY_BATCH symbols past the ends. */
@@ -146,9 +151,8 @@ static Symbol *copy_symbols(Symbol *out, const Symbol *first, const Symbol *end)
 static const CodedBlock *block_of_cell(const TokenState *state, const WriterFrame *frame,
                                        unsigned cell)
 {
-    const unsigned unit = cell < SB_LUMA_CELLS ? cell / 4 : cell % SB_CHROMA_CELLS;
-    return block_at(frame, state->sb.mi_row + z_column(unit / 2),
-                    state->sb.mi_col + z_column(unit));
+    const unsigned unit = state->tx_blocks->cell_units[cell];
+    return block_at(frame, state->sb.mi_row + unit / SB_UNITS, state->sb.mi_col + unit % SB_UNITS);
 }
 
 static int intra_scan_kind(const TokenState *state, const WriterFrame *frame, unsigned cell)

@@ -21,16 +21,16 @@ enum { COPY_BATCH = 32 };
 typedef struct {
     const TxBlockTables *tx_blocks;
     const ScanTables *scans;
-    uint32_t above[MAX_TILE_SBS]; /* the columns of `nonzero`, as each superblock above left them */
-    ContextMask nonzero;          /* where the last transform block had levels */
+    ContextMask nonzero[PLANE_TYPES];          /* where the last transform block had levels */
+    uint32_t above[MAX_TILE_SBS][PLANE_TYPES]; /* its columns, as each superblock above left them */
 
     /* Of the current superblock. */
-    ContextMask outside; /* the columns and rows outside the grid */
+    ContextMask outside[PLANE_TYPES]; /* the columns and rows outside the grid */
     SbPosition sb;
     const uint16_t *eobs;
-    Insertion insertions[SB_CELLS + 1];
+    Insertion insertions[MAX_SB_CELLS + 1];
     size_t insertion_count;
-    Symbol draft[UNITS_PER_SB * MAX_MODE_SYMBOLS + SB_CELLS + COPY_BATCH];
+    Symbol draft[UNITS_PER_SB * MAX_MODE_SYMBOLS + MAX_SB_CELLS + COPY_BATCH];
     Levels levels;
 } TokenState;
 

@@ -22,8 +22,10 @@ static bool all_within(const int32_t *values, int count, int32_t low, int32_t hi
     return true;
 }
 
-bool vp9w_header_is_valid(const FrameHeader *header)
+bool vp9w_header_is_valid(const FrameHeader *header, PixelFormat format)
 {
+    if (header->color_space == COLOR_SPACE_RGB && (format.subsampling_x || format.subsampling_y))
+        return false;
     if (header->is_key && !header->is_shown)
         return false;
     if (is_lossless(header) && header->segment_count)
@@ -37,7 +39,7 @@ bool vp9w_header_is_valid(const FrameHeader *header)
            within(header->context, 0, FRAME_CONTEXTS - 1) &&
            within(header->segment_count, 0, SEGMENTS) &&
            all_within(header->segment_qindex, header->segment_count, 1, 255) &&
-           within(header->color_space, 0, COLOR_SPACE_RGB - 1);
+           within(header->color_space, 0, COLOR_SPACE_RGB);
 }
 
 static void put(Bits *bits, int value, int length)
@@ -76,12 +78,14 @@ static void put_color_config(Bits *bits, const FrameHeader *header, PixelFormat 
     if (is_deep(format))
         put_flag(bits, format.bit_depth == 12);
     put(bits, header->color_space, 3);
-    put_flag(bits, header->full_range);
-    if (!is_420(format)) {
+    if (header->color_space != COLOR_SPACE_RGB)
+        put_flag(bits, header->full_range);
+    if (header->color_space != COLOR_SPACE_RGB && !is_420(format)) {
         put_flag(bits, format.subsampling_x);
         put_flag(bits, format.subsampling_y);
-        put_flag(bits, false); /* reserved */
     }
+    if (!is_420(format))
+        put_flag(bits, false); /* reserved */
 }
 
 static void put_key_frame_setup(Bits *bits, const WriterFrame *frame)

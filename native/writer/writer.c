@@ -84,7 +84,7 @@ Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *su
 {
     if (writer->is_measuring || writer->in_flight >= (measure_only ? 1 : writer->depth))
         return VP9W_BUSY;
-    if (!vp9w_header_is_valid(header))
+    if (!vp9w_header_is_valid(header, writer->layout.pixel_format))
         return VP9W_BAD_HEADER;
     WriterFrame *frame = writer->spare[writer->in_flight];
     Status status = vp9w_locate_rows(&frame->input, &writer->layout, sub_frames, sub_frame_count);

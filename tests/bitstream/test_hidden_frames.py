@@ -26,10 +26,14 @@ def slot_of(frame):
     return frame.header.refresh_mask.bit_length() - 1
 
 
+def showing(frame):
+    return show_existing_frame(slot_of(frame), frame.pixel_format.profile)
+
+
 def checked_pictures(frames, coded):
     """Shows each hidden frame at once, so that every frame's blocks can be checked."""
     packets = [
-        data if frame.header.is_shown else superframe([data, show_existing_frame(slot_of(frame))])
+        data if frame.header.is_shown else superframe([data, showing(frame)])
         for frame, data in zip(frames, coded, strict=True)
     ]
     assert_stream_means(frames, packets)
@@ -44,7 +48,7 @@ def assert_plays(frames, order):
     for number in order:
         is_repeat = number in seen
         seen.add(number)
-        pending.append(show_existing_frame(slot_of(frames[number])) if is_repeat else coded[number])
+        pending.append(showing(frames[number]) if is_repeat else coded[number])
         if is_repeat or frames[number].header.is_shown:
             packets.append(superframe(pending))
             expected.append(pictures[number])
@@ -154,4 +158,4 @@ def test_frames_that_make_no_packet(frames):
 @pytest.mark.parametrize("slot", [-1, 8])
 def test_a_slot_that_does_not_exist(slot):
     with pytest.raises(BitstreamError, match=f"not {slot}"):
-        show_existing_frame(slot)
+        show_existing_frame(slot, 0)

@@ -26,8 +26,9 @@ from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.superblock import superblock_dtype
 
-SUPERBLOCK = record_dtype("Superblock")
+SUPERBLOCK = superblock_dtype(PixelFormat())
 STILL = {"reference": const.REF_LAST, "vectors": ((0, 0),), "tx_size": const.TX_32X32}
 
 
@@ -88,8 +89,8 @@ def test_tile_columns_that_the_width_does_not_allow(width, log2_tile_columns):
         BitstreamWriter(geometry, 1, 1)
 
 
-@pytest.mark.parametrize("changes", [{"bit_depth": 10}, {"subsampling_x": 0}, {"subsampling_y": 0}])
-def test_other_pixel_formats_are_refused(changes):
+@pytest.mark.parametrize("changes", [{"bit_depth": 9}, {"subsampling_x": 2}, {"subsampling_y": -1}])
+def test_pixel_formats_that_vp9_lacks_are_refused(changes):
     with raises("BAD_PIXEL_FORMAT"):
         BitstreamWriter(Geometry(64, 64, pixel_format=PixelFormat(**changes)), 1, 1)
 

@@ -44,9 +44,12 @@ def test_quantizers_map_to_lossy_indices_and_back():
     assert [steps.quantizer_of(qindex) for qindex in indices] == list(range(64))
 
 
-def test_a_step_gives_its_own_index_within_the_bounds():
-    assert [steps.qindex_of(step, 0, 255) for step in steps.AC_STEPS] == list(range(256))
-    assert [steps.qindex_of(step, 10, 200) for step in (0, 1e9)] == [10, 200]
+@pytest.mark.parametrize("depth", [8, 10, 12])
+def test_a_step_gives_its_own_index_within_the_bounds(depth):
+    own = steps.AC_STEPS[depth]
+    assert [steps.qindex_of(step, depth, 0, 255) for step in own] == list(range(256))
+    assert [steps.qindex_of(step, depth, 10, 200) for step in (0, 1e9)] == [10, 200]
+    assert own[-1] == pytest.approx(steps.LARGEST_STEP, abs=0.1)
 
 
 def buffer_config(rate=100, optimal_ms=600):

@@ -6,6 +6,7 @@ import sys
 
 import scenes
 from media import PATIENCE, needs
+from profiles import OTHER_FORMATS, each_format, name_of, scene_in, settings_for
 from round_trip import encode, fixed, payloads
 from sharing import encode_in_step, guarded_arena
 
@@ -28,6 +29,13 @@ def group_digest():
     return digest(encode(GROUP, lookahead=4, speed=9, rate_control="q", cq_level=30))
 
 
+def format_digest(pixel_format):
+    """Two superblocks, with every kernel of both modes."""
+    frames = scene_in(pixel_format, scenes.moving, 66, 8, 2)
+    settings = {"lookahead": 2, "speed": 4, "psnr": True, "crf": 30}
+    return digest(encode(frames, **settings_for(pixel_format), **settings))
+
+
 def simulated(what, log):
     command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, sys.executable]
     command += [__file__, what]
@@ -48,11 +56,20 @@ def test_the_same_with_lookahead(tmp_path):
     assert simulated("lookahead", tmp_path / "log") == ["Oclgrind", group_digest()]
 
 
+@needs("oclgrind")
+@each_format
+def test_the_same_in_other_formats(pixel_format, tmp_path):
+    found = simulated(name_of(pixel_format), tmp_path / "log")
+    assert found == ["Oclgrind", format_digest(pixel_format)]
+
+
 if __name__ == "__main__":
     print(vp9gpu.devices()[0].platform)
     with guarded_arena(8 << 20):  # The simulator sees only what leaves the whole arena.
         if sys.argv[1] == "lookahead":
             print(group_digest())
+        elif own := [each for each in OTHER_FORMATS if name_of(each) == sys.argv[1]]:
+            print(format_digest(*own))
         else:
             streams, launches = encode_in_step(STREAMS)
             print(*map(len, launches), *map(digest, streams))

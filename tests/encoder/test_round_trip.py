@@ -19,6 +19,7 @@ from round_trip import (
 
 from vp9gpu import Config
 from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._vp9.quantizer import coded_steps
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.tables import table
 
@@ -34,7 +35,7 @@ def transform_peak(written):
     """The largest value inside any luma inverse transform. Only some decoders show an overflow."""
     alike = defaultdict(list)
     for frame in written:
-        steps = [table(name)[frame.header.qindex] for name in ("dc_qlookup", "ac_qlookup")]
+        steps = coded_steps(frame.header.qindex, 8)
         for kind, levels in frame.luma_levels():
             alike[kind, len(levels)].append(dequantize(levels[None], *steps)[0])
     return max(InverseTransform(np.array(alike[key]), key[0]).peak.max() for key in alike)

@@ -1,7 +1,8 @@
 """Holds streams to their recorded bytes, on every device, and the self-test to its answers.
 
 A change of bytes is a deliberate commit of its own. Record the new hashes with
-`python tests/golden/test_hashes.py`, and say in the commit why the streams changed.
+`python tests/golden/test_hashes.py`, and say in the commit why the streams changed. Both that and
+the test take in every pixel format only with VP9GPU_ALL_FORMATS=1.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "support"))
     os.environ["VP9GPU_SELF_TEST"] = "0"
 
+import profiles
 import scenes
 
 import vp9gpu
@@ -85,6 +87,8 @@ def stream(make_frames, *, keyframes=(), changes=None, stamps=None, flushes=(), 
 
 
 def cropped(frame, width, height):
+    if frame[0].shape == (height, width):
+        return frame
     y, *chroma = frame
     return (y[:height, :width], *(p[: (height + 1) // 2, : (width + 1) // 2] for p in chroma))
 
@@ -127,6 +131,23 @@ def rescaled(width, height):
 
 def case(scene, *arguments, **settings):
     return partial(stream, partial(scene, *arguments), **settings)
+
+
+def format_cases(pixel_format):
+    def own(*scene, **settings):
+        settings |= profiles.settings_for(pixel_format)
+        return case(profiles.scene_in, pixel_format, *scene, **settings)
+
+    extremes = (scenes.chequers, *TINY, (2, 8, 64))
+    cases = {
+        "preset-5": own(scenes.moving, *SMALL, 4, speed=5, bitrate_kbps=300),
+        "preset-9": own(scenes.moving, 99, 83, 10, speed=9, **CBR),
+        "extremes-finest": own(*extremes, min_q=0, max_q=0),
+        "extremes-coarse": own(*extremes, min_q=50, max_q=50),
+        "lossless": own(scenes.moving, 70, 30, 3, lossless=True),
+        "lookahead": own(scenes.moving, *SMALL, 7, lookahead=8, speed=3, **QUALITY),
+    }
+    return {f"{profiles.name_of(pixel_format)}-{name}": run for name, run in cases.items()}
 
 
 # fmt: off
@@ -215,6 +236,8 @@ CASES = {
     "lookahead-lossless": case(moving, (70, 66), 5, lookahead=8, lossless=True),
 }
 # fmt: on
+EVERY_NAME = [*CASES, *(name for each in profiles.OTHER_FORMATS for name in format_cases(each))]
+CASES |= {name: run for each in profiles.TESTED for name, run in format_cases(each).items()}
 
 
 def facts(packet):
@@ -251,7 +274,7 @@ def test_the_stream_is_as_recorded(name):
 def test_each_case_has_a_record_of_its_own():
     """Two equal records would mean that a setting has no effect on its case."""
     records = recorded()
-    assert records.keys() == CASES.keys()
+    assert set(CASES) <= set(records) <= set(EVERY_NAME)
     assert len({tuple(record) for record in records.values()}) == len(records)
 
 
@@ -267,6 +290,8 @@ def test_the_self_test_has_the_right_answers():
 
 if __name__ == "__main__":
     ANSWERS.write_text(json.dumps(self_test_answers(), indent=2) + "\n")
-    hashes = {name: " ".join(map(fingerprint, run())) for name, run in CASES.items()}
+    hashes = json.loads(RECORD.read_text())
+    hashes |= {name: " ".join(map(fingerprint, run())) for name, run in CASES.items()}
+    hashes = {name: hashes[name] for name in EVERY_NAME if name in hashes}
     RECORD.write_text(json.dumps(hashes, indent=2) + "\n")
-    print(f"recorded {len(hashes)} streams of {Path(vp9gpu.__file__).parent}")
+    print(f"recorded {len(CASES)} of {len(EVERY_NAME)} streams of {Path(vp9gpu.__file__).parent}")

@@ -5,13 +5,12 @@ import pytest
 import scenes
 from kernel_rig import Rig
 from reference import LoopFilter
-from writer_frames import z_order
+from writer_frames import PROFILE_0, cell_index
 
 from vp9gpu._stages.schedules import filter_steps
 from vp9gpu._vp9.records import const, record_dtype
 
 TASKS = 2
-FIRST_CELLS = (0, const.SB_LUMA_CELLS, const.SB_LUMA_CELLS + const.SB_CHROMA_CELLS)
 
 
 def blocky_picture(rig, rng):
@@ -38,10 +37,11 @@ def settled_layout(rig, rng, split_chance, skip_chance):
     expected_skips = []
     for _, row, column in places:
         expected_skips.append(is_skipped := rng.random() < skip_chance)
-        sb, z = row // 8 * geometry.sbs_wide + column // 8, z_order(row % 8, column % 8)
+        sb = row // 8 * geometry.sbs_wide + column // 8
         plane = rng.integers(const.PLANES)
-        analyses["eobs"][sb, FIRST_CELLS[plane] + (z if plane else 4 * z)] = not is_skipped
-    edges = np.zeros((geometry.sbs, const.SB_EDGES_8X8, 2), np.uint8)
+        corner = PROFILE_0.plane_shape(plane, 8 * column, 8 * row)
+        analyses["eobs"][sb, cell_index(PROFILE_0, plane, *corner)] = not is_skipped
+    edges = np.zeros((geometry.sbs, geometry.per_superblock.sb_edges_8x8, 2), np.uint8)
     rig.run("settle", geometry.sbs, analyses=analyses, blocks=field, edges=edges)
     for (block, row, column), is_skipped in zip(places, expected_skips, strict=True):
         inside = block[: geometry.units_high - row, : geometry.units_wide - column]

@@ -37,7 +37,7 @@ def test_c_lays_out_records_as_python_does(name):
 
 def test_c_has_the_constants_of_python():
     shared = vars(const).keys() & set(dir(lib))
-    assert {"SB_CELLS", "REF_GOLDEN_ALTREF", "MV_RATE_SPAN"} <= shared
+    assert {"MAX_SB_CELLS", "REF_GOLDEN_ALTREF", "MV_RATE_SPAN"} <= shared
     assert all(getattr(lib, name) == getattr(const, name) for name in shared)
 
 

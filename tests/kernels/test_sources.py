@@ -93,7 +93,8 @@ def test_the_loader_takes_each_file_once_and_keeps_its_line_numbers():
 @needs_clang
 @pytest.mark.parametrize("pixel_format", PIXEL_FORMATS, ids=str)
 def test_every_pixel_format_compiles(pixel_format):
-    assert_compiles(program.program_source(conversion.FILES, pixel_format))
+    files = program.FILES + program.LOOKAHEAD_FILES + conversion.FILES
+    assert_compiles(program.program_source(files, pixel_format))
 
 
 def test_every_barrier_goes_through_the_macro_that_pocl_needs():

@@ -12,7 +12,7 @@ from reference import (
     inverse_walsh_hadamard,
 )
 
-from vp9gpu._vp9.tables import table
+from vp9gpu._vp9.quantizer import coded_steps
 
 COUNT = 256
 each_transform = pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def forward(residuals, kind, lossless=False):
 def assert_inverse(rng, levels, kind, qindex):
     """Returns which blocks were safe, which the kernel must tell as the reference does."""
     rig, n = Rig(), levels.shape[1]
-    steps = table("dc_qlookup")[qindex], table("ac_qlookup")[qindex]
+    steps = coded_steps(qindex, 8)
     rig.frame["quantizers"]["step"] = steps
     prediction = rng.integers(0, 256, levels.shape, np.uint8)
     samples, verdicts = prediction.copy(), np.full((COUNT, n), 2, np.uint8)
@@ -80,7 +80,7 @@ def assert_inverse(rng, levels, kind, qindex):
 @pytest.mark.parametrize("qindex", [1, 92, 255])
 def test_inverse_of_quantized_residuals(n, kind, qindex):
     rng = np.random.default_rng(qindex)
-    units = dequantize(np.full((1, n, n), 2), *(table(f"{c}c_qlookup")[qindex] for c in "da")) / 2
+    units = dequantize(np.full((1, n, n), 2), *coded_steps(qindex, 8)) / 2
     levels = np.rint(ideal_coefficients(residuals_for(rng, n, kind), kind) / units).astype(int)
     assert assert_inverse(rng, levels, kind, qindex).mean() > 0.5
 
@@ -107,5 +107,5 @@ def test_forward_is_near_the_ideal_and_the_inverse_undoes_it(n, kind):
 def test_the_lossless_transform_is_undone_exactly():
     residuals = residuals_for(np.random.default_rng(0), 4, 0)
     coefficients = forward(residuals, 0, lossless=True)
-    assert not (coefficients % table("ac_qlookup")[0]).any()
+    assert not (coefficients % coded_steps(0, 8)[1]).any()
     np.testing.assert_array_equal(inverse_walsh_hadamard(coefficients), residuals)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from vp9gpu._native.writer import default_rates
+from vp9gpu._vp9.quantizer import coded_steps
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.tables import table
 
@@ -20,9 +21,10 @@ class LevelCosts:
         dct = np.cos(np.pi * k * (x + 0.5) / n) * np.sqrt((1 + (k > 0)) / n)
         self._coefficients = dct @ residual @ dct.T
         # The format's steps are eight times an orthonormal transform's.
-        self._steps = np.full((n, n), table("ac_qlookup")[qindex] / 8)
+        dc_step, ac_step = coded_steps(qindex, 8)
+        self._steps = np.full((n, n), ac_step / 8)
         self._lambda = LAMBDA_PER_SQUARED_STEP * self._steps[0, 1] ** 2
-        self._steps[0, 0] = table("dc_qlookup")[qindex] / 8
+        self._steps[0, 0] = dc_step / 8
         self._scan = table(f"default_scan_{n}x{n}")
         self._bands = table("coefband_4x4" if n == 4 else "coefband_8x8plus")[: n * n]
         self._token_bits = TOKEN_BITS[n.bit_length() - 3, 0, 1]

@@ -11,7 +11,7 @@ INLINE TxBlock stacked_block(int tx_size, int type)
 }
 
 __kernel GROUP_SIZE(AREA_SIZE)
-void probe_inverse(FramePointer frame, const __global coef *levels, __global pixel4 *samples,
+void probe_inverse(FramePointer frame, const __global quantised *levels, __global pixel4 *samples,
                    __global uchar *is_safe, int tx_size, int type)
 {
     __local ResidualScratch scratch;

@@ -1,6 +1,7 @@
 """The format's normative arithmetic in plain NumPy. It shares only tables with the kernels."""
 
 import numpy as np
+from writer_frames import PROFILE_0, plane_tx_size
 
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.tables import table
@@ -199,7 +200,7 @@ class LoopFilter:
         block = self._units[row << is_chroma, column << is_chroma]
         size, tx_size, reference = (int(block[name]) for name in ("size", "tx_size", "reference"))
         if is_chroma:
-            tx_size = table("uv_txsize_lookup")[size, tx_size]
+            tx_size = plane_tx_size(PROFILE_0, 1, size, tx_size)
         is_whole = block["skip"] and reference != const.REF_INTRA
         half_high = is_chroma and 2 * row + 1 == self._units.shape[0]
         half_wide = is_chroma and 2 * column + 1 == self._units.shape[1]

@@ -10,12 +10,14 @@ from writer_meaning import decode_with
 from vp9gpu import Config, Encoder
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._vp9.geometry import Geometry
-from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.records import const
+from vp9gpu._vp9.superblock import superblock_dtype
 from vp9gpu._vp9.tables import table
 
 DECODERS = ("libvpx-vp9", "vp9")
 SPEEDS = range(5, 10)
-SUPERBLOCK = record_dtype("Superblock")
+SUPERBLOCK = superblock_dtype(PixelFormat())
 UNIT_AT_Z = np.argsort([z_order(*unit) for unit in np.ndindex(const.SB_UNITS, const.SB_UNITS)])
 
 

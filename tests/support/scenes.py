@@ -109,3 +109,16 @@ def dissolve(first, second):
         )
         for number, pair in enumerate(zip(first, second, strict=True))
     ]
+
+
+def halved(frames, pixel_format):
+    """Half as wide and high, which leaves the chroma all its detail, in another pixel format."""
+    across, down = (1 << shift for shift in pixel_format.subsampling)
+    most = pixel_format.max_sample
+
+    def convert(luma, *chroma):
+        sums = luma.reshape(len(luma) // 2, 2, -1, 2).sum(axis=(1, 3), dtype=int)
+        parts = [sums, *(4 * plane[::down, ::across].astype(int) for plane in chroma)]
+        return tuple((part * most // (4 * 255)).astype(pixel_format.dtype) for part in parts)
+
+    return [convert(*frame) for frame in frames]

@@ -10,14 +10,17 @@ import numpy as np
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._vp9.frame_header import FrameHeader
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.quantizer import coded_steps
 from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.superblock import superblock_dtype
 from vp9gpu._vp9.tables import table
 
 UNITS_WIDE = table("num_8x8_blocks_wide_lookup").tolist()
 UNITS_HIGH = table("num_8x8_blocks_high_lookup").tolist()
 LARGEST_TX = table("max_txsize_lookup").tolist()
-FIRST_CELL = (0, const.SB_LUMA_CELLS, const.SB_LUMA_CELLS + const.SB_CHROMA_CELLS)
-# Keeps every stage of the inverse transforms far inside 16 bits.
+PROFILE_0 = PixelFormat()
+# Keeps every stage of the inverse transforms far inside 16 bits, or 8 more than a sample has.
 COEFFICIENT_BUDGET = 6000
 
 KEY = FrameHeader(is_key=True, qindex=40, filter_level=0)
@@ -77,6 +80,7 @@ class Frame:
     height: int
     header: FrameHeader
     blocks: list
+    pixel_format: PixelFormat = PROFILE_0
 
     def sub_frames(self, count=1):
         """The frame as the kernels would deliver it, in at most `count` sub-frames."""
@@ -95,7 +99,7 @@ class Frame:
 
     def _superblocks(self):
         shape = (-(-self.height // 64), -(-self.width // 64))
-        superblocks, levels = np.zeros(shape, record_dtype("Superblock")), {}
+        superblocks, levels = np.zeros(shape, superblock_dtype(self.pixel_format)), {}
         units = np.full((shape[0] * 8, shape[1] * 8, record_dtype("Block").itemsize), 0xA5, "u1")
         units = units.view(record_dtype("Block"))[..., 0]  # undefined outside the grid
         grid = units[: -(-self.height // 8), : -(-self.width // 8)]
@@ -104,9 +108,7 @@ class Frame:
             grid[block.row :, block.column :][:high, :wide] = block.record()
             place = (block.row // 8, block.column // 8)
             for transform in block.transforms:
-                side = 32 if transform.plane else 64
-                cell = FIRST_CELL[transform.plane]
-                cell += z_order(transform.y % side // 4, transform.x % side // 4)
+                cell = cell_index(self.pixel_format, transform.plane, transform.y, transform.x)
                 superblocks["eobs"][place][cell] = len(transform.levels)
                 levels.setdefault(place, {})[cell] = transform.levels
         by_superblock = units.reshape(shape[0], 8, shape[1], 8).swapaxes(1, 2)
@@ -118,29 +120,48 @@ def z_order(row, column):
     return sum((column >> i & 1) << 2 * i | (row >> i & 1) << 2 * i + 1 for i in range(4))
 
 
-def steps(header, segment):
+def cell_index(pixel_format, plane, y, x):
+    """In its superblock, of the cell that holds a sample of the picture."""
+    high, wide = pixel_format.plane_shape(plane, 64, 64)
+    y, x = y % high, x % wide
+    first = const.SB_LUMA_CELLS + (plane - 1) * high * wide // 16 if plane else 0
+    return first + 64 * (y // 32 * wide // 32 + x // 32) + z_order(y % 32 // 4, x % 32 // 4)
+
+
+def plane_tx_size(pixel_format, plane, size, luma_tx_size):
+    shape = pixel_format.plane_shape(plane, 8 * UNITS_WIDE[size], 8 * UNITS_HIGH[size])
+    return min(int(luma_tx_size), min(shape).bit_length() - 3)
+
+
+def is_codable(pixel_format, size):
+    """Whether the format has the block's chroma among its own sizes."""
+    shape = pixel_format.plane_shape(1, 8 * UNITS_WIDE[size], 8 * UNITS_HIGH[size])
+    return max(shape) <= 2 * min(shape)
+
+
+def steps(header, segment, bit_depth=8):
     """The DC and AC quantiser steps."""
     qindex = header.segment_qindex[segment] if header.segment_qindex else header.qindex
-    return table("dc_qlookup")[qindex], table("ac_qlookup")[qindex]
+    return coded_steps(qindex, bit_depth)
 
 
-def transforms_of(block, width, height):
+def transforms_of(block, width, height, pixel_format=PROFILE_0):
     """The block's transform blocks, without levels, in coding order."""
     for plane in range(3):
-        unit = 4 if plane else 8
-        tx_size = table("uv_txsize_lookup")[block.size][block.tx_size] if plane else block.tx_size
-        bottom = min(block.row + UNITS_HIGH[block.size], -(-height // 8)) * unit
-        right = min(block.column + UNITS_WIDE[block.size], -(-width // 8)) * unit
-        for y in range(block.row * unit, bottom, 4 << tx_size):
-            for x in range(block.column * unit, right, 4 << tx_size):
-                yield Transform(plane, y, x, int(tx_size), np.zeros(0, np.int16))
+        high, wide = pixel_format.plane_shape(plane, 8, 8)
+        tx_size = plane_tx_size(pixel_format, plane, block.size, block.tx_size)
+        bottom = min(block.row + UNITS_HIGH[block.size], -(-height // 8)) * high
+        right = min(block.column + UNITS_WIDE[block.size], -(-width // 8)) * wide
+        for y in range(block.row * high, bottom, 4 << tx_size):
+            for x in range(block.column * wide, right, 4 << tx_size):
+                yield Transform(plane, y, x, tx_size, np.zeros(0, np.int16))
 
 
 class RandomFrames:
     """Draws frames of one size from a seed."""
 
-    def __init__(self, width, height, seed):
-        self.width, self.height = width, height
+    def __init__(self, width, height, seed, pixel_format=PROFILE_0):
+        self.width, self.height, self.pixel_format = width, height, pixel_format
         self.rng = np.random.default_rng(seed)
         self.vectors = [(0, 0), (16, -32), (-16, 32), (2, 6), (-2, -6)]
 
@@ -152,7 +173,7 @@ class RandomFrames:
             for column in range(0, -(-self.width // 8), 8)
             for place in self._partition(style, row, column, 3)
         ]
-        return Frame(self.width, self.height, header, blocks)
+        return Frame(self.width, self.height, header, blocks, self.pixel_format)
 
     def _pick(self, options):
         return options[self.rng.integers(len(options))]
@@ -164,12 +185,14 @@ class RandomFrames:
         has_lower, has_right = (row + half) * 8 < self.height, (column + half) * 8 < self.width
         shapes = [const.PARTITION_NONE] * (has_lower and has_right) * 2
         shapes += [const.PARTITION_HORZ] * has_right + [const.PARTITION_VERT] * has_lower
+        sizes = table("subsize_lookup")[:, square]
+        shapes = [shape for shape in shapes if is_codable(self.pixel_format, sizes[shape])]
         if level and (not shapes or self.rng.random() < style.split):
             for y, x in ((0, 0), (0, half), (half, 0), (half, half)):
                 yield from self._partition(style, row + y, column + x, level - 1)
             return
         shape = self._pick(shapes) if level else const.PARTITION_NONE
-        size = int(table("subsize_lookup")[shape][square])
+        size = int(sizes[shape])
         yield row, column, size
         if shape == const.PARTITION_HORZ and has_lower:
             yield row + half, column, size
@@ -191,12 +214,12 @@ class RandomFrames:
         if header.qindex:
             largest = LARGEST_TX[block.size]
             block.tx_size = largest if skip and block.reference else self._pick(range(largest + 1))
-        block.transforms = list(transforms_of(block, self.width, self.height))
+        block.transforms = list(transforms_of(block, self.width, self.height, self.pixel_format))
         if not skip:
             certain = self._pick(block.transforms)
             for transform in block.transforms:
                 if transform is certain or self.rng.random() >= style.empty_transform:
-                    step = max(steps(header, block.segment))
+                    step = max(steps(header, block.segment, self.pixel_format.bit_depth))
                     transform.levels = self._levels(style, transform.tx_size, step)
         return block
 
@@ -229,8 +252,9 @@ class RandomFrames:
         capacity = 16 << 2 * tx_size
         is_full = self.rng.random() < 0.01
         eob = capacity if is_full else min(self.rng.geometric(1 / style.mean_eob), capacity)
-        magnitudes = (self.rng.pareto(1.3, eob) * 1.2).astype(np.int64)
-        budget = COEFFICIENT_BUDGET // step - 1
+        gain = 1 << self.pixel_format.bit_depth - 8
+        magnitudes = (self.rng.pareto(1.3, eob) * 1.2 * gain).astype(np.int64)
+        budget = gain * COEFFICIENT_BUDGET // step - 1
         magnitudes[np.cumsum(magnitudes) > budget] = 0
         magnitudes[-1] = max(magnitudes[-1], 1)
         return (magnitudes * self.rng.choice((-1, 1), eob)).astype(np.int16)
@@ -263,8 +287,8 @@ def random_style(rng):
     )
 
 
-def random_stream(width, height, count, seed):
-    source = RandomFrames(width, height, seed)
+def random_stream(width, height, count, seed, pixel_format=PROFILE_0):
+    source = RandomFrames(width, height, seed, pixel_format)
     rng = source.rng
     return [
         source.draw(random_header(rng, is_key=i == 0 or rng.random() < 0.08), random_style(rng))
@@ -278,7 +302,9 @@ def with_headers(frames, **changes):
 
 def write(frames, *, log2_tile_columns=0, threads=2, depth=3, sub_frames=Frame.sub_frames):
     """The frames' packets, with as many in flight as `depth` allows."""
-    geometry = Geometry(frames[0].width, frames[0].height, log2_tile_columns)
+    geometry = Geometry(
+        frames[0].width, frames[0].height, log2_tile_columns, frames[0].pixel_format
+    )
     writer = BitstreamWriter(geometry, threads, depth)
     packets = []
     for submitted, frame in enumerate(frames):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vp9gpu._config import COLOR_SPACES, Config
+from vp9gpu._config import COLOR_SPACES, Config, pixel_format_of
 from vp9gpu._control.plan import FrameSpec
 from vp9gpu._vp9.frame_header import FrameHeader
 from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex, qindex_of
@@ -24,13 +24,14 @@ def frame_header(
     error_resilient: bool,
     filter_strength: float = 1,
 ) -> FrameHeader:
+    depth = pixel_format_of(config).bit_depth
     bounds = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
-    qindex = 0 if config.lossless else qindex_of(step, *bounds)
+    qindex = 0 if config.lossless else qindex_of(step, depth, *bounds)
     return FrameHeader(
         is_key=spec.is_key,
         is_shown=spec.is_shown,
         qindex=qindex,
-        filter_level=_filter_level(qindex, filter_strength),
+        filter_level=_filter_level(qindex, depth, filter_strength),
         sharpness=config.sharpness,
         reference_slots=tuple(reference.slot for reference in spec.references) or (0, 0, 0),
         refresh_mask=spec.refresh_mask,
@@ -38,12 +39,12 @@ def frame_header(
         context=context,
         error_resilient=error_resilient,
         frame_parallel=config.frame_parallel,
-        segment_qindex=tuple(qindex_of(own, *bounds) for own in segment_steps),
+        segment_qindex=tuple(qindex_of(own, depth, *bounds) for own in segment_steps),
         color_space=COLOR_SPACES.index(config.color_space),
         full_range=config.color_range == "full",
     )
 
 
-def _filter_level(qindex: int, strength: float) -> int:
-    level = int(strength * (_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[qindex]))
+def _filter_level(qindex: int, bit_depth: int, strength: float) -> int:
+    level = int(strength * (_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[bit_depth][qindex]))
     return min(level, _MAX_FILTER_LEVEL) if qindex else 0

@@ -345,7 +345,8 @@ class LookaheadPipeline(Pipeline):
         if plan.spec.is_shown:
             self._show(plan.spec.display_index)
         for index, slot in coded.frame.then_shown:
-            output.data.append(show_existing_frame(slot))
+            profile = self.stages.settings.geometry.pixel_format.profile
+            output.data.append(show_existing_frame(slot, profile))
             self._show(index)
         return True
 

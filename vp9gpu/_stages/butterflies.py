@@ -153,7 +153,8 @@ def _adst(graph: Graph, inputs: list[int]) -> list[int]:
 
 def _expression(terms: tuple[Term, ...] | list[Term], rounding_bits: int) -> str:
     text = " ".join(
-        f"{'-' if weight < 0 else '+'} t{value}" + (f" * {abs(weight)}" if abs(weight) != 1 else "")
+        f"{'-' if weight < 0 else '+'} t{value}"
+        + (f" * (wide){abs(weight)}" if abs(weight) != 1 else "")
         for weight, value in terms
     ).removeprefix("+ ")
     return f"({text} + {1 << rounding_bits - 1}) >> {rounding_bits}" if rounding_bits else text
@@ -168,7 +169,8 @@ def _inverse_source(name: str, graph: Graph, outputs: list[int]) -> list[str]:
     lines += [f"const int t{i} = v[{i} * stride];" for i in range(graph.size)]
     for value, total in graph.sums.items():
         bits = WEIGHT_BITS if total.is_rounded else 0
-        lines.append(f"const int t{value} = {_expression(total.terms, bits)};")
+        kind = "wide" if total.is_scaled else "int"
+        lines.append(f"const {kind} t{value} = {_expression(total.terms, bits)};")
         if not total.is_scaled:
             lines.append(f"low = LESSER(low, t{value}); high = GREATER(high, t{value});")
     lines += [f"v[{i} * stride] = t{value};" for i, value in enumerate(outputs)]
@@ -203,6 +205,7 @@ def transforms_header() -> str:
         "#pragma once",
         '#include "base/pixel.h"',
         '#include "base/platform.h"',
+        '#include "base/wide.h"',
         "#define LESSER(a, b) ((a) < (b) ? (a) : (b))",
         "#define GREATER(a, b) ((a) > (b) ? (a) : (b))",
     ]

@@ -52,8 +52,8 @@ class _Table:
 class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings) -> None:
         arena, geometry, clock = settings.arena, settings.geometry, settings.clock
-        self._arena = arena
         self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
+        self._arena, self._bit_depth = arena, geometry.pixel_format.bit_depth
         launcher = Launcher(settings.program, self._queue, clock)
         self._launches = CodingLaunches(runtime, launcher, arena, geometry, settings.presets)
 
@@ -106,7 +106,12 @@ class Coder:
         self._serial = self._serial % _SERIALS + 1
         for index, job in enumerate(jobs):
             fill_params(
-                table.jobs.jobs[index], table.jobs.job_bytes[index], job, kind, self._serial
+                table.jobs.jobs[index],
+                table.jobs.job_bytes[index],
+                job,
+                kind,
+                self._serial,
+                self._bit_depth,
             )
         table.jobs.upload(len(jobs), self._unused_bytes)
         self._launches.jobs.bind(table.jobs.buffer)

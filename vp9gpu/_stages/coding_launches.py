@@ -48,7 +48,7 @@ class CodingLaunches:
         presets: Sequence[Preset],
     ) -> None:
         self._runtime, self._launcher, self._arena = runtime, launcher, arena
-        self._geometry = geometry
+        self._geometry, self._counts = geometry, geometry.per_superblock
         self._scans = device_buffer(runtime, scans())
         self._prepared: dict[tuple[object, ...], Launch] = {}
         self.jobs = Variable()
@@ -97,7 +97,7 @@ class CodingLaunches:
             return []
         trial, areas = "trial_intra", const.LUMA_AREAS
         if kind.preset.closed_loop_intra and not kind.is_lossless:
-            trial, areas = "trial_closed_loop", const.AREAS_PER_SB
+            trial, areas = "trial_closed_loop", self._counts.areas_per_sb
         return [
             self._launch("intra_search", sbs, layers, iteration),
             self._launch(trial, sbs * areas, layers, self._scans, iteration),
@@ -114,7 +114,7 @@ class CodingLaunches:
         ]
 
     def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:
-        areas = self._geometry.sbs * const.AREAS_PER_SB
+        areas = self._geometry.sbs * self._counts.areas_per_sb
         trial = self._launch("trial_blocks", areas, const.TX_SIZES, self._scans)
         return [
             self._launch("predict", self._geometry.sbs, 1),
@@ -133,9 +133,9 @@ class CodingLaunches:
 
     def _loop_filter(self) -> list[Launch]:
         if self._runtime.groups_may_wait:
-            return [self._launch("loop_filter", self._geometry.sbs * const.FILTER_TASKS, 1)]
+            return [self._launch("loop_filter", self._geometry.sbs * self._counts.filter_tasks, 1)]
         return [
-            self._launch("loop_filter_step", rows, const.FILTER_TASKS, step, first_row)
+            self._launch("loop_filter_step", rows, self._counts.filter_tasks, step, first_row)
             for step, first_row, rows in schedules.filter_steps(self._geometry)
         ]
 

@@ -66,7 +66,9 @@ class Job:
     """Once it is launched: its last use of its pictures."""
 
 
-def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, serial: int) -> None:
+def fill_params(
+    params: Any, memory: memoryview, job: Job, kind: FrameKind, serial: int, bit_depth: int
+) -> None:
     """Sets all but the geometry. `memory` is the same record as bytes."""
     plan = job.plan
     header = plan.header
@@ -77,8 +79,9 @@ def fill_params(params: Any, memory: memoryview, job: Job, kind: FrameKind, seri
     params.workspace, params.previous = job.workspace.record, job.previous.record
     params.tools = _tools(kind)
     qindices = header.segment_qindex or (header.qindex,)
+    gain = 1 << bit_depth - 8 if header.qindex else 0
     params.quantizers = [
-        _quantizer(qindices[segment], round(step) if header.qindex else 0, segment, kind.preset)
+        _quantizer(qindices[segment], round(gain * step), bit_depth, segment, kind.preset)
         for segment, step in plan.quantizers
     ]
     params.serial = serial
@@ -113,8 +116,9 @@ def _fill_proposals(params: Any, job: Job) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _quantizer(qindex: int, step: int, segment: int, preset: Preset) -> Any:
-    return new_record("Quantizer", quantizer_fields(qindex, step, preset) | {"segment": segment})
+def _quantizer(qindex: int, step: int, bit_depth: int, segment: int, preset: Preset) -> Any:
+    fields = quantizer_fields(qindex, step, bit_depth, preset)
+    return new_record("Quantizer", fields | {"segment": segment})
 
 
 @functools.cache

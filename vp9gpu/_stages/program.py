@@ -12,6 +12,7 @@ from vp9gpu._opencl.source import expand
 from vp9gpu._stages.butterflies import transforms_header
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.superblock import superblock_counts
 from vp9gpu._vp9.tables import declare, table
 
 FILES = (
@@ -43,16 +44,22 @@ def _tables_header() -> str:
     )
 
 
+def _pixel_format_header(pixel_format: PixelFormat) -> str:
+    values = {
+        "bit_depth": pixel_format.bit_depth,
+        "ss_x": pixel_format.subsampling_x,
+        "ss_y": pixel_format.subsampling_y,
+        **superblock_counts(pixel_format)._asdict(),
+    }
+    lines = [f"#define {name.upper()} {value}\n" for name, value in values.items()]
+    return "".join(["#pragma once\n", *lines])
+
+
 @functools.cache
 def generated_headers(pixel_format: PixelFormat) -> Mapping[str, str]:
     """The text of each header that `cl/` includes and does not hold."""
     return {
-        "generated/pixel_format.h": (
-            "#pragma once\n"
-            f"#define BIT_DEPTH {pixel_format.bit_depth}\n"
-            f"#define SS_X {pixel_format.subsampling_x}\n"
-            f"#define SS_Y {pixel_format.subsampling_y}\n"
-        ),
+        "generated/pixel_format.h": _pixel_format_header(pixel_format),
         "generated/tables.h": _tables_header(),
         "generated/transforms.h": transforms_header(),
     }

@@ -8,10 +8,10 @@ from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
 from vp9gpu._packet import Planes
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
-from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.records import const
+from vp9gpu._vp9.superblock import superblock_dtype
 
-_SUPERBLOCK = record_dtype("Superblock")
-_TOTALS = _SUPERBLOCK[["levels_so_far", "estimated_bits_so_far", "filter_level"]]
+_TOTALS = ["levels_so_far", "estimated_bits_so_far", "filter_level"]
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
 
@@ -32,18 +32,19 @@ class Results:
         self._geometry = geometry = settings.geometry
         self._layout = layout
         self._spare_queue = spare_queue
+        self._totals = superblock_dtype(geometry.pixel_format)[_TOTALS]
+        record, most_levels = self._totals.itemsize, geometry.per_superblock.sb_samples
         self.sub_frames = SubFrames(
-            runtime, spare_queue, layout, _SUPERBLOCK.itemsize + const.SB_SAMPLES * _LEVEL_BYTES
+            runtime, spare_queue, layout, record + most_levels * _LEVEL_BYTES
         )
-        self._record_bytes = [count * _SUPERBLOCK.itemsize for count in layout.superblocks]
+        self._record_bytes = [count * record for count in layout.superblocks]
         self._lengths = [
-            count * (_SUPERBLOCK.itemsize + _FIRST_LEVELS * _LEVEL_BYTES)
-            for count in layout.superblocks
+            count * (record + _FIRST_LEVELS * _LEVEL_BYTES) for count in layout.superblocks
         ]
         self.wants_errors = settings.psnr
         self._errors = self._picture = None
         if settings.psnr:
-            self._errors = pinned(runtime, spare_queue, 4 * const.PLANES * geometry.sbs)
+            self._errors = pinned(runtime, spare_queue, 8 * const.PLANES * geometry.sbs)
         if settings.reconstruction:
             self._picture = pinned(runtime, spare_queue, geometry.picture_bytes)
         self._events: list[cl.Event] = []  # none until the frame is launched
@@ -79,7 +80,7 @@ class Results:
         estimate, is_cut_short = 0, False
         for index, records in enumerate(self._record_bytes):
             view = self.sub_frames.views[index]
-            last = np.frombuffer(view, _TOTALS, 1, records - _SUPERBLOCK.itemsize)
+            last = np.frombuffer(view, self._totals, 1, records - self._totals.itemsize)
             levels, bits, self.filter_level = last.item()
             estimate += bits
             used = records + levels * _LEVEL_BYTES
@@ -97,8 +98,8 @@ class Results:
     def squared_error(self) -> tuple[int, ...] | None:
         if self._errors is None:
             return None
-        by_plane = self._errors.view(np.uint32).reshape(const.PLANES, -1)
-        return tuple(by_plane.sum(axis=1, dtype=np.int64).tolist())
+        by_plane = self._errors.view(np.int64).reshape(const.PLANES, -1)
+        return tuple(by_plane.sum(axis=1).tolist())
 
     def reconstruction(self) -> Planes | None:
         if self._picture is None:

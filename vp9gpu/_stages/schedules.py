@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def decision_schedule(geometry: Geometry, phases: int) -> Schedule:
 def intra_schedule(geometry: Geometry) -> Schedule:
     """Areas by anti-diagonal; planes and tile columns go side by side."""
     columns, rows = _positions(geometry)
-    return _schedule((2 * (columns + rows)[:, None] + np.array([0, 1, 1, 2, 0, 0])).ravel())
+    shapes = (geometry.pixel_format.plane_shape(plane, 2, 2) for plane in range(const.PLANES))
+    diagonals = np.array([y + x for shape in shapes for y, x in np.ndindex(shape)])
+    return _schedule((2 * (columns + rows)[:, None] + diagonals).ravel())
 
 
 def filter_steps(geometry: Geometry) -> list[tuple[int, int, int]]:

@@ -5,16 +5,6 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record, record_dtype
 
 _WORD = 4
-# By the fields of the `Workspace` record, the bytes for each superblock.
-_SUPERBLOCK_BYTES = {
-    "analyses": record_dtype("Analysis").itemsize,
-    "blocks": const.UNITS_PER_SB * record_dtype("Block").itemsize,
-    "levels": 2 * const.SB_SAMPLES,
-    "edges": 2 * const.SB_EDGES_8X8,
-    "errors": _WORD * const.PLANES,
-    "intra_progress": _WORD * const.AREAS_PER_SB,
-    "filter_progress": _WORD * const.FILTER_TASKS,
-}
 
 
 class Workspace:
@@ -32,5 +22,16 @@ class Workspace:
 
 
 def _sizes(geometry: Geometry) -> dict[str, int]:
-    sizes = {name: geometry.sbs * size for name, size in _SUPERBLOCK_BYTES.items()}
+    """In bytes, by the fields of the `Workspace` record."""
+    counts = geometry.per_superblock
+    superblock_bytes = {
+        "analyses": record_dtype("Analysis").itemsize,
+        "blocks": const.UNITS_PER_SB * record_dtype("Block").itemsize,
+        "levels": 2 * counts.sb_samples,
+        "edges": 2 * counts.sb_edges_8x8,
+        "errors": 2 * _WORD * const.PLANES,
+        "intra_progress": _WORD * counts.areas_per_sb,
+        "filter_progress": _WORD * counts.filter_tasks,
+    }
+    sizes = {name: geometry.sbs * size for name, size in superblock_bytes.items()}
     return sizes | {"tickets": _WORD, "filter_search": record_dtype("FilterSearch").itemsize}

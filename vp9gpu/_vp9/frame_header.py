@@ -24,6 +24,7 @@ class FrameHeader:
     segment_qindex: tuple[int, ...] = ()
     """Absolute, 1 to 255. Empty turns segmentation off."""
     color_space: int = 0
+    """7 is RGB, which must be 4:4:4 and always has the full range."""
     full_range: bool = False
     is_shown: bool = True
     """Key frames must be. The frame coded after a hidden one has no previous-frame vectors."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const, record_dtype
+from vp9gpu._vp9.superblock import SuperblockCounts, superblock_counts
 
 MAX_TILE_SBS = 64
 MIN_TILE_SBS = 4
@@ -51,6 +52,10 @@ class Geometry:
     @cached_property
     def sbs(self) -> int:
         return self.sbs_wide * self.sbs_high
+
+    @cached_property
+    def per_superblock(self) -> SuperblockCounts:
+        return superblock_counts(self.pixel_format)
 
     @cached_property
     def log2_tile_columns(self) -> int:

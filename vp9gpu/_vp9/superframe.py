@@ -6,15 +6,17 @@ from vp9gpu._errors import BitstreamError
 
 MAX_SUPERFRAME_FRAMES = 8
 _SLOTS = 8
-_SHOW_EXISTING = 0b10_00_1_000  # frame marker, profile 0, show_existing_frame, room for the slot
+_PROFILE_BITS = ("00", "10", "01", "110")  # the low bit first; profile 3 has a reserved one
 _INDEX_MARKER = 0b110_00_000  # with room for the bytes of a size and the frames, each less one
 
 
-def show_existing_frame(slot: int) -> bytes:
+def show_existing_frame(slot: int, profile: int) -> bytes:
     """The frame that shows a slot's picture. It changes no state, so the writer need not know."""
     if not 0 <= slot < _SLOTS:
         raise BitstreamError(f"a slot is from 0 to {_SLOTS - 1}, not {slot}")
-    return bytes([_SHOW_EXISTING | slot])
+    bits = f"10{_PROFILE_BITS[profile]}1{slot:03b}"  # after the marker, and show_existing_frame
+    size = -(-len(bits) // 8)
+    return int(bits.ljust(8 * size, "0"), 2).to_bytes(size)
 
 
 def superframe(frames: Sequence[bytes]) -> bytes:

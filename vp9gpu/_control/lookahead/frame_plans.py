@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.exact import exp2
 from vp9gpu._control.headers import frame_header
 from vp9gpu._control.lookahead.plan import ByHeight, GroupFrame
 from vp9gpu._control.lookahead.quantizers import frame_quantizers, mean_octaves
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.presets import Preset
-from vp9gpu._vp9.quantizer import AC_STEPS, lossy_qindex
+from vp9gpu._vp9.quantizer import step_of
 from vp9gpu._vp9.records import const
 
 CONTEXTS = ByHeight(key=0, anchor=0, inner=(3, 2, 1))
@@ -38,8 +38,8 @@ def frame_plan(
     rates: Rates | None,
 ) -> FramePlan:
     """`step` is the frame's own, which the config's bounds may still change."""
-    spec = frame.spec
-    bounds = AC_STEPS[lossy_qindex(config.min_q)], AC_STEPS[lossy_qindex(config.max_q)]
+    spec, depth = frame.spec, pixel_format_of(config).bit_depth
+    bounds = step_of(config.min_q, depth), step_of(config.max_q, depth)
     may_segment = _HAS_SEGMENTS.of(frame) and config.aq_mode != 0 and not config.lossless
     own = frame_quantizers(summary["octaves"], step, _LAMBDA_RATIOS.of(frame), bounds, may_segment)
     if preset.references < const.REFERENCES:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config, buffer_levels_ms
+from vp9gpu._config import Config, buffer_levels_ms, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
@@ -31,7 +31,7 @@ from vp9gpu._control.rate.coefficient_model import (
 )
 from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
-from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX
+from vp9gpu._vp9.quantizer import LARGEST_STEP
 
 Summaries = Mapping[GroupFrame, NDArray[np.void]]
 Written = list[tuple[FramePlan, int, Rates]]
@@ -64,7 +64,9 @@ class LookaheadPlanner:
         self._config = config
         self._superblocks = len(samples)
         self._rate: LookaheadRate | None = None  # none while a quality alone sets the steps
-        self._base = base_step(_FIRST_LEVEL) if is_steered(config) else quality_base(config)
+        depth = pixel_format_of(config).bit_depth
+        self._base_range = base_step(0, depth), base_step(63, depth)
+        self._base = base_step(_FIRST_LEVEL, depth) if is_steered(config) else quality_base(config)
         self._window_base = self._base  # at which the whole window's costs were last estimated
         self._coefficients: dict[GroupFrame, tuple[int, ...]] = {}
         self._last_key = 0
@@ -126,7 +128,7 @@ class LookaheadPlanner:
         return self._renews_window()
 
     def _follow(self, base: float) -> None:
-        self._base = clamp(base, base_step(0), base_step(63))
+        self._base = clamp(base, *self._base_range)
 
     def _rate_control(self) -> LookaheadRate | None:
         if not _needs_rate_control(self._config):
@@ -279,7 +281,7 @@ class LookaheadPlanner:
         if step > step_range(config)[1] and config.max_q < 63:  # A level outranks it.
             config = replace(config, max_q=63)
         plan = self._frame_plan(frame, step, config)
-        if (gain := min(step, COARSEST_STEP) / AC_STEPS[MAX_QINDEX]) > 1:
+        if (gain := min(step, COARSEST_STEP) / LARGEST_STEP) > 1:
             plan.quantizers = [
                 Quantizer(each.segment, gain * each.step) for each in plan.quantizers
             ]

@@ -4,21 +4,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import GroupFrame
 from vp9gpu._control.rate.buffer import Buffer
 from vp9gpu._control.rate.limits import Allowance, rate_limits
-from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX, lossy_qindex
+from vp9gpu._vp9.quantizer import LARGEST_STEP, MAX_QINDEX, lossy_qindex, step_of
+from vp9gpu._vp9.superframe import show_existing_frame
 
-COARSEST_STEP = 2.5 * AC_STEPS[MAX_QINDEX]
+COARSEST_STEP = 2.5 * LARGEST_STEP
 """Past the coarsest quantiser, steps up to this still raise lambda."""
 
 _SAVINGS_SHARE = 0.9  # of a buffer or an allowance, that one packet may take
 # Of the room in its packet, the most that a frame is planned to take, and may really take.
 _SHOWN_SHARES = (0.85, 1.0)
 _HIDDEN_SHARES = (0.65, 0.85)
-_SHOW_EXISTING_BITS = 8
 _EMPTY_FRAME_BITS = 256  # kept back for each frame that may follow a hidden one in its packet
 # The most that a superframe's index takes, and for each of its frames.
 _INDEX_BITS = 16
@@ -30,9 +30,10 @@ def is_fixed(config: Config) -> bool:
 
 
 def step_range(config: Config) -> tuple[float, float]:
-    least, most = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
-    has_headroom = most == MAX_QINDEX and not is_fixed(config)
-    return AC_STEPS[least], COARSEST_STEP if has_headroom else AC_STEPS[most]
+    depth = pixel_format_of(config).bit_depth
+    least, most = step_of(config.min_q, depth), step_of(config.max_q, depth)
+    has_headroom = lossy_qindex(config.max_q) == MAX_QINDEX and not is_fixed(config)
+    return least, COARSEST_STEP if has_headroom else most
 
 
 def has_cap(config: Config, is_key: bool) -> bool:
@@ -86,6 +87,7 @@ class Delivery:
         self.allowance = self._new_allowance()
         self._hidden_bits = 0  # of the next packet, with their sizes in its index
         self._largest = 0  # of its frames
+        self._show_existing_bits = 8 * len(show_existing_frame(0, pixel_format_of(config).profile))
 
     def _new_allowance(self) -> Allowance | None:
         limits = rate_limits(self._config)
@@ -127,7 +129,7 @@ class Delivery:
         self._hidden_bits = 0
         self._deliver(frame.spec.display_index, bits, seen)
         for index, _ in frame.then_shown:
-            self._deliver(index, _SHOW_EXISTING_BITS, seen)
+            self._deliver(index, self._show_existing_bits, seen)
 
     def _deliver(self, index: int, bits: int, seen: Mapping[int, SeenFrame]) -> None:
         self._configure(seen[index].config)

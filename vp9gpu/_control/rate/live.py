@@ -9,16 +9,16 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.plan import FrameSpec
 from vp9gpu._control.rate.buffer import Buffer, Entry
 from vp9gpu._control.rate.limits import Allowance, rate_limits
 from vp9gpu._control.rate.model import Complexity, Forecast, SizeModel
-from vp9gpu._vp9.quantizer import AC_STEPS, MAX_QINDEX, lossy_qindex
+from vp9gpu._vp9.quantizer import LARGEST_STEP, MAX_QINDEX, lossy_qindex, step_of
 
 _LAMBDA_HEADROOM = 2.5  # past the coarsest quantiser, steps this much larger still raise lambda
-_COARSEST_STEP = AC_STEPS[MAX_QINDEX] * _LAMBDA_HEADROOM
+_COARSEST_STEP = LARGEST_STEP * _LAMBDA_HEADROOM
 _CBR_HORIZON_S = 2.2
 _VBR_HORIZON_S = 3.0
 _FIRM_S = 0.8  # from the goal, past which even a long buffer is steered firmly
@@ -142,12 +142,13 @@ class RateControl:
             1 - min(config.undershoot_pct, _MOST_UNDERSHOOT_PCT) / 100,
             1 + config.overshoot_pct / 100,
         )
-        self._least_step = AC_STEPS[lossy_qindex(config.min_q)]
-        self._most_step = float(AC_STEPS[lossy_qindex(config.max_q)])
+        depth = pixel_format_of(config).bit_depth
+        self._least_step = step_of(config.min_q, depth)
+        self._most_step = step_of(config.max_q, depth)
         if lossy_qindex(config.max_q) == MAX_QINDEX and config.min_q != config.max_q:
             self._most_step = _COARSEST_STEP
         has_quality = config.rate_control in ("q", "cq")
-        self._quality_step = AC_STEPS[lossy_qindex(config.cq_level)] if has_quality else 0
+        self._quality_step = step_of(config.cq_level, depth) if has_quality else 0
         self.is_fixed = config.lossless or config.min_q == config.max_q
         self._is_free = not self.is_fixed and not has_quality
         self._drop_level = buffer.optimum * config.drop_frame_pct / 100 if is_cbr else 0.0

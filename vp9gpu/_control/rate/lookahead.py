@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import Group
@@ -58,7 +58,8 @@ def is_steered(config: Config) -> bool:
 
 def quality_base(config: Config) -> float:
     """The base step where no rate sets it."""
-    return base_step(config.min_q if config.min_q == config.max_q else config.cq_level)
+    level = config.min_q if config.min_q == config.max_q else config.cq_level
+    return base_step(level, pixel_format_of(config).bit_depth)
 
 
 @dataclass(slots=True)
