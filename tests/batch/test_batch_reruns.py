@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -61,6 +62,15 @@ def test_the_command_runs_again_with_other_flags(capsys):
         assert f"1 {closing}" in capsys.readouterr().err
 
 
+def test_the_report_keeps_the_settings_through_a_copy_without_attributes(capsys):
+    assert main(["a.y4m", "--out-dir=out", "--cpu-used=9"]) == 0
+    assert main(["b.y4m", "--out-dir=out", "--cpu-used=9"]) == 0
+    for flags, closing in [([], "2 skipped"), (["--crf=40"], "2 done")]:
+        shutil.copytree("out", closing, copy_function=shutil.copyfile)
+        assert main(["a.y4m", "b.y4m", f"--out-dir={closing}", "--cpu-used=9", *flags]) == 0
+        assert closing in capsys.readouterr().err
+
+
 def test_a_report_of_version_1_opens_and_its_outputs_are_skipped(capsys):
     Path("report.json").write_text(VERSION_1.replace("/videos", os.getcwd()))
     for name in "ab":
@@ -68,7 +78,7 @@ def test_a_report_of_version_1_opens_and_its_outputs_are_skipped(capsys):
     stored = report()
     assert main([".", "--out-dir=.", "--ivf", "--crf=40"]) == 0
     assert "2 skipped" in capsys.readouterr().err
-    assert report()["sources"] == stored["sources"] and report().keys() == stored.keys()
+    assert report()["sources"] == stored["sources"] and report().keys() >= stored.keys()
     assert report()["jobs"][0].keys() == stored["jobs"][0].keys()
     Path("b.y4m").rename("a.nut")
     assert main(["a.nut", "--out-dir=.", "--ivf"]) == 2

@@ -5,7 +5,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vp9gpu._batch.jobs import FileName
 
@@ -40,9 +40,21 @@ def read(output: FileName) -> Record | None:
             stored = json.loads(os.getxattr(path, _ATTRIBUTE))
         except OSError:
             stored = json.loads(_beside(path).read_bytes())
-        if stored["size"] == path.stat().st_size:
-            return Record(os.fspath(stored["source"]), dict(stored["settings"]), stored["size"])
+        return _checked(stored, path)
     return None
+
+
+def restore(stored: Any, output: Path) -> None:
+    """Gives an output the record that was kept elsewhere, if a copy has lost its own."""
+    path = Path(os.path.realpath(output))
+    with suppress(OSError, LookupError, TypeError, ValueError):
+        if not read(path) and (record := _checked(stored, path)) and not attach(record, path):
+            write_beside(record, path)
+
+
+def _checked(stored: Any, path: Path) -> Record | None:
+    record = Record(os.fspath(stored["source"]), dict(stored["settings"]), stored["size"])
+    return record if record.size == path.stat().st_size else None
 
 
 def are_two_files(first: FileName, second: FileName) -> bool:

@@ -147,6 +147,7 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> int:
     jobs = _jobs(options, report)
     report.check_place(jobs)
     if not options.settings.get("overwrite"):
+        report.restore_records(jobs)
         report.check_owners(jobs)
     started = time.perf_counter()
     interruption.defer()

@@ -45,6 +45,13 @@ class Report:
         """Whether an earlier run made this file."""
         return self._key(path) in self._source_of
 
+    def restore_records(self, jobs: Jobs) -> None:
+        """Most ways to copy a folder lose its outputs' extended attributes, but keep its report."""
+        kept = _records(self._text)
+        for _, destination in jobs:
+            if stored := kept.get(self._key(destination)):
+                records.restore(stored, destination)
+
     def check_owners(self, jobs: Jobs) -> None:
         """Raises where a job would be skipped for, or replace, another input's output."""
         for source, destination in jobs:
@@ -85,9 +92,12 @@ class Report:
         self, found: bytes, results: Sequence["vp9gpu.BatchResult"], seconds: float
     ) -> dict[str, Any]:
         sources = self._source_of | self._sources(found)
+        kept = {key: record for key, record in _records(found).items() if key in sources}
         for job in results:
             # A skipped output may be from a run that was killed before its report.
-            record = records.read(job.destination) if job.status == "skipped" else None
+            record = records.read(job.destination) if job.status in ("done", "skipped") else None
+            if record:
+                kept[self._key(job.destination)] = record._asdict()
             if record or job.status == "done":
                 source = record.source if record else os.path.realpath(job.source)
                 sources[self._key(job.destination)] = source
@@ -97,7 +107,8 @@ class Report:
             theirs = others.pop(job.destination, {})
             has_figures = job.status == "skipped" and theirs.get("status") == "done"
             rows.append(theirs if has_figures else dataclasses.asdict(job))
-        return {"seconds": seconds, "jobs": [*rows, *others.values()], "sources": sources}
+        rows += others.values()
+        return {"seconds": seconds, "jobs": rows, "sources": sources, "records": kept}
 
     def _error(self, cause: str | None) -> vp9gpu.OutputError:
         return vp9gpu.OutputError(f"cannot write the report {str(self._path)!r}: {cause}")
@@ -108,6 +119,13 @@ def _locked_text(file: IO[bytes], operation: int) -> bytes:
         fcntl.flock(file, operation)
     file.seek(0)
     return file.read()
+
+
+def _records(text: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text)["records"])
+    except (ValueError, LookupError, TypeError):
+        return {}
 
 
 def _rows(text: bytes) -> dict[str, dict[str, Any]]:
