@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import mmap
 import os
 import tarfile
 import zipfile
@@ -66,6 +67,12 @@ def tarred(path):
     return tarfile.open(path).extractfile("in.y4m")
 
 
+def mapped(path):
+    Path(path).write_bytes(CLIP)
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def compressed(module):
     def make(path):
         Path(path).write_bytes(module.compress(CLIP))
@@ -74,7 +81,7 @@ def compressed(module):
     return make
 
 
-@pytest.mark.parametrize("wrap", [compressed(gzip), compressed(bz2), zipped, tarred])
+@pytest.mark.parametrize("wrap", [compressed(gzip), compressed(bz2), zipped, tarred, mapped])
 def test_a_file_that_is_read_through_a_wrapper_is_not_overwritten(wrap):
     with wrap("packed") as source:
         before = Path("packed").read_bytes()

@@ -14,7 +14,13 @@ from typing import IO, Any, TypeAlias, TypeVar, cast
 
 from vp9gpu._errors import InputError, OutputError
 from vp9gpu._media import playlists
-from vp9gpu._media.paths import FixedPath, absolute, files_behind, reserve_standard_descriptors
+from vp9gpu._media.paths import (
+    FixedPath,
+    absolute,
+    files_behind,
+    mapped_files,
+    reserve_standard_descriptors,
+)
 from vp9gpu._native._bitstream import ffi, lib
 from vp9gpu._threads import Call
 
@@ -60,7 +66,8 @@ def _status_of(file: File) -> os.stat_result | None:
 def _statuses_behind(file: File, method: str) -> list[os.stat_result]:
     """Of a path, or of every file that an object wraps."""
     files = [file] if _path_of(file) is not None else files_behind(file, method)
-    return [status for each in files if (status := _status_of(each))]
+    statuses = [status for each in files if (status := _status_of(each))]
+    return statuses + mapped_files(file)
 
 
 def _can_go_back(file: Any) -> bool:

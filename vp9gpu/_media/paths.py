@@ -2,6 +2,7 @@
 
 import gc
 import io
+import mmap
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,6 +47,17 @@ def files_behind(file: object, method: str, depth: int = _MOST_WRAPPERS) -> Iter
             for inner in list(held.values()) if type(held) is dict else [held]:
                 if not isinstance(inner, type) and hasattr(inner, method):
                     yield from files_behind(inner, method, depth - 1)
+
+
+def mapped_files(file: object) -> list[os.stat_result]:
+    """A memory map does not tell its descriptor, so these are all the open files of its size."""
+    found = []
+    if isinstance(file, mmap.mmap) and os.path.isdir("/dev/fd"):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if (status := os.fstat(descriptor)).st_size == file.size():
+                    found.append(status)
+    return found
 
 
 def reserve_standard_descriptors() -> None:
