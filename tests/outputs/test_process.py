@@ -114,6 +114,24 @@ def test_a_live_writer_keeps_its_webm_up_to_date():
     assert len(lags) == 45 and max(lags) <= 15
 
 
+@needs("ffmpeg")
+def test_a_live_webm_stays_up_to_date_while_its_sound_stalls():
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=10:d=4 -f lavfi -i sine=d=4:r=48000 -c:a libopus"
+    gap = "-c copy -bsf:a \"noise=drop='between(pts*tb,0.5,3)'\""
+    source = media.made(Path("in.mkv"), f"-i {media.made('whole.mkv', inputs)} {gap}")
+    lags = []
+
+    def on_packet(packet):
+        if packet.frame_number >= 10:
+            lags.append(packet.frame_number + 1 - len(play("out.webm").frames))
+
+    vp9gpu.encode(media.Pipe(source.read_bytes()), "out.webm", speed=9, on_packet=on_packet)
+    assert len(lags) == 30 and max(lags) <= 10
+    with media.open_media("out.webm") as container:  # FFmpeg takes Opus's delay off its times.
+        blocks = [p.pts + 7 * (p.stream.type == "audio") for p in container.demux() if p.size]
+    assert 110 < len(blocks) < 120 and blocks == sorted(blocks)
+
+
 def whole_packets(name):
     try:
         with media.open_media(name) as container:

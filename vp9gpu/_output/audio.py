@@ -67,8 +67,8 @@ class AudioTrack:
         self._is_mp4 = kind == "mp4"
         self._sample_format = "fltp" if self._is_mp4 else "flt"
         is_as_asked = not settings.kbps and settings.channels in (None, source.layout.nb_channels)
-        self._is_copied = is_as_asked and _can_copy(source, kind)
-        if self._is_copied:
+        self.is_copied = is_as_asked and _can_copy(source, kind)
+        if self.is_copied:
             self.stream = container.add_stream_from_template(source)
         else:
             self.stream = self._add_encoder("aac" if self._is_mp4 else "libopus", settings)
@@ -110,7 +110,7 @@ class AudioTrack:
         if self._notice:
             logger.warning("%s", self._notice)
             self._notice = None
-        if not self._is_copied:
+        if not self.is_copied:
             self._transcode(packet)
         elif self._is_heard(packet):
             self._last_copied = packet.pts
@@ -133,7 +133,7 @@ class AudioTrack:
         return packet.pts * packet.time_base >= -hidden
 
     def finish(self) -> None:
-        if not self._is_copied:
+        if not self.is_copied:
             self._transcode(None)
             self._resample(None)
             self._encode(None)

@@ -29,6 +29,8 @@ _BLOCK_ADDITIONAL = packet_sidedata_type_from_literal("matroska_block_additional
 _FINEST_MP4_TICK = Fraction(1, 90000)
 # The muxer keeps a cluster in memory until it ends, so a process that is killed loses that much.
 _LIVE_CLUSTER_MS = 400
+# It also loses the pictures that wait for sound that has stalled.
+_LIVE_WAIT_MICROSECONDS = 400_000
 _MOST_HEADER_BYTES = 1024
 
 
@@ -92,6 +94,9 @@ class MuxedSink:
         if self._has_alpha:
             self._video.stream.metadata["alpha_mode"] = "1"
         self._tracks = Tracks(container, self._info, self._file.name, FORMATS[self._kind])
+        is_live = self._is_live and self._kind != "mp4" and not self._config.lookahead
+        if is_live and self._info.timebase and self._tracks.are_prompt:
+            container.container_options["max_interleave_delta"] = str(_LIVE_WAIT_MICROSECONDS)
         container.start_encoding()
         self._video.begin(self._tracks.delay)
         self._container = container

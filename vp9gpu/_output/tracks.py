@@ -16,6 +16,7 @@ from vp9gpu._output.audio import AudioTrack
 from vp9gpu._output.subtitles import SubtitleTrack
 
 _MILLISECOND = Fraction(1, 1000)
+_ORDERED_FORMATS = ("matroska,webm", "flv", "nut")
 
 
 class Tracks:
@@ -36,6 +37,8 @@ class Tracks:
         for text in extras.subtitles:
             self._tracks[text.index] = subtitles = SubtitleTrack(container, text, kind)
             _label(subtitles.stream, text, kind, keeps_role=True)
+        sources = (info.audio, *extras.subtitles)
+        self._source_formats = {each.container.format.name for each in sources if each}
         if extras.title:
             container.metadata["title"] = extras.title
         container.set_chapters(
@@ -56,6 +59,15 @@ class Tracks:
     def delay(self) -> Fraction:
         """Of the first audio track."""
         return self._audio[0].delay if self._audio else Fraction(0)
+
+    @property
+    def are_prompt(self) -> bool:
+        """Whether no packet can come once the pictures are well past its time.
+
+        That takes a source that stores its packets by time, and no encoder that fills gaps.
+        """
+        is_ordered = all(name in _ORDERED_FORMATS for name in self._source_formats)
+        return is_ordered and all(track.is_copied for track in self._audio)
 
     def add(self, packets: Iterable[av.Packet[Any]]) -> None:
         for packet in packets:
