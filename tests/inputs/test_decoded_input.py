@@ -96,6 +96,18 @@ def test_reordered_frames_in_avi_get_rising_times():
     assert play(encode(movie("avi"), "webm")).times == pytest.approx(np.arange(8) / 10)
 
 
+@pytest.mark.parametrize("format", ["mp4", "matroska"])
+def test_reordered_frames_that_were_stamped_in_the_order_of_decoding(format, caplog):
+    file = io.BytesIO()
+    with media.open_media(movie("avi")) as source, av.open(file, "w", format) as container:
+        stream = container.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.pts, packet.stream = packet.dts, stream
+            container.mux(packet)
+    assert play(encode(file.getvalue(), "webm")).times == pytest.approx(np.arange(8) / 10)
+    assert media.notices(caplog) == []
+
+
 def test_time_goes_on_where_two_files_were_joined():
     played = play(encode(movie("mpegts") * 2, "webm"))
     assert played.times == pytest.approx(np.arange(16) / 10)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 from array import array
-from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, cast
 import av
 
 from vp9gpu._input.demuxer import DECODER_OPTIONS
+from vp9gpu._input.packet_times import PacketTimes
 from vp9gpu._media.files import InputFile, reason
 
 # Other codecs have packets that only repeat a picture, or hide one.
@@ -72,9 +72,7 @@ class Decoder:
             self._start(cast(av.VideoCodecContext, av.CodecContext.create(name, "r")))
         else:
             self._start(context)
-        self._avi_times: deque[int] | None = None
-        if stream.container.format.name == "avi":
-            self._avi_times = deque()
+        self._times = PacketTimes(is_avi=stream.container.format.name == "avi")
         self._awaited: dict[int, Sent] = {}
         self._first: Sent | None = None
         self._latest: Sent | None = None
@@ -126,11 +124,9 @@ class Decoder:
         self._is_drained = packet is None  # Only now, as a limit may lie among the last frames.
 
     def _send(self, packet: av.Packet[Any]) -> None:
-        if self._avi_times is not None and packet.dts is not None:
-            packet.pts = packet.dts
-            self._avi_times.append(packet.dts)
         if packet.is_discard:
             return
+        self._times.note(packet)
         self.packets += 1
         self._follow_breaks(packet)
         if packet.pts is not None and len(self._awaited) < _MOST_AWAITED:
@@ -150,21 +146,13 @@ class Decoder:
         if frame.pts is not None:
             self._latest = self._awaited.pop(frame.pts, self._latest)
             self._first = self._first or self._latest
-        if self._avi_times:
-            frame.pts = self._avi_time(self._avi_times, frame.pts)
+        frame.pts = self._times.time_of(frame, self._context.reorder_depth)
         if frame.key_frame or not self.frames:
             self._follow_aspect()
         self._is_interlaced |= frame.interlaced_frame
         if not self._is_live:  # A pipe may never end.
             self._shown.append(frame.pts or 0)
         self.frames += 1
-
-    def _avi_time(self, times: deque[int], own: int | None) -> int:
-        """AVI's times are in the order of display, whatever the frames'."""
-        depth = self._context.reorder_depth
-        while own is not None and len(times) > depth + 1 and times[depth] < own:
-            times.popleft()  # It belongs to a packet that gave no frame.
-        return times.popleft()
 
     def _follow_aspect(self) -> None:
         """The decoder knows a new one a few frames early, and it starts with a key frame."""
@@ -208,4 +196,5 @@ class Decoder:
         """After a seek."""
         self._context.flush_buffers()
         self._awaited.clear()
+        self._times.clear()
         self._first = self._latest = None
