@@ -24,13 +24,22 @@ KINDS = {
     "wmv": "",
     "ivf": "-c:v libvpx",
     "ts": "-c:v libx264 -crf 10",
+    "mxf": "-r 25 -frames:v 40",
+}
+WITHOUT_LENGTH = {
+    "m2ts": "",
+    "mpg": "-s 96x96 -r 25 -frames:v 40",
+    "vob": "-s 96x96",
+    "ogv": "",
+    "gif": "",
 }
 
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
-    return {k: made(folder / f"in.{k}", f"{INPUTS} {KINDS[k]}").read_bytes() for k in KINDS}
+    kinds = KINDS | WITHOUT_LENGTH
+    return {k: made(folder / f"in.{k}", f"{INPUTS} {kinds[k]}").read_bytes() for k in kinds}
 
 
 def start_of(data, frame):
@@ -46,7 +55,7 @@ def failure(source, tmp_path, **settings):
     return int(place[1]), float(place[2]), play(tmp_path / "out.webm").times
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS | WITHOUT_LENGTH)
 def test_a_whole_file_passes_even_with_padding(kind, whole, caplog):
     assert len(media.ivf_packets(encode(whole[kind] + bytes(512), lookahead=0))) == FRAMES
     assert notices(caplog) == []
@@ -60,7 +69,7 @@ def test_a_download_whose_second_half_is_still_zeros(kind, source, whole, tmp_pa
     half = data[: len(data) // 2].ljust(len(data), b"\0")
     frame, seconds, times = failure(source(half), tmp_path)
     assert 10 < len(times) < 30 and frame == len(times) + 1
-    assert seconds == pytest.approx(len(times) / 20, abs=0.06)
+    assert seconds == pytest.approx(times[-1] + 0.05, abs=0.06)
 
 
 @pytest.mark.parametrize("kind", ["flv", "ivf", "wmv"])
@@ -81,6 +90,64 @@ def test_what_follows_a_hole_is_kept(kind, filling, whole, tmp_path):
     assert frame in (12, 13) and seconds == pytest.approx(0.6, abs=0.06)
     assert 25 < len(times) < FRAMES
     assert times[-1] == 1.95 or kind == "avi", "only there are times counted from the packets"
+
+
+def without_a_fifth(data):
+    """As a download whose pieces come in any order."""
+    fifth = len(data) // 5
+    return data[: 2 * fifth] + bytes(fifth) + data[3 * fifth :]
+
+
+def without_a_group(data):
+    start, end = start_of(data, 15), start_of(data, 20)
+    return data[:start] + bytes(end - start) + data[end:]
+
+
+@pytest.mark.parametrize(
+    ("kind", "source"),
+    [(kind, Pipe) for kind in ("mkv", "avi", "flv", "wmv", "mxf")]
+    + [("wmv", io.BytesIO), ("mxf", io.BytesIO)],
+)
+def test_a_hole_is_found_without_an_index(kind, source, whole, tmp_path):
+    frame, _, times = failure(source(without_a_fifth(whole[kind])), tmp_path)
+    assert 10 < frame < 22 and frame - 1 <= len(times) < FRAMES
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage", "cause"),
+    [(kind, without_a_fifth, "frames are missing") for kind in ("mpg", "vob")]
+    + [(kind, without_a_group, "frames are missing") for kind in ("ts", "m2ts")]
+    + [(kind, lambda data: data[: len(data) // 2], "it breaks off") for kind in ("ogv", "gif")]
+    + [("gif", without_a_fifth, "it breaks off")],
+)
+def test_a_loss_in_an_input_that_states_no_length_gets_a_notice(kind, damage, cause, whole, caplog):
+    assert 10 < len(media.ivf_packets(encode(damage(whole[kind]), lookahead=0))) < FRAMES
+    (notice,) = notices(caplog)
+    assert "is damaged near frame" in notice and cause in notice
+
+
+def test_a_playlist_that_lacks_a_part(tmp_path):
+    source = made(tmp_path / "in.m3u8", f"{INPUTS} -hls_time 0.5 -hls_list_size 0")
+    assert len(media.ivf_packets(encode(source, lookahead=0))) == FRAMES
+    (tmp_path / "in2.ts").unlink()
+    with pytest.raises(vp9gpu.InputError, match=r"lacks its part 'in2\.ts'$"):
+        encode(source, lookahead=0)
+
+
+@pytest.mark.parametrize(
+    ("part", "cause"), [("gone.mkv", "lacks its part 'gone.mkv'"), ("'a b.mkv'", "plain relative")]
+)
+def test_a_playlist_that_does_not_open_says_why(part, cause, whole, tmp_path):
+    (tmp_path / "a b.mkv").write_bytes(whole["mkv"])
+    (source := tmp_path / "in.ffconcat").write_text(f"ffconcat version 1.0\nfile {part}\n")
+    with pytest.raises(vp9gpu.InputError, match=cause):
+        encode(source)
+
+
+def test_half_of_an_mp4_with_its_index_at_the_end_is_not_taken_for_raw_video(tmp_path):
+    data = made(tmp_path / "in.mp4", INPUTS).read_bytes()
+    with pytest.raises(vp9gpu.InputError, match="MP4 without a readable index: it is cut short"):
+        encode(data[: len(data) // 2])
 
 
 @pytest.mark.parametrize("kind", ["mkv", "mp4", "avi"])

@@ -358,6 +358,9 @@ def test_what_is_not_video_is_refused(tmp_path):
         frame.sample_rate = 8000
         container.mux(stream.encode(frame))
     for source in list(tmp_path.iterdir()):
-        with pytest.raises(vp9gpu.InputError, match=r"holds no video|is not video|is not y4m"):
+        with pytest.raises(
+            vp9gpu.InputError,
+            match=r"holds no video|is not video|is not y4m|without a readable index",
+        ):
             vp9gpu.encode(source, tmp_path / "out.webm")
     assert not (tmp_path / "out.webm").exists()

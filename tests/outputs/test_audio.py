@@ -57,6 +57,36 @@ def test_an_edit_list_that_cuts_out_the_middle(codec, container, tmp_path):
     assert_in_step(bytes(data), container)
 
 
+def with_empty_packets(page):
+    """An Ogg page with as many as fit after each packet, and its checksum."""
+    sizes, body = page[27 : 27 + page[26]], page[27 + page[26] :]
+    empty = bytes(255 // len(sizes) - 1)
+    sizes = b"".join(bytes([size]) + empty * (size < 255) for size in sizes)
+    page, crc = page[:22] + bytes(4) + bytes([len(sizes)]) + sizes + body, 0
+    for byte in page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = crc << 1 ^ 0x104C11DB7 * (crc >> 31)
+    return page[:22] + struct.pack("<I", crc) + page[26:]
+
+
+@pytest.mark.parametrize("container", ["webm", "mp4"])
+def test_empty_vorbis_packets_take_no_time(container, tmp_path):
+    whole = made(tmp_path / "in.ogv", f"{INPUTS} -c:v libtheora -c:a libvorbis").read_bytes()
+    pages = [b"OggS" + page for page in whole.split(b"OggS")[1:]]
+    serial = next(page[14:18] for page in pages if b"\x01vorbis" in page)
+    is_sound = [page[14:18] == serial and any(page[6:14]) for page in pages]
+    source = b"".join(
+        with_empty_packets(page) if is_changed else page
+        for page, is_changed in zip(pages, is_sound, strict=True)
+    )
+    assert len(source) > len(whole) + 100
+    flashes, beeps, _ = events(encode(whole, container, lookahead=0))
+    our_flashes, our_beeps, _ = events(encode(source, container, lookahead=0))
+    assert len(beeps) >= 2
+    assert our_beeps - our_flashes[0] == pytest.approx(beeps - flashes[0], abs=0.025)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -45,8 +45,13 @@ class Damage:
             where = f", {float(seconds):.2f} s in" if seconds else ""
             zeros = "; it ends in zeros" if self._integrity.ends_in_zeros() else ""
             raise InputError(f"{name} is cut short at frame {number}{where}{zeros}")
+        if missing := self._demuxer.missing_parts:  # In HLS, FFmpeg goes on with the next.
+            others = f" and {len(missing) - 1} more" if missing[1:] else ""
+            raise InputError(f"{name} lacks its part {missing[0]!r}{others}")
         if self._read_failure:
             raise InputError(f"cannot read frame {number} of {name}: {self._read_failure}")
+        if not self._integrity.states_its_length and self._integrity.lacks_its_end():
+            self._decoder.note_damage("it breaks off", number)
 
     def check_frames(self, skip: int, limit: int | None, passed: int = 0) -> None:
         """Raises if any between those are missing. It is a notice if the input states no length.

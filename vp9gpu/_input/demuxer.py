@@ -15,6 +15,9 @@ from av.stream import Stream
 from vp9gpu._config import MAX_SIZE
 from vp9gpu._errors import InputError
 from vp9gpu._input.integrity import HEAD_BYTES, TAIL_BYTES
+from vp9gpu._input.structure import Structure
+from vp9gpu._input.vorbis_times import VorbisTimes
+from vp9gpu._media import playlists
 from vp9gpu._media.files import InputFile, reason
 
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIZE * MAX_SIZE)}
@@ -30,6 +33,7 @@ _SEARCH_OPTIONS = {
     "fflags": "+nobuffer",
     "scan_all_pmts": "1",
 }
+_MP4 = re.compile(rb"....ftyp(qt  |iso|mp4|M4V|3g|avc1|XAVC|MSNV)", re.DOTALL)
 _ANIMATED_WEBP = re.compile(rb"RIFF....WEBPVP8X.*?ANIM", re.DOTALL)
 
 
@@ -43,18 +47,17 @@ class Demuxer:
     def __init__(self, file: InputFile) -> None:
         self._file = file
         self.reader = Reader(file)
-        self.head = file.peek(HEAD_BYTES) if file.is_live else self.reader.read_at(0, HEAD_BYTES)
+        self.head = self.reader.head
+        self.missing_parts = playlists.missing_parts(file.path) if file.path else []
         try:
             self.container = self._open(self.reader, {})
         except av.FFmpegError as error:
-            raise InputError(
-                f"{file.name} is not video that FFmpeg can read ({reason(error)}); "
-                "raw video needs its width and height"
-            ) from error
+            raise InputError(f"{file.name} {self._why_unreadable(error)}") from error
         self.observers: list[Callable[[av.Packet[Any]], None]] = []
         """Each is given every packet, as soon as it is read."""
         self._held: deque[av.Packet[Any]] = deque()
         self._failure: Exception | None = None
+        self._vorbis_times: VorbisTimes | None = VorbisTimes(self.container)
         self._packets = self._read()
 
     def _open(self, reader: Reader, options: dict[str, str]) -> av.container.InputContainer:
@@ -62,6 +65,18 @@ class Demuxer:
         is_plain = self._file.path is not None and self._file.descriptor is not None
         target: Any = f"file:{self._file.path}" if is_plain else reader
         return open_container(target, options)
+
+    def _why_unreadable(self, error: av.FFmpegError) -> str:
+        if self.missing_parts:
+            return f"lacks its part {self.missing_parts[0]!r}"
+        if playlists.is_playlist(self.head):
+            return f"is a playlist that FFmpeg cannot read ({reason(error)}); {playlists.RULE}"
+        if _MP4.match(self.head) and b"moov" not in self.head:
+            return "is an MP4 without a readable index: it is cut short, or was never finished"
+        return (
+            f"is not video that FFmpeg can read ({reason(error)}); "
+            "raw video needs its width and height"
+        )
 
     @property
     def is_animated_webp(self) -> bool:
@@ -92,6 +107,8 @@ class Demuxer:
         # After the last packet, PyAV may look for a stream that started late, and not find it.
         with suppress(IndexError):
             for packet in self.container.demux():
+                if self._vorbis_times:
+                    self._vorbis_times.correct(packet)
                 if packet.size:
                     yield packet
 
@@ -131,6 +148,7 @@ class Demuxer:
         """Ends the work of the observers."""
         self.container.seek(pts, stream=stream)
         self.observers.clear()
+        self._vorbis_times = None
         self._held.clear()
         self._packets, self._failure = self._read(), None
 
@@ -147,6 +165,8 @@ class Reader:
         self._tail = b""
         self.name = file.name
         self.length = None if file.is_live else file.seek(0, os.SEEK_END)
+        self.head = file.peek(HEAD_BYTES) if file.is_live else self.read_at(0, HEAD_BYTES)
+        self._structure = Structure(self.head)
 
     def seekable(self) -> bool:
         return self._file.seekable()
@@ -164,6 +184,7 @@ class Reader:
         else:
             data = self._file.read(size)
             self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+            self._structure.follow(data, self._position)
         self._position += len(data)
         if not data and self.length is None:
             self.length = self._position
@@ -173,6 +194,16 @@ class Reader:
         if self._file.tell() != position:
             self._file.seek(position)
         return self._file.take(size)
+
+    def first_break(self, end: int) -> int | None:
+        """A position before `end` at which the container does not go on as it should."""
+        if self.seekable():
+            self._structure.read_to(end, self.read_at)
+        return self._structure.first_break(end)
+
+    def ends_inside_an_element(self) -> bool:
+        length = self.length or 0
+        return self.first_break(length) is None and self._structure.overruns(length)
 
     def tail(self) -> bytes:
         """The last bytes, once the input has ended."""

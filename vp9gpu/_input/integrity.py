@@ -9,7 +9,6 @@ import bisect
 import re
 import struct
 from array import array
-from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
@@ -28,10 +27,13 @@ _DURATION_SLACK_SECONDS = 0.25
 _MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.{,120}?(?=\x18\x53\x80\x67)", re.DOTALL)
 _AVI = re.compile(rb"RIFF(.{4})AVI ", re.DOTALL)
 _FLV = re.compile(rb"FLV\x01.*?\0\x08filesize\0(.{8})", re.DOTALL)
-_FLV_TAG = re.compile(rb"[\x08\x09\x0f\x12](...)....\0\0\0", re.DOTALL)
 # After the GUID of the file's properties come their size and the file's ID. The flag of a
 # broadcast, whose size is not valid, comes 40 bytes after that size.
 _ASF = re.compile(rb"\x30\x26\xb2\x75.*?\xa1\xdc\xab\x8c.{36}(.{8}).{40}(.)", re.DOTALL)
+# The header's partition states where the footer starts.
+_MXF = re.compile(
+    rb"\x06\x0e\x2b\x34.{9}\x02..(?:[\0-\x7f]|\x83...|\x88.{8}).{24}(.{8})", re.DOTALL
+)
 _IVF = re.compile(rb"DKIF.{20}(?!\xff{4})(.{4})", re.DOTALL)
 
 
@@ -41,7 +43,9 @@ class Bytes(Protocol):
 
     def seekable(self) -> bool: ...
 
-    def read_at(self, position: int, size: int) -> bytes: ...
+    def first_break(self, end: int) -> int | None: ...
+
+    def ends_inside_an_element(self) -> bool: ...
 
     def tail(self) -> bytes: ...
 
@@ -64,10 +68,10 @@ class Integrity:
         self._seconds = container.duration and container.duration / av.time_base
         self._stated_bytes = _length_in_header(head)
         self._stated_frames = int.from_bytes(ivf[1], "little") if (ivf := _IVF.match(head)) else 0
-        self._indexed = len(video.index_entries) if self._format == "avi" else 0
+        self._indexed = len(video.index_entries) if self._format == "avi" and data.seekable() else 0
         self._positions, self._times, self._sizes = array("q"), array("q"), array("q")
-        self._can_find_holes = data.seekable() and self._format in ("avi", "flv", "matroska,webm")
-        self._frames = self._end_byte = 0
+        self._hole_in_pipe: Hole | None = None
+        self._frames = self._end_byte = self._position = 0
         self._ends: dict[int, tuple[int, int]] = {}  # each stream's latest pts, and its duration
 
     @property
@@ -77,13 +81,21 @@ class Integrity:
     def note(self, packet: av.Packet[Any]) -> None:
         index, position, pts = packet.stream_index, packet.pos or 0, packet.pts or packet.dts or 0
         self._end_byte = max(self._end_byte, position + packet.size)
+        if index == self._video.index:
+            self._position = max(self._position, position)  # Not every packet knows its own.
+            self._note_frame(pts, packet.size)
         own = (pts, packet.duration or 0)
         self._ends[index] = max(self._ends.get(index, own), own)
-        self._frames += index == self._video.index
-        if index == self._video.index and self._can_find_holes:
-            self._positions.append(position)
+
+    def _note_frame(self, pts: int, size: int) -> None:
+        """Of a pipe, which may never end, only the first hole is kept."""
+        self._frames += 1
+        if self._data.seekable():
+            self._positions.append(self._position)
             self._times.append(pts)
-            self._sizes.append(packet.size)
+            self._sizes.append(size)
+        elif not self._hole_in_pipe and self._data.first_break(self._position) is not None:
+            self._hole_in_pipe = Hole(self._frames, self._ends.get(self._video.index, (0,))[0])
 
     def _is_short(self) -> bool:
         """Whether the input has fewer bytes than it says."""
@@ -106,8 +118,8 @@ class Integrity:
         ends_early = missing > frame_seconds / 2
         if self._stated_frames:  # Some muxers state the duration there.
             return self._frames < self._stated_frames and ends_early
-        if self._stated_bytes and ends_early and self._break(self._stated_bytes) is not None:
-            return True
+        if ends_early and (self._data.first_break(self._stated_bytes) or 0) > self._position:
+            return True  # A break before the last frame is a hole.
         if not self.ends_in_zeros() or ("mp4" in self._format and self._video.frames):
             return False
         if self._stated_bytes:
@@ -115,6 +127,12 @@ class Integrity:
         # FFmpeg finds such a file's duration from the packets that are left.
         length = self._data.length or 0
         return length - self._end_byte > min(_MOST_PADDING_BYTES, length // 10)
+
+    def lacks_its_end(self) -> bool:
+        """For an input that states no length. A transport stream is made to be cut anywhere."""
+        if self._format == "gif" and self._data.first_break(self._data.length or 0) is not None:
+            return True
+        return self._format != "mpegts" and self._data.ends_inside_an_element()
 
     def _seconds_read(self, frame_seconds: float) -> float:
         ends = [0.0]
@@ -131,31 +149,22 @@ class Integrity:
 
     def first_hole(self, skip: int, frames: int | None) -> Hole | None:
         """Where packets are missing after the skipped ones, up to `frames` or the end."""
-        count = len(self._times) if frames is None else min(frames, len(self._times))
+        if frames is None and self._format == "avi" and self._frames >= self._video.frames > 0:
+            return None
+        count = self._frames if frames is None else min(frames, self._frames)
+        if not self._data.seekable():
+            hole = self._hole_in_pipe
+            return hole if hole and skip < hole.frame <= count else None
         before = count
         if self._indexed and (frames is not None or count < self._indexed):
             listed = zip(self._video.index_entries, self._sizes[:count], strict=False)
             wrong = (n for n, (entry, size) in enumerate(listed) if entry.size != size)
             before = next(wrong, count)
-        elif count and (position := self._break(self._positions[count - 1])) is not None:
+        elif count and (position := self._data.first_break(self._positions[count - 1])) is not None:
             before = bisect.bisect(self._positions, position)
         if not skip <= before < count:
             return None
         return Hole(before + 1, max(self._times[:before], default=0))
-
-    def _break(self, end: int) -> int | None:
-        """The first position before `end` at which the container's structure does not go on."""
-        walk = {"matroska,webm": matroska.first_break, "flv": _first_break_in_flv}.get(self._format)
-        return walk(self._data.read_at, end) if walk and self._data.seekable() else None
-
-
-def _first_break_in_flv(read_at: Callable[[int, int], bytes], end: int) -> int | None:
-    position = 13  # After the header and after each tag come four bytes.
-    while position < end:
-        if not (tag := _FLV_TAG.match(read_at(position, 11))):
-            return position
-        position += tag.end() + int.from_bytes(tag[1]) + 4
-    return None
 
 
 def _length_in_header(head: bytes) -> int:
@@ -169,4 +178,4 @@ def _length_in_header(head: bytes) -> int:
         return int(size)
     if (asf := _ASF.match(head)) and not asf[2][0] & 1:
         return int.from_bytes(asf[1], "little")
-    return 0
+    return int.from_bytes(mxf[1]) if (mxf := _MXF.match(head)) else 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,8 +18,8 @@ _SITING_NAMES = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "t
 HEAD_BYTES = 12
 # Tracks, TrackEntry, Video and Colour
 _WAY_TO_A_TRACKS_FACTS = (SEGMENT, 0x1654AE6B, 0xAE, 0xE0, 0x55B0)
-# All that may stand in a file, a segment or a cluster.
-_OUTER_IDS = frozenset(
+#: All that may stand in a file, a segment or a cluster.
+OUTER_IDS = frozenset(
     {0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367}
     | {0xE7, 0xA7, 0xAB, 0xA3, 0xA0, 0xAF, 0x5854, 0xEC, 0xBF}
 )
@@ -44,20 +43,6 @@ def element(head: bytes) -> Element | None:
         return None
     size = int.from_bytes(head[id_bytes:end]) & unknown
     return Element(int.from_bytes(head[:id_bytes]), end, None if size == unknown else size)
-
-
-def first_break(read_at: Callable[[int, int], bytes], end: int) -> int | None:
-    """The first position before `end` where an element should start, and none does."""
-    position = 0
-    while position < end:
-        found = element(read_at(position, HEAD_BYTES))
-        if found and found.id in (SEGMENT, CLUSTER):
-            position += found.head_bytes
-        elif found and found.id in _OUTER_IDS and found.size is not None:
-            position += found.head_bytes + found.size
-        else:
-            return position
-    return None
 
 
 def track_numbers(stream: Stream) -> dict[int, int]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 _CONCAT, _HLS = b"ffconcat", b"#EXTM3U"
+RULE = "its parts must be local video files, and in an ffconcat script have plain relative names"
 _MOST_BYTES = 1 << 24
 _CONCAT_FILE = re.compile(rb"^[ \t]*file[ \t]+((?:'[^'\r\n]*'?|\\.|[^\s\\'])+)", re.MULTILINE)
 _QUOTED = re.compile(rb"'([^']*)'?|\\(.)")
@@ -25,6 +26,17 @@ def parts_of_file(path: str | os.PathLike[str]) -> set[str]:
     return _followed(_listed_in_file(os.fsdecode(path)))
 
 
+def is_playlist(head: bytes) -> bool:
+    return head.startswith((_CONCAT, _HLS))
+
+
+def missing_parts(path: str) -> list[str]:
+    """The names of the video files that it lists, and that are not there."""
+    listed = _listed_in_file(path, attributes=False)
+    local = (part for part in listed if "://" not in part and not part.endswith(".m3u8"))
+    return [os.path.basename(part) for part in local if not os.path.exists(part)]
+
+
 def _followed(waiting: list[str]) -> set[str]:
     found: set[str] = set()
     while waiting:
@@ -35,15 +47,17 @@ def _followed(waiting: list[str]) -> set[str]:
     return found
 
 
-def _listed_in_file(path: str) -> list[str]:
+def _listed_in_file(path: str, *, attributes: bool = True) -> list[str]:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return list(_listed(path, lambda size: os.pread(file.fileno(), size, 0)))
+                return list(
+                    _listed(path, lambda size: os.pread(file.fileno(), size, 0), attributes)
+                )
     return []
 
 
-def _listed(name: str, peek: Callable[[int], bytes]) -> Iterator[str]:
+def _listed(name: str, peek: Callable[[int], bytes], attributes: bool = True) -> Iterator[str]:
     head = peek(len(_CONCAT))
     if head == _CONCAT:
         words = _CONCAT_FILE.findall(peek(_MOST_BYTES).replace(b"\r", b"\n"))
@@ -51,7 +65,7 @@ def _listed(name: str, peek: Callable[[int], bytes]) -> Iterator[str]:
     elif head.startswith(_HLS):
         text = peek(_MOST_BYTES)
         entries = [line.strip() for line in text.splitlines() if not line.startswith(b"#")]
-        entries += _HLS_ATTRIBUTE.findall(text)
+        entries += _HLS_ATTRIBUTE.findall(text) if attributes else []
     else:
         return
     for entry in filter(None, entries):
