@@ -11,7 +11,7 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any, NamedTuple, Self, cast
 
-from vp9gpu._config import Config, note_unused, refuse_two_passes, tick_of
+from vp9gpu._config import Config, note_unused, pixel_format_of, refuse_two_passes, tick_of
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._core.lookahead import LookaheadPipeline
 from vp9gpu._core.pipeline import Arrival
@@ -19,8 +19,11 @@ from vp9gpu._core.stream import Stream
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.av_frames import is_av_frame, range_of, samples_of
 from vp9gpu._frames.copy import copy_arrays
-from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout
+from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout, Picture
+from vp9gpu._frames.notices import note_conversion, note_if_dark
+from vp9gpu._frames.samples import Samples, follows_frames, with_format_for
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -35,6 +38,7 @@ _LIVE_SETTINGS = frozenset(
     | {"buffer_ms", "buffer_initial_ms", "buffer_optimal_ms", "undershoot_pct", "overshoot_pct"}
     | {"max_intra_rate_pct", "max_inter_rate_pct", "drop_frame_pct", "static_threshold"}
     | {"keyframe_min_distance", "keyframe_max_distance", "aq_mode", "sharpness"}
+    | {"input_bit_depth", "input_transfer"}
 )
 _SEES_FRAMES_ONCE = "an Encoder sees each frame once; vp9gpu.encode can read a file twice"
 _MAX_PTS = 2**64 - 1
@@ -60,9 +64,28 @@ def _timing(fps: Fraction, timebase: Fraction) -> _Timing:
     return _Timing(whole, float(1 / fps), float(timebase))
 
 
+class _Frames(NamedTuple):
+    """What the latest frame was."""
+
+    samples: Samples
+    is_full_range: bool = False
+
+
+def _for_frames(config: Config, frames: _Frames) -> Config:
+    settled = with_format_for(frames.samples, config, "the frame")
+    if config.lossless and frames.is_full_range:
+        settled = replace(settled, color_range="full")
+    return settled if _differences(config, settled) else config
+
+
 def _differences(old: Config, new: Config) -> set[str]:
     """One field may have changed another. No look-ahead is the same as one of 0."""
-    before, after = (vars(each) | {"lookahead": each.lookahead or 0} for each in (old, new))
+    before, after = (
+        vars(each)
+        | {"lookahead": each.lookahead or 0}
+        | dict.fromkeys(("bit_depth", "chroma", "profile"), pixel_format_of(each))
+        for each in (old, new)
+    )
     return {name for name in before if before[name] != after[name]}
 
 
@@ -79,14 +102,16 @@ class Encoder:
             raise ConfigError(f"config is {config!r}, but must be a vp9gpu.Config")
         refuse_two_passes(config, _SEES_FRAMES_ONCE)
         self._note_unused(config)
-        self._config = config
+        self._asked = self._config = config
+        self._frames: _Frames | None = None
+        self._noted: set[tuple[Samples, bool]] = set()
         self._lock = threading.RLock()
         self._runtime = runtime_for(config)
         self._timebase = tick_of(config)
         self._timing = _timing(config.fps, self._timebase)
         self._frame_number = 0
-        self._has_rgb = False
-        self._rgb_config: tuple[Config | None, Config] = None, config  # as given, and as tagged
+        self._matrix: str | None = None
+        self._tagged_config = config, config  # as given, and as tagged
         self._last_pts: int | None = None
         self._last_exact_pts: Fraction | int = 0
         self._packets: list[Packet] = []  # that the caller has yet to get
@@ -152,7 +177,8 @@ class Encoder:
         if isinstance(frame, Staged):
             staged = frame
         else:
-            layout, arrays = recognise(frame, format, self._config, channels_first)
+            layout, arrays = self._recognise(frame, format, channels_first)
+            stream = self._stream
             staged = stream.acquire(layout)
             copy_arrays(staged.data, arrays)
         seconds = timing.frame_seconds
@@ -171,15 +197,43 @@ class Encoder:
         stream.add(staged, arrival)
         stream.wait(self._config.max_delay + (self._config.lookahead or 0))
 
+    def _recognise(self, frame: Any, format: str | None, channels_first: bool | None) -> Picture:
+        """Also starts a stream of another format, where the config leaves that to the frames."""
+        if format == "alpha":
+            return recognise(frame, format, self._config, channels_first)
+        if is_av_frame(frame):
+            samples = samples_of(frame, self._asked)
+            self._follow(_Frames(samples, samples.is_yuv and range_of(frame, "") == "full"))
+            picture = recognise(frame, format, self._config)
+        else:
+            picture = recognise(frame, format, self._asked, channels_first)
+            samples = picture.layout.samples
+            self._follow(_Frames(samples))
+            if picture.layout.hdr:  # The stream may have turned deep enough for it.
+                picture = recognise(frame, format, self._config, channels_first)
+        if (kind := (samples, bool(picture.layout.hdr))) not in self._noted:
+            self._noted.add(kind)
+            note_conversion("a frame", samples, picture.layout.hdr, self._config)
+            if picture.layout.depth == 16 and not is_av_frame(frame):
+                note_if_dark(picture.arrays, self._config)
+        return picture
+
+    def _follow(self, frames: "_Frames") -> None:
+        if frames != self._frames and follows_frames(self._asked):
+            self._apply(self._asked, frames)
+        self._frames = frames
+
     def _tagged(self, layout: FrameLayout) -> Config:
-        """The config, with the matrix that RGB is converted with, once a frame has been RGB."""
+        """The config, with the matrix that the device converts with, once it has done so."""
         config = self._config
-        self._has_rgb |= layout.format in RGB_FORMATS
-        if not self._has_rgb or config.color_space != "unknown":
+        if layout.hdr or layout.format in RGB_FORMATS:
+            self._matrix = "bt709" if layout.hdr else "bt601"
+        if not self._matrix or config.color_space != "unknown":
             return config
-        if self._rgb_config[0] is not config:
-            self._rgb_config = config, replace(config, color_space="bt601")
-        return self._rgb_config[1]
+        given, tagged = self._tagged_config
+        if given is not config or tagged.color_space != self._matrix:
+            self._tagged_config = config, replace(config, color_space=self._matrix)
+        return self._tagged_config[1]
 
     def flush(self) -> list[Packet]:
         """Waits for all packets still to come. Encoding may go on afterwards.
@@ -222,25 +276,30 @@ class Encoder:
             self._reconfigure(changes)
 
     def _reconfigure(self, changes: dict[str, Any]) -> None:
-        stream = successor = self._stream
         if unknown := sorted(changes.keys() - {field.name for field in fields(Config)}):
             raise ConfigError(f"{unknown[0]} is not a setting")
         if "crf" in changes:  # It turns look-ahead on only at the start.
             changes = {"lookahead": self._config.lookahead or 0} | changes
         elif changes.keys() & {"rate_control", "cq_level"}:
             changes = {"crf": None} | changes
-        config = replace(self._config, **changes)
-        refuse_two_passes(config, _SEES_FRAMES_ONCE)
+        asked = replace(self._asked, **changes)
+        refuse_two_passes(asked, _SEES_FRAMES_ONCE)
+        self._apply(asked, self._frames)
+
+    def _apply(self, asked: Config, frames: "_Frames | None") -> None:
+        stream = successor = self._stream
+        config = _for_frames(asked, frames) if frames and follows_frames(asked) else asked
         changed = _differences(self._config, config)
         if fixed := sorted(changed & _FIXED_SETTINGS):
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")
         if not changed:
+            self._asked, self._config = asked, config
             return
         timing = _timing(config.fps, self._timebase)
         if not changed <= _LIVE_SETTINGS:
             self._flush()
             successor = Stream(self._runtime, config, self._packets)
-        self._open, self._config, self._timing = successor, config, timing
+        self._open, self._asked, self._config, self._timing = successor, asked, config, timing
         if stream is not successor:
             stream.close()
 

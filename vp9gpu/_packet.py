@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-Planes = tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]
+Planes = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 
 _MAX_PSNR = 100.0
 
 
-def decibels(squared_error: int, samples: int) -> float:
-    """The PSNR of 8-bit samples."""
+def decibels(squared_error: int, samples: int, peak: int) -> float:
+    """The PSNR of samples from 0 to `peak`."""
     if not squared_error:
         return _MAX_PSNR
-    return min(10 * math.log10(255**2 * samples / squared_error), _MAX_PSNR)
+    return min(10 * math.log10(peak**2 * samples / squared_error), _MAX_PSNR)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,4 +42,5 @@ class Packet:
     psnr: float | None = None
     """Over all three planes, in dB; 100 stands for no error."""
     reconstruction: Planes | None = field(default=None, repr=False, compare=False)
-    """Y, U and V as a decoder will show them, if the config asks for `reconstruction`."""
+    """Y, U and V as a decoder will show them, if the config asks for `reconstruction`.
+    They are uint16 above 8 bits, and G, B and R in an RGB stream."""

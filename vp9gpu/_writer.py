@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -16,10 +17,11 @@ import numpy as np
 
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
-from vp9gpu._frames.arrays import Plane, on_host, recognise, size_of
-from vp9gpu._frames.av_frames import is_av_frame
+from vp9gpu._frames.arrays import Plane, on_host, own_samples, recognise, size_of
+from vp9gpu._frames.av_frames import is_av_frame, range_of
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._frames.notices import LaterFrames, note_if_dark
 from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
 from vp9gpu._media.files import File, OutputFile
@@ -69,7 +71,7 @@ class Writer:
         on_packet: Callable[[Packet], None] | None = None,
         **settings: Any,
     ) -> None:
-        self._settings = Settings(settings)
+        self._settings = Settings(settings, alpha=alpha)
         refuse_two_passes(
             self._settings.base,
             "a Writer sees each frame once; vp9gpu.encode can read a file twice",
@@ -120,6 +122,7 @@ class Writer:
             also_in_workers(self._finaliser)
         placed = self._place(pts, worker.config)
         layout, arrays = recognise(frame, format, self._input, self._channels_first)
+        self._later.check(own_samples(frame, layout, self._input), layout.hdr)
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
         staged = InputFrame(worker.stage(layout, arrays), placed, keyframe, alpha=alpha)
         staged = self._with_sound(staged, worker.config)
@@ -147,8 +150,11 @@ class Writer:
         config, info = self._settings.complete(
             "the first frame", own, self._container, is_awaited=is_awaited
         )
-        colours: dict[str, Any] = {k: vars(config)[k] for k in ("color_space", "color_range")}
-        self._input = Config(width=own.width, height=own.height, **colours)
+        self._input = replace(config, width=own.width, height=own.height, level=None)
+        layout, arrays = recognise(frame, format, self._input, self._channels_first)
+        self._later = LaterFrames(own_samples(frame, layout, self._input), layout.hdr, config)
+        if layout.depth == 16 and not is_av_frame(frame):
+            note_if_dark(arrays, config)
         if not self._alpha and self._shows_through(frame, format):
             logger.warning("the first frame has transparency, which is kept only with alpha=True")
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
@@ -170,14 +176,17 @@ class Writer:
     def _describe(self, frame: Any, format: str | None) -> VideoInfo:
         width, height = self._size(frame, format)
         check_size("the first frame", width, height)
-        size = Config(width=width, height=height)
+        size = replace(self._settings.base, width=width, height=height, level=None)
         layout, _ = recognise(frame, format, size, self._channels_first)
         colours = {"color_space": "unknown" if layout.format in YUV_FORMATS else RGB_COLOR_SPACE}
+        tags: dict[str, Any] = colours
         if is_av_frame(frame):
             from vp9gpu._input import pixels
 
-            colours = pixels.colours(frame)
-        tags: dict[str, Any] = colours
+            tags = pixels.colours(frame) | {"hdr_metadata": pixels.hdr_metadata(frame)}
+            if size.lossless and frame.format.name.startswith("yuvj"):
+                tags["color_range"] = range_of(frame, "full")
+        tags["samples"] = own_samples(frame, layout, size)
         if layout.format not in YUV_FORMATS:
             tags["chroma_siting"] = "center"
         # Whoever passes decoded frames may expect their times to count, and must hear otherwise.

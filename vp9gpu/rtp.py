@@ -6,7 +6,7 @@ import random
 import struct
 from typing import TYPE_CHECKING
 
-from vp9gpu._config import Config, checked_integer, tick_of
+from vp9gpu._config import Config, checked_integer, pixel_format_of, tick_of
 from vp9gpu._errors import ConfigError, InputError
 from vp9gpu._vp9.layers import LAYER_PATTERNS
 
@@ -116,9 +116,7 @@ class Packetizer:
 
     def _structure(self, key_frame: bytes) -> bytes:
         """The scalability structure (section 4.2.1), for one spatial layer."""
-        # A profile 0 key frame has its width and height, less one, from its 37th bit on.
-        sizes = int.from_bytes(key_frame[4:9]) >> 4
-        size = struct.pack("!HH", (sizes >> 16 & 0xFFFF) + 1, (sizes & 0xFFFF) + 1)
+        size = struct.pack("!HH", *_size_of(key_frame))
         if self.temporal_layers == 1:
             return bytes([_HAS_SIZE]) + size
         group = LAYER_PATTERNS[self.temporal_layers]
@@ -127,6 +125,16 @@ class Packetizer:
             for layer, distance in group
         )
         return bytes([_HAS_SIZE | _HAS_PICTURE_GROUP]) + size + bytes([len(group)]) + pictures
+
+
+def _size_of(key_frame: bytes) -> tuple[int, int]:
+    """It follows the colour config, whose length depends on the profile (section 6.2)."""
+    header = f"{int.from_bytes(key_frame[:10].ljust(10)):080b}"
+    has_more_chroma, is_deep = int(header[2]), int(header[3])
+    color_space = 32 + (has_more_chroma & is_deep) + is_deep
+    is_rgb = header[color_space : color_space + 3] == "111"
+    at = color_space + 3 + (1 if is_rgb else 1 + 3 * has_more_chroma)
+    return int(header[at : at + 16], 2) + 1, int(header[at + 16 : at + 32], 2) + 1
 
 
 def depacketize(payload: bytes) -> bytes:
@@ -156,8 +164,11 @@ def depacketize(payload: bytes) -> bytes:
     return payload[at:]
 
 
-def sdp(address: str, port: int, *, payload_type: int = 96) -> str:
-    """The session description that tells a receiver at an IP address and port what to expect."""
+def sdp(address: str, port: int, *, payload_type: int = 96, config: Config | None = None) -> str:
+    """The session description that tells a receiver at an IP address and port what to expect.
+
+    `config` is the encoder's, for a stream in another profile than 0.
+    """
     try:
         receiver = ipaddress.ip_address(address)
     except ValueError:
@@ -175,7 +186,7 @@ def sdp(address: str, port: int, *, payload_type: int = 96) -> str:
         "t=0 0",
         f"m=video {port} RTP/AVP {payload_type}",
         f"a=rtpmap:{payload_type} VP9/{CLOCK_RATE}",
-        f"a=fmtp:{payload_type} profile-id=0",
+        f"a=fmtp:{payload_type} profile-id={pixel_format_of(config).profile if config else 0}",
     ]
     return "".join(line + "\r\n" for line in lines)
 

@@ -15,6 +15,7 @@ from av.frame import Frame
 from vp9gpu._config import Config, refuse_two_passes
 from vp9gpu._encoder import Encoder
 from vp9gpu._errors import ConfigError
+from vp9gpu._frames.av_frames import hdr_of
 from vp9gpu._input import pixels
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -47,7 +48,9 @@ def register(**settings: Any) -> None:
     """
     if fixed := sorted(settings.keys() & _FIXED.keys()):
         raise ConfigError(f"{fixed[0]} must be left out, as aiortc's frames decide it")
-    settings = _DEFAULTS | settings | _FIXED
+    if settings.get("profile"):
+        raise ConfigError(f"profile is {settings['profile']}, but must be 0, which is offered")
+    settings = _DEFAULTS | settings | _FIXED | {"profile": 0}
     checked = Settings(settings).base
     refuse_two_passes(checked, "aiortc sends each frame once")
     runtime_for(checked)  # A sender would only log that there is no device.
@@ -126,6 +129,8 @@ class _Encoder(base.Encoder):
         self.reset()
         tags = pixels.colours(frame)
         settings: dict[str, Any] = {name: tags[name] for name in ("color_space", "color_range")}
+        if hdr_of(frame, Config(width=1, height=1)):
+            settings["color_space"] = "bt709"  # It is tone-mapped.
         settings |= self._settings | {"width": frame.width, "height": frame.height}
         config = Config(**settings)
         self._most_kbps = config.target_kbps

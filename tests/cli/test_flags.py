@@ -101,7 +101,7 @@ def test_the_manual_names_every_setting():
         ("--skip=5 --limit=5", "--limit is 5, but must be an integer above 5"),
         ("--alpha", "--alpha needs WebM"),
         ("--codec=vp8", "--codec=vp8 is not supported: the codec is VP9"),
-        ("--profile=2", "--profile=2 is not supported"),
+        ("--codec=vp8", "--codec=vp8 is not supported"),
         ("--target-level=4", "--target-level is '4', but must be one of 0, 1, 10, 11, 20"),
         ("--target-level=31 -w 1920 -h 1080", "the size is 1920x1080, but must be at most 983040"),
         ("--target-level=10 -w 514", "--width is 514, but must be at most 512 at level 1"),

@@ -27,8 +27,8 @@ def from_a_caller(frame, format=None, **settings):
 
 
 def from_a_file(frame):
-    picture, _ = Converter().convert(frame, want_alpha=False)
-    return b"".join(plane.tobytes() for plane in picture)
+    picture, _ = Converter(Config(width=1, height=1)).convert(frame, want_alpha=False)
+    return b"".join(plane.tobytes() for plane in picture.arrays)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -76,7 +76,7 @@ def test_a_format_that_ffmpeg_cannot_convert_is_refused():
             convert(av.VideoFrame(WIDTH, HEIGHT, "rgb4"))
 
 
-@pytest.mark.parametrize("format", ["yuv444p", "yuyv422"])
+@pytest.mark.parametrize("format", ["yuv444p", "yuv422p10le", "yuyv422"])
 def test_a_callers_frame_is_converted_as_a_files_is(format):
     frame = noise_frame(format)
     assert from_a_caller(frame) == from_a_file(frame)

@@ -5,49 +5,20 @@ import shutil
 import subprocess
 import sys
 
-import av
 import hdr
 import numpy as np
 import pytest
 from ingest_rig import Rig
+from planar import av_frame, dtype_of, ffmpeg_name, noise, yuv_noise
 
 from vp9gpu import Config, InputError
 from vp9gpu._frames.arrays import recognise
-from vp9gpu._frames.av_frames import view
 from vp9gpu._frames.layout import UINT16, FrameLayout
 from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
 
 # Each costs a compilation. Between them they have every depth and every subsampling.
 STREAMS = [(8, "420"), (8, "444"), (10, "420"), (10, "440"), (12, "422")]
 streams = pytest.mark.parametrize(("depth", "chroma"), STREAMS)
-
-
-def dtype_of(depth):
-    return np.uint8 if depth == 8 else np.uint16
-
-
-def noise(shape, depth, seed=0):
-    top = 1 << depth
-    samples = np.random.default_rng(seed).integers(-top // 4, top + top // 4, shape)
-    return samples.clip(0, top - 1).astype(dtype_of(depth))
-
-
-def yuv_noise(width, height, depth, chroma):
-    shapes = FrameLayout(f"i{chroma}", width, height).plane_shapes
-    return tuple(noise(shape, depth, seed) for seed, shape in enumerate(shapes))
-
-
-def ffmpeg_name(depth, chroma):
-    return f"yuv{chroma}p" + f"{depth}le" * (depth > 8)
-
-
-def av_frame(format, planes, **tags):
-    frame = av.VideoFrame(*planes[0].shape[::-1], format)
-    for target, plane in zip(frame.planes, planes, strict=True):
-        view(target, plane.shape, plane.dtype)[:] = plane
-    for name, value in tags.items():
-        setattr(frame, name, value)
-    return frame
 
 
 def assert_near(got, expected, most):

@@ -166,7 +166,7 @@ def test_a_shape_with_two_readings_has_its_channels_last_unless_told():
         written(floats(1, 3, 8, 8), channels_first=False)
 
     def coded(frame, **keywords):
-        with vp9gpu.Encoder(vp9gpu.Config(width=3, height=3, speed=9, lossless=True)) as encoder:
+        with vp9gpu.Encoder(vp9gpu.Config(width=3, height=3, speed=9, max_q=0)) as encoder:
             return encoder.encode(frame, **keywords)[0].data
 
     cube = floats(3, 3, 3)

@@ -75,10 +75,7 @@ def test_a_pyav_frame_brings_its_own_tags():
     frame = av.VideoFrame(16, 16, "rgb48le")
     view(frame.planes[0], (16, 96)).view("<u2")[:] = np.tile(hdr.signal_of(nits, "pq") * 65535, 16)
     frame.color_trc, frame.color_primaries = TRANSFER_CODES["pq"], BT709
-    got = [
-        plane.mean()
-        for plane in Rig(16, 16, color_space="bt709", input_transfer="pq").planes(frame)
-    ]
+    got = [plane.mean() for plane in Rig(16, 16, color_space="bt709").planes(frame)]
     assert got == pytest.approx(hdr.yuv_of((nits / 203) ** (1 / 2.4), "bt709"), abs=0.1)
 
 

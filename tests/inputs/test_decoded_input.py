@@ -274,9 +274,9 @@ def test_alpha_is_kept_on_request(caplog):
         y, _, _, alpha = media.plane_arrays(play(data, "libvpx-vp9").frames[0])
         assert np.array_equal(alpha, rgba[..., 3])
         assert set(y.flat) == {round(16 + 219 * 0.2126 * 200 / 255)}
-    assert notices(caplog) == []
     assert play(encode(once, "webm"), "libvpx-vp9").frames[0].format.name == "yuv420p"
-    assert "alpha channel" in notices(caplog)[0]
+    inexact, left_out = notices(caplog)
+    assert "8-bit 4:2:0, as alpha needs" in inexact and "alpha channel" in left_out
 
 
 @pytest.mark.parametrize("format", ["mp4", "matroska"])

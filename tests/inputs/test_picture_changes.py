@@ -47,7 +47,8 @@ def colour_of(frame):
     ids=["range and back", "from full range", "matrix and format"],
 )
 def test_later_frames_are_converted_to_the_streams_tags(parts, tmp_path):
-    frames = play(encode(joined(tmp_path, *(green(*p) for p in parts)), "webm", **EXACT)).frames
+    source = joined(tmp_path, *(green(*p) for p in parts))
+    frames = play(encode(source, "webm", max_q=0, lookahead=0)).frames
     assert len(frames) == 3 * len(parts)
     assert abs(np.array([colour_of(frame) for frame in frames]) - GREEN).max() <= 4
 
@@ -103,7 +104,7 @@ def test_untagged_video_is_tagged_once_it_is_rescaled(size, width, matrix):
 
 @pytest.mark.parametrize("lookahead", [0, 4])
 def test_an_encoder_tags_the_rgb_that_it_converts(lookahead):
-    config = vp9gpu.Config(width=32, height=16, speed=9, lossless=True, lookahead=lookahead)
+    config = vp9gpu.Config(width=32, height=16, speed=9, max_q=0, lookahead=lookahead)
     with vp9gpu.Encoder(config) as encoder:
         (packet,) = encoder.encode(np.full((16, 32, 3), GREEN, np.uint8)) + encoder.flush()
     (frame,) = av.CodecContext.create("vp9", "r").decode(av.Packet(packet.data))

@@ -89,7 +89,8 @@ def test_other_formats_are_converted(tag, chroma_samples, depth, caplog):
     samples = np.concatenate([luma, [90] * chroma_samples, [170] * chroma_samples]).astype(int)
     frame = (samples << (depth - 8)).astype("u1" if depth == 8 else "<u2").tobytes()
     header = f"YUV4MPEG2 W32 H16 F30:1 {tag}\n".encode()
-    y, u, v = media.plane_arrays(play(encode(y4m([frame], header), lossless=True)).frames[0])
+    data = encode(y4m([frame], header), lossless=True, profile=0, color_range="limited")
+    y, u, v = media.plane_arrays(play(data).frames[0])
     assert np.array_equal(y.ravel(), luma)
     assert (set(u.flat), set(v.flat)) == (({90}, {170}) if chroma_samples else ({128}, {128}))
     assert "converting it to 8-bit 4:2:0" in notices(caplog)[0]

@@ -22,7 +22,7 @@ ORANGE = (230, 120, 20)
 
 def write(frames, **settings):
     output = io.BytesIO()
-    with vp9gpu.Writer(output, **{"lossless": True, "speed": 9} | settings) as writer:
+    with vp9gpu.Writer(output, **{"lossless": True, "profile": 0, "speed": 9} | settings) as writer:
         for frame in frames:
             writer.write(frame)
     return output.getvalue()
@@ -61,7 +61,7 @@ def test_yuv_frames_give_their_own_size(make, settings):
         (filled(*ORANGE), {}, ORANGE, (1, 1)),
         (filled(*ORANGE[::-1]), {"format": "bgr", "color_space": "bt601"}, ORANGE, (5, 1)),
         (filled(*ORANGE, 9), {"color_range": "full"}, ORANGE, (1, 2)),
-        (filled(77)[..., 0], {}, (77, 77, 77), (1, 1)),
+        (filled(77)[..., 0], {"lossless": False, "max_q": 0}, (77, 77, 77), (1, 1)),
     ],
 )
 def test_rgb_is_tagged_with_the_matrix_that_converted_it(frame, settings, colour, tags):
@@ -160,9 +160,9 @@ def test_the_transparency_of_a_palette_is_kept_or_noted(caplog):
     image.info["transparency"] = 1
     (frame,) = play(write([image], alpha=True), "libvpx-vp9").frames
     assert media.plane_arrays(frame)[3][0].tolist() == [0] * 8 + [255] * 24
-    assert media.notices(caplog) == []
+    assert "transparency" not in caplog.text
     write([image])
-    assert "kept only with alpha=True" in media.notices(caplog)[0]
+    assert "kept only with alpha=True" in media.notices(caplog)[-1]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_the_transparency_of_a_palette_is_kept_or_noted(caplog):
     ],
 )
 def test_a_setting_that_the_rate_control_ignores_gets_one_notice(settings, ignored, caplog):
-    write([filled(*ORANGE)], **{"lossless": False} | settings)
+    write([filled(*ORANGE)], **{"lossless": False, "profile": None} | settings)
     assert [notice.split(" is ignored")[0] for notice in media.notices(caplog)] == ignored
 
 

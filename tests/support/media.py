@@ -77,8 +77,9 @@ def ivf_packets(data):
 
 
 def plane_arrays(frame):
+    dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
     return [
-        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
         for plane in frame.planes
     ]
 

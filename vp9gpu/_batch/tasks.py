@@ -19,10 +19,10 @@ from vp9gpu._batch.outputs import shown
 from vp9gpu._batch.pieces import PieceSink, read_piece
 from vp9gpu._batch.seeking import SeekingSource
 from vp9gpu._config import tick_of
+from vp9gpu._control.level import geometry_of
 from vp9gpu._device import Device
 from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import InputError
-from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, frame_ticks, nearest
 from vp9gpu._output.sinks import Sink, open_sink
@@ -175,13 +175,14 @@ def join(order: Order, pieces: Sequence[Piece], stop: threading.Event | None) ->
             _mux(opened, pieces, sink, stop)
     order.publish(path)
     frames = sum(piece.frames for piece in pieces)
-    samples = FrameLayout("i420", config.width, config.height).nbytes
+    geometry = geometry_of(config)
+    samples, peak = frames * geometry.samples, geometry.pixel_format.max_sample
     squared_error = sum(piece.squared_error for piece in pieces)
     return Encoded(
         frames=frames,
         payload_bytes=sum(piece.payload_bytes for piece in pieces),
         duration=float((pieces[-1].end_pts - pieces[0].start_pts) * tick_of(config)),
-        psnr=decibels(squared_error, frames * samples) if config.psnr else None,
+        psnr=decibels(squared_error, samples, peak) if config.psnr else None,
         chunks=len(pieces),
         seconds=sum(piece.seconds for piece in pieces),
         devices=tuple(sorted({piece.device for piece in pieces})),

@@ -30,7 +30,7 @@ _ADVICE = {
     "-to": "use --end",
     "-frames -vframes": "use --limit, in frames",
     "-vf -filter -filter_complex -lavfi": "use --vf",
-    "-pix_fmt": "leave it out, as the output is yuv420p; --alpha gives yuva420p",
+    "-pix_fmt": "use --bit-depth and --chroma; --alpha gives yuva420p",
     "-colorspace": "use --color-space",
     "-color_range": "use --color-range",
     "-f": "end the output's name in .webm, .mp4 or .ivf, or use --webm, --mp4 or --ivf",

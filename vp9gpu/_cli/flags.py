@@ -94,6 +94,12 @@ _QUANTIZER = _integer(0, 63)
 _PERCENT = _integer(0, 100)
 _TARGET_LEVEL = _choice(0, 1, 10, 11, 20, 21, 30, 31, 40, 41, 50, 51, 52, 60, 61, 62, 255)
 _HOUR_MS = 3_600_000
+_MATRIX = _choice("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020", "reserved", "sRGB")
+_COLOR_SPACE = Value(
+    _MATRIX.metavar,
+    _MATRIX.allowed,
+    lambda t: str(_MATRIX.parse(t.replace("srgb", "sRGB"))).lower(),
+)
 
 
 def _flag(kind: Class) -> Callable[..., Flag]:
@@ -116,8 +122,6 @@ _honoured, _notice, _refused, _own = map(_flag, Class)
 WITH_LOOKAHEAD = "it is on with look-ahead and off live"
 TEMPORAL_FILTER = "with look-ahead the preset sets the temporal filter, and live has none"
 _TWO_PASSES = "the second pass keeps one quality over the whole clip"
-_PROFILE_0 = "the output is profile 0, 8-bit 4:2:0"
-_RAW = "raw input is 8-bit 4:2:0; pass other formats as y4m"
 _RESIZE = "the size never changes by itself; rescale with -w and -h"
 _TWO_PASS_FACTORS = (
     "active-wq-factor",
@@ -168,6 +172,13 @@ ENCODER_FLAGS = {
         _honoured("--i420", "raw input is I420 (default)", None, "raw_format", constant="i420"),
         _honoured("--yv12", "raw input is YV12", None, "raw_format", constant="yv12"),
         _honoured("--nv12", "raw input is NV12", None, "raw_format", constant="nv12"),
+        _honoured("--i422", "raw input is planar 4:2:2", None, "raw_format", constant="i422"),
+        _honoured("--i440", "raw input is planar 4:4:0", None, "raw_format", constant="i440"),
+        _honoured("--i444", "raw input is planar 4:4:4", None, "raw_format", constant="i444"),
+        _honoured("--input-bit-depth", "raw input's bits (8); above 8, a sample is two bytes",
+                  _integer(8, 16), "input_bit_depth"),
+        _own("--input-transfer", "the input is HDR, though it does not say so",
+             _choice("pq", "hlg"), "input_transfer"),
         _honoured("--fps", "relabel the frame rate; no frame is added or lost", _RATIO, "fps"),
         _honoured("--skip", "frames to pass over at the start", _integer(), "skip"),
         _honoured("--limit", "stop after this many frames, skipped ones included",
@@ -191,9 +202,14 @@ ENCODER_FLAGS = {
              constant=False),
         _own("--alpha", "keep the source's transparency, in WebM", None, "alpha"),
         _honoured("--timebase", "seconds in one tick of the timestamps", _RATIO, "timebase"),
-        _honoured("--color-space", "the matrix to tag, and to convert RGB with",
-                  _choice("unknown", "bt601", "bt709", "smpte170", "smpte240", "bt2020",
-                          "reserved"), "color_space"),
+        _honoured("-b --bit-depth", "the output's bits (8); above 8, HDR stays HDR",
+                  _choice(8, 10, 12), "bit_depth"),
+        _own("--chroma", "the output's subsampling (420)", _choice("420", "422", "440", "444"),
+             "chroma"),
+        _honoured("--profile", "1 and 3 have more chroma, 2 and 3 more bits; both follow the input",
+                  _integer(0, 3), "profile"),
+        _honoured("--color-space", "the matrix to tag, and to convert RGB with; sRGB codes RGB",
+                  _COLOR_SPACE, "color_space"),
         _own("--color-range", "the range to tag, and to convert RGB to",
              _choice("limited", "full"), "color_range"),
         _honoured("--psnr", "measure PSNR", None, "psnr"),
@@ -231,7 +247,7 @@ ENCODER_FLAGS = {
         _honoured("--max-q", "the coarsest quantiser (63); 0 is lossless", _QUANTIZER, "max_q"),
         _honoured("--cq-level", "the quantiser of cq and q (10); 0 in q is lossless", _QUANTIZER,
                   "cq_level"),
-        _honoured("--lossless", "exact samples", _SWITCH, "lossless"),
+        _honoured("--lossless", "exact samples, in the input's own format", _SWITCH, "lossless"),
         _honoured("--buf-sz", "the decoder's buffer in ms (6000)", _integer(1, _HOUR_MS),
                   "buffer_ms"),
         _honoured("--buf-initial-sz", "its level at the start (4000)", _integer(0, _HOUR_MS),
@@ -303,12 +319,6 @@ ENCODER_FLAGS = {
     ),
     "refused": (
         _refused("--codec", "the codec is VP9", _choice("vp9", "vp8"), neutral=("vp9",)),
-        _refused("--profile", _PROFILE_0, _integer(0, 3), neutral=(0,)),
-        _refused("-b --bit-depth", _PROFILE_0, _choice(8, 10, 12), neutral=(8,)),
-        _refused("--input-bit-depth", _RAW, _integer(8, 16), neutral=(8,)),
-        _refused("--i422", _RAW),
-        _refused("--i444", _RAW),
-        _refused("--i440", _RAW),
         _refused("-u --usage", "there is one usage profile", _integer(), neutral=(0,)),
         _refused("-P --output-partitions", "it is for VP8"),
         _refused("--token-parts", "it is for VP8", _integer(0, 3), neutral=(0,)),

@@ -22,6 +22,7 @@ from vp9gpu._cli.console import (
 )
 from vp9gpu._cli.flags import GROUPS
 from vp9gpu._cli.parser import Parser
+from vp9gpu._frames.samples import Samples, stream_samples
 from vp9gpu._media.image_names import image_paths
 from vp9gpu._media.playlists import parts_of_file
 
@@ -162,8 +163,9 @@ def _announce(stream: "vp9gpu.StreamInfo", product: str, verbose: bool) -> None:
     config = stream.config
     mode = f"look-ahead of {config.lookahead}" if config.lookahead else "live"
     mode += ", two passes" if config.passes == 2 else ""
+    samples = "" if stream_samples(config) == Samples() else f" {stream_samples(config)}"
     say(
-        f"{PROGRAM}: {stream.source} to {product} {config.width}x{config.height} "
+        f"{PROGRAM}: {stream.source} to {product} {config.width}x{config.height}{samples} "
         f"at {float(config.fps):.5g} frames/s, {mode}, on {stream.device}"
     )
     if verbose:

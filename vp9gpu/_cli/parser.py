@@ -126,6 +126,7 @@ def in_flag_terms(message: str) -> str:
     names = {f.setting: f.name for f in FLAGS if f.setting and (f.value or f.setting == "alpha")}
     pattern = (
         r"^\w+(?= is .*, but must be| needs WebM| -?\d+ is slower| is ignored)"
-        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead"
+        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead|^alpha(?= needs)"
+        r"|(?:(?<=give )|(?<=\d and ))(?:\w+_depth|chroma|color_space|color_range)(?==|$)"
     )
     return re.sub(pattern, lambda match: names.get(match[0], match[0]), message)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import vp9gpu
+from vp9gpu._config import pixel_format_of
 
 MAX_PSNR = 100.0
 
@@ -62,8 +63,11 @@ class Reconstruction(_Report):
     def __init__(self, path: str, config: vp9gpu.Config) -> None:
         super().__init__(path)
         rate = f"{config.fps.numerator}:{config.fps.denominator}"
+        format = pixel_format_of(config)
+        colours = format.chroma + (f"p{format.bit_depth}" if format.bit_depth > 8 else "")
+        colours += "jpeg" * (colours == "420")
         self._header = (
-            f"YUV4MPEG2 W{config.width} H{config.height} F{rate} Ip C420jpeg "
+            f"YUV4MPEG2 W{config.width} H{config.height} F{rate} Ip C{colours} "
             f"XCOLORRANGE={config.color_range.upper()}\n"
         ).encode()
 
@@ -103,7 +107,7 @@ class DecodeCheck:
         if len(frames) != 1:
             return f"decodes to {len(frames)} pictures"
         for name, plane, ours in zip("YUV", frames[0].planes, packet.reconstruction, strict=True):
-            theirs = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            theirs = np.frombuffer(plane, ours.dtype).reshape(plane.height, -1)[:, : plane.width]
             if theirs.shape != ours.shape:
                 return f"decodes to a {name} plane of {plane.width}x{plane.height}"
             if not np.array_equal(theirs, ours):

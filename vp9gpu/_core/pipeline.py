@@ -169,7 +169,8 @@ class Pipeline(ABC):
         reconstruction: Planes | None,
     ) -> None:
         self._follow_buffer(arrival, len(data))
-        samples = self.stages.settings.geometry.samples
+        geometry = self.stages.settings.geometry
+        samples, peak = geometry.samples, geometry.pixel_format.max_sample
         if self.stages.clock:
             self.stages.clock.gather()
         self._delivered += 1
@@ -185,7 +186,7 @@ class Pipeline(ABC):
                 buffer_ms=self._buffer.level_ms,
                 encode_ms=1000 * (time.perf_counter() - arrival.time),
                 squared_error=errors,
-                psnr=None if errors is None else decibels(sum(errors), samples),
+                psnr=None if errors is None else decibels(sum(errors), samples, peak),
                 reconstruction=reconstruction,
             )
         )

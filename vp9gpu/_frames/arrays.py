@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames import pillow
-from vp9gpu._frames.av_frames import av_picture, is_av_frame
+from vp9gpu._frames.av_frames import av_picture, is_av_frame, samples_of
 from vp9gpu._frames.layout import CHANNELS, UINT8, UINT16, YUV_FORMATS, FrameLayout, Picture
-from vp9gpu._frames.samples import check_depth, stated_hdr, uint16_depth
+from vp9gpu._frames.samples import Samples, check_depth, stated_hdr, uint16_depth
 from vp9gpu._frames.tensors import BFLOAT16, as_array
 
 Plane = NDArray[Any]
@@ -90,9 +90,16 @@ def recognise(
         layout = replace(layout, dtype=arrays[0].dtype, depth=depth)
     elif depth:
         raise InputError(f"the frame has dtype {layout.dtype}, but must be uint16 for {depth} bits")
+    if config.color_space == "srgb" and layout.subsampling != (0, 0):
+        raise InputError(f"the frame is {layout.format}, but an RGB stream needs RGB or grey")
     if config.input_transfer:
         layout = replace(layout, hdr=stated_hdr(layout.samples, config))
     return Picture(layout, arrays)
+
+
+def own_samples(frame: object, layout: FrameLayout, config: Config) -> Samples:
+    """Those of a frame that was recognised, before FFmpeg converted any."""
+    return samples_of(frame, config) if is_av_frame(frame) else layout.samples
 
 
 def _single(

@@ -16,10 +16,10 @@ from vp9gpu._frames.samples import (
     TRANSFER_CODES,
     Hdr,
     Samples,
+    as_read,
     check_depth,
     needs_tone_map,
     stream_samples,
-    uint16_depth,
 )
 from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
 
@@ -66,16 +66,9 @@ def is_rgb(format: Any) -> bool:
     return bool(format.is_rgb or format.has_palette)
 
 
-def samples_of(frame: Any, config: Config) -> Samples:
-    """Grey of 16 bits is read like a uint16 array."""
-    samples = _samples_in(frame.format.name)
-    if samples == ("grey", 16):
-        return Samples("grey", max(uint16_depth(config, is_yuv=False), 9))
-    return samples
-
-
 @functools.cache
-def _samples_in(name: str) -> Samples:
+def samples_in(name: str) -> Samples:
+    """Of one of FFmpeg's pixel formats."""
     format = sys.modules["av"].VideoFormat(name)
     bits = [each.bits for each in format.components if not each.is_alpha]
     depth = FLOAT_DEPTH if re.search("f16|f32", name) else max([8, *bits])
@@ -87,10 +80,14 @@ def _samples_in(name: str) -> Samples:
     return Samples("grey" if len(bits) == 1 else _KINDS[shifts[0], shifts[1]], depth)
 
 
+def samples_of(frame: Any, config: Config) -> Samples:
+    return as_read(samples_in(frame.format.name), config)
+
+
 def hdr_of(frame: Any, config: Config) -> Hdr | None:
     """None unless the frame is to be tone-mapped."""
     transfer = TRANSFER_CODES.get(config.input_transfer or "", frame.color_trc)
-    if not needs_tone_map(_samples_in(frame.format.name), transfer, config):
+    if not needs_tone_map(samples_in(frame.format.name), transfer, config):
         return None
     color_range = _RANGE_NAMES.get(frame.color_range, config.color_range)
     matrix = MATRIX_NAMES.get(frame.colorspace, "bt2020")
@@ -99,12 +96,12 @@ def hdr_of(frame: Any, config: Config) -> Hdr | None:
 
 def readable_format(frame: Any, config: Config) -> str:
     """FFmpeg's name for a format that the device reads, and that keeps what the stream can use."""
-    own, stream = _samples_in(frame.format.name), stream_samples(config)
+    own, stream = samples_in(frame.format.name), stream_samples(config)
     bits = "" if own.depth == 8 else f"{min(own.depth, 16)}le"
     if own.kind == "rgb" or (stream.kind == "rgb" and own.is_yuv):
         return f"gbrp{bits}" if bits else "rgb24"
     if own.kind == "grey":
-        is_limited = frame.color_range == RANGES["limited"]
+        is_limited = frame.color_range == RANGES["limited"] and not config.lossless
         return (
             f"gray{bits}" if (bits and not is_limited) or stream.kind == "rgb" else f"yuv420p{bits}"
         )
@@ -156,7 +153,7 @@ class Reformatter:
             frame = _without_implied_range(frame)
         if format in ("yuv420p", "yuva420p") and (planar := _detour(frame)):
             frame = Reformatter().reformat(frame, planar)
-        to_rgb = _samples_in(format).kind == "rgb" and _samples_in(frame.format.name).is_yuv
+        to_rgb = samples_in(format).kind == "rgb" and samples_in(frame.format.name).is_yuv
         return self._reformatter.reformat(
             frame,
             format=format,
@@ -237,8 +234,8 @@ def av_picture(frame: Any, format: str | None, config: Config) -> Picture:
 
     try:
         if format == "alpha":
-            return Picture(FrameLayout(format, frame.width, frame.height), [_alpha(frame)])
-        hdr = hdr_of(frame, config) if config.input_transfer else None
+            return Picture(FrameLayout(format, frame.width, frame.height), [alpha_of(frame)])
+        hdr = hdr_of(frame, config)
         return picture_of(_readable(frame, config, hdr), config, hdr)
     except FFmpegError as error:
         raise refusal(frame, error) from error
@@ -258,8 +255,8 @@ def _readable(frame: Any, config: Config, hdr: Hdr | None) -> Any:
     own = "full" if is_rgb(frame.format) else range_of(frame, wanted)
     if name == "gray" and own == "full":
         return frame
-    if hdr or not _samples_in(format).is_yuv:
-        own = range_of(frame, "limited") if _samples_in(name).is_yuv else own
+    if hdr or not samples_in(format).is_yuv:
+        own = range_of(frame, "limited") if samples_in(name).is_yuv else own
         return frame if name == format else Reformatter().reformat(frame, format, own, own)
     matrix = MATRIX_CODES.get(config.color_space, 2)
     if _differ(_MATRICES, frame.colorspace, matrix):
@@ -271,7 +268,7 @@ def _readable(frame: Any, config: Config, hdr: Hdr | None) -> Any:
     return Reformatter().reformat(frame, format, own, wanted)
 
 
-def _alpha(frame: Any) -> NDArray[np.uint8]:
+def alpha_of(frame: Any) -> NDArray[np.uint8]:
     shape = (frame.height, frame.width)
     if frame.format.name in ("yuva420p", "yuva422p", "yuva444p"):
         return view(frame.planes[3], shape)

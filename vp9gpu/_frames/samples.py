@@ -72,12 +72,19 @@ def uint16_depth(config: Config, *, is_yuv: bool) -> int:
     return 16
 
 
+def as_read(samples: Samples, config: Config) -> Samples:
+    """A decoder's grey of 16 bits is read like a uint16 array, as depth maps are stored so."""
+    if samples == ("grey", 16):
+        return Samples("grey", max(uint16_depth(config, is_yuv=False), 9))
+    return samples
+
+
 def check_depth(planes: Iterable[NDArray[Any]], depth: int, name: str = "the frame") -> None:
     """Raises if a sample has more bits."""
     if depth < 16 and (most := max(int(plane.max()) for plane in planes)) >> depth:
         raise InputError(
             f"{name} has a sample of {most}, but {depth} bits hold 0 to {(1 << depth) - 1} "
-            "exactly; to have larger ones scaled, give their input bit depth and the output's"
+            f"exactly; give input_bit_depth=16 and bit_depth={MOST_BITS} to have 0 to 65535 scaled"
         )
 
 
@@ -91,7 +98,7 @@ def with_format_for(samples: Samples, config: Config, name: str) -> Config:
     format = pixel_format_of(config)
     changes: dict[str, Any] = {"bit_depth": format.bit_depth, "chroma": format.chroma}
     if config.bit_depth is None and config.profile in (2, 3):
-        changes["bit_depth"] = max(_depth_for(samples), 10)
+        changes["bit_depth"] = max(depth_for(samples), 10)
     if config.chroma is None and config.profile in (1, 3) and samples.kind in ("422", "440"):
         changes["chroma"] = samples.kind
     if config.lossless:
@@ -99,7 +106,7 @@ def with_format_for(samples: Samples, config: Config, name: str) -> Config:
     return replace(config, **changes)
 
 
-def _depth_for(samples: Samples) -> int:
+def depth_for(samples: Samples) -> int:
     return next((each for each in BIT_DEPTHS if each >= samples.depth), MOST_BITS)
 
 
@@ -109,9 +116,9 @@ def _exact_format(samples: Samples, config: Config, name: str) -> dict[str, Any]
         if samples.depth > MOST_BITS:
             raise InputError(
                 f"{name} is {samples}, but lossless needs integers of at most {MOST_BITS} bits; "
-                "give a bit depth to have it converted"
+                f"give bit_depth={MOST_BITS} to have it converted"
             )
-        changes["bit_depth"] = _depth_for(samples)
+        changes["bit_depth"] = depth_for(samples)
     if samples.kind == "grey":
         changes["color_range"] = "full"
     elif samples.kind == "rgb":
@@ -122,7 +129,7 @@ def _exact_format(samples: Samples, config: Config, name: str) -> dict[str, Any]
         if samples.kind not in SUBSAMPLINGS:
             raise InputError(
                 f"{name} is {samples}, but lossless needs 4:2:0, 4:2:2, 4:4:0 or 4:4:4; "
-                "give a chroma format to have it converted"
+                "give chroma=444 to have it converted"
             )
         changes["chroma"] = samples.kind
     return changes

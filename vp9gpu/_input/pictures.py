@@ -9,7 +9,9 @@ from typing import NamedTuple
 import av
 
 from vp9gpu._config import Config
-from vp9gpu._frames.av_frames import is_rgb
+from vp9gpu._frames.av_frames import hdr_of, is_rgb, samples_in, samples_of
+from vp9gpu._frames.notices import LaterFrames
+from vp9gpu._frames.samples import Samples
 from vp9gpu._input import pixels
 from vp9gpu._input.shape import Framing
 from vp9gpu._media.colour import assumed_color_space
@@ -30,9 +32,6 @@ def described(
     """With the size and colours of that picture. Unless it `is_final`, filters are to come."""
     frame, framing = first
     check_size(name, frame.width, frame.height)
-    is_420 = frame.format.name in ("yuv420p", "yuvj420p", "yuva420p", "nv12")
-    if is_final and not is_420 and not is_rgb(frame.format):
-        logger.warning("%s is %s; converting it to 8-bit 4:2:0", name, frame.format.name)
     if is_final and frame.interlaced_frame:
         logger.warning(INTERLACED, name)
     # Many formats have an alpha channel that is opaque, and not worth a notice.
@@ -42,7 +41,7 @@ def described(
         # Players judge by the size, which cropping, turning and filters change.
         before = [(frame.width, frame.height), (info.width, info.height)][info.width > 0]
         assumed = assumed_color_space(*before, colours.color_range)
-        if info.color_space != "unknown" and not info.is_rgb:
+        if info.color_space != "unknown" and info.samples.kind != "rgb":
             colours = colours._replace(color_space=info.color_space)
         elif assumed != assumed_color_space(framing.width, framing.height, colours.color_range):
             colours = colours._replace(color_space=assumed)
@@ -52,7 +51,8 @@ def described(
         height=framing.height,
         pixel_aspect=framing.pixel_aspect,
         has_alpha=has_alpha,
-        is_rgb=is_rgb(frame.format),
+        samples=framing.samples(samples_in(frame.format.name)),
+        hdr_metadata=pixels.hdr_metadata(frame),
         chroma_siting="center" if is_rgb(frame.format) else info.chroma_siting,
         **colours._asdict(),
     )
@@ -65,16 +65,21 @@ class Stager:
         self, staging: Staging, first: Decoded, info: VideoInfo, config: Config, *, alpha: bool
     ) -> None:
         self._staging, self._framing, self._alpha = staging, first.framing, alpha
-        colours = None if is_rgb(first.frame.format) else pixels.Colours.of(first.frame)
-        self._converter = pixels.StreamConverter(colours, info, config)
+        self._config, self._is_cosited = config, info.is_cosited
+        self._converter = pixels.StreamConverter(first.frame, info, config)
+        self._later = LaterFrames(self._samples(first), hdr_of(first.frame, config), config)
+
+    def _samples(self, picture: Decoded) -> Samples:
+        return picture.framing.samples(samples_of(picture.frame, self._config))
 
     def stage(self, item: InputFrame) -> InputFrame:
         if item.picture is None:
             return item
         frame, framing = item.picture
         picture, alpha = self._converter.convert(frame, self._alpha)
-        shape = framing.shape_against(self._framing)
+        self._later.check(self._samples(item.picture), picture.layout.hdr)
+        place = {"shape": framing.shape_against(self._framing), "is_cosited": self._is_cosited}
         return item._replace(
-            picture=pixels.stage(self._staging, framing.picture(picture), shape),
+            picture=pixels.stage(self._staging, framing.picture(picture), **place),
             alpha=None if alpha is None else framing.plane(alpha),
         )

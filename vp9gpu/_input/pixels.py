@@ -1,5 +1,7 @@
 """PyAV's frames as the arrays that the device takes."""
 
+import struct
+from dataclasses import replace
 from typing import Any, NamedTuple, Self, cast
 
 import av
@@ -8,27 +10,29 @@ from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config
+from vp9gpu._errors import InputError
 from vp9gpu._frames import av_frames
-from vp9gpu._frames.av_frames import RANGES, Reformatter, is_rgb, view
-from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._frames.av_frames import RANGES, Reformatter, is_rgb, samples_in, view
+from vp9gpu._frames.layout import Picture
+from vp9gpu._frames.samples import BT709, Hdr
 from vp9gpu._input.y4m import Planar
 from vp9gpu._media.colour import RGB_COLOR_SPACE, assumed_color_space, color_space_name, matrix_code
-from vp9gpu._media.video import UNSPECIFIED, VideoInfo
+from vp9gpu._media.video import UNSPECIFIED, HdrMetadata, VideoInfo
 from vp9gpu._stages.staging import Staged, Staging
 
-Plane = NDArray[np.uint8]
-Picture = Plane | tuple[Plane, ...]
+Plane = NDArray[Any]
+
+_WITH_ALPHA = {"rgb24": "rgba", "yuv420p": "yuva420p"}
+# FFmpeg's AVMasteringDisplayMetadata is ten ratios, and whether the first eight and the last two
+# are known. Its AVContentLightMetadata is two numbers.
+_MASTERING_DISPLAY = struct.Struct("22i")
+_LIGHT_LEVELS = struct.Struct("2I")
 
 
-def stage(staging: Staging, picture: Picture, shape: float = 1) -> Staged:
-    """Copies a picture of any size into pinned memory. The device scales it if need be."""
-    if isinstance(picture, tuple):
-        format, planes = "i420", picture
-    else:
-        format, planes = "rgb" if picture.shape[2] == 3 else "rgba", (picture,)
-    height, width = planes[0].shape[:2]
-    staged = staging.acquire(FrameLayout(format, width, height, shape))
-    for target, plane in zip(staged.layout.planes(staged.data), planes, strict=True):
+def stage(staging: Staging, picture: Picture, **changes: Any) -> Staged:
+    """Copies a picture of any size into pinned memory. `changes` are to its layout."""
+    staged = staging.acquire(replace(picture.layout, **changes))
+    for target, plane in zip(staged.layout.planes(staged.data), picture.arrays, strict=True):
         np.copyto(target, plane)
     return staged
 
@@ -56,19 +60,42 @@ def colours(frame: av.VideoFrame) -> dict[str, Any]:
     return Colours.of(frame)._asdict()
 
 
+def hdr_metadata(frame: av.VideoFrame) -> HdrMetadata:
+    found = HdrMetadata()
+    data: Any
+    if (data := frame.side_data.get("MASTERING_DISPLAY_METADATA")) is not None:
+        *terms, has_primaries, has_luminance = _MASTERING_DISPLAY.unpack_from(data)
+        ratios = tuple(a / (b or 1) for a, b in zip(terms[::2], terms[1::2], strict=True))
+        found = HdrMetadata(ratios[:8] * bool(has_primaries), ratios[:7:-1] * bool(has_luminance))
+    if (data := frame.side_data.get("CONTENT_LIGHT_LEVEL")) is not None:
+        found = found._replace(light_levels=_LIGHT_LEVELS.unpack_from(data))
+    return found
+
+
 def has_alpha(format: av.VideoFormat) -> bool:
     return format.has_palette or any(component.is_alpha for component in format.components)
 
 
 def shows_through(frame: av.VideoFrame) -> bool:
     """Whether any pixel is less than opaque."""
-    _, alpha = Converter().convert(frame, has_alpha(frame.format))
-    return alpha is not None and bool(alpha.min() < 255)
+    try:
+        return has_alpha(frame.format) and bool(av_frames.alpha_of(frame).min() < 255)
+    except av.FFmpegError as error:
+        raise av_frames.refusal(frame, error) from error
 
 
 def from_planar(data: Plane, planar: Planar, info: VideoInfo) -> av.VideoFrame:
     width, height = info.width, info.height
-    frame = av.VideoFrame(width, height, planar.pixel_format)
+    if planar.order in ("yv12", "nv12"):
+        luma, chroma = np.split(data.view(planar.dtype), [width * height])
+        u_and_v = (
+            np.split(chroma, 2)[::-1] if planar.order == "yv12" else [chroma[::2], chroma[1::2]]
+        )
+        data = np.concatenate([luma, *u_and_v]).view(np.uint8)
+    try:
+        frame = av.VideoFrame(width, height, planar.pixel_format)
+    except ValueError:
+        raise InputError(f"FFmpeg has no pixel format for {planar.samples}") from None
     frame.color_range = RANGES[info.color_range]
     start = 0
     for plane, (rows, row_bytes) in zip(frame.planes, planar.shapes(width, height), strict=True):
@@ -78,43 +105,33 @@ def from_planar(data: Plane, planar: Planar, info: VideoInfo) -> av.VideoFrame:
     return frame
 
 
-def from_layout(data: Plane, layout: FrameLayout, info: VideoInfo) -> av.VideoFrame:
-    """Of I420, YV12 or NV12."""
-    luma, chroma = np.split(data, [layout.width * layout.height])
-    if layout.format == "yv12":
-        data = np.concatenate([luma, *np.split(chroma, 2)[::-1]])
-    elif layout.format == "nv12":
-        data = np.concatenate([luma, chroma[::2], chroma[1::2]])
-    return from_planar(data, Planar(), info)
-
-
 class Converter:
-    """Leaves RGB to the device, and brings any other format to 8-bit 4:2:0."""
+    """Brings a frame to a format that the device reads, with all that the stream can use of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self._reformatter = Reformatter()
 
     def convert(self, frame: av.VideoFrame, want_alpha: bool) -> tuple[Picture, Plane | None]:
         """Views of the picture, and of its alpha if that is wanted."""
         try:
-            return self._convert(frame, want_alpha)
+            return self._convert(frame, av_frames.hdr_of(frame, self._config), want_alpha)
         except av.FFmpegError as error:
             raise av_frames.refusal(frame, error) from error
 
-    def _convert(self, frame: av.VideoFrame, want_alpha: bool) -> tuple[Picture, Plane | None]:
-        if is_rgb(frame.format):
-            channels = 4 if want_alpha else 3
-            frame = self._reformat(frame, "rgba" if want_alpha else "rgb24")
-            pixels = view(frame.planes[0], (frame.height, frame.width, channels))
-            return pixels, pixels[..., 3] if want_alpha else None
-        planar = frame
-        if want_alpha or frame.format.name not in ("yuv420p", "yuvj420p"):
-            planar = self._reformat(frame, "yuva420p" if want_alpha else "yuv420p")
-        alpha = _views(planar)[3] if want_alpha else None
-        return _views(self._recoloured(planar, frame))[:3], alpha
+    def _convert(
+        self, frame: av.VideoFrame, hdr: Hdr | None, want_alpha: bool
+    ) -> tuple[Picture, Plane | None]:
+        format = av_frames.readable_format(frame, self._config)
+        has_alpha = want_alpha and format in _WITH_ALPHA
+        readable = self._reformat(frame, _WITH_ALPHA[format] if has_alpha else format)
+        alpha = av_frames.alpha_of(readable if has_alpha else frame) if want_alpha else None
+        if samples_in(format).is_yuv and not hdr:
+            readable = self._recoloured(readable, frame)
+        return av_frames.picture_of(readable, self._config, hdr), alpha
 
     def _reformat(self, frame: av.VideoFrame, format: str) -> av.VideoFrame:
-        if frame.format.name == format:
+        if frame.format.name == format or (frame.format.name, format) == ("yuvj420p", "yuv420p"):
             return frame
         # The scaler takes all grey for full range.
         is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("gray")
@@ -132,14 +149,13 @@ class StreamConverter(Converter):
     What is as it was there stays, since the caller may have given it another label.
     """
 
-    def __init__(self, first: Colours | None, info: VideoInfo, config: Config) -> None:
-        """`first` is `None` if that frame was RGB."""
-        super().__init__()
+    def __init__(self, first: av.VideoFrame, info: VideoInfo, config: Config) -> None:
+        super().__init__(config)
         self._recolourer = Reformatter()
-        self._tags = Colours(
-            config.color_space, config.color_range, info.color_primaries, info.color_transfer
-        )
-        self._first = first or self._tags
+        hdr = av_frames.hdr_of(first, config)
+        light = (BT709, BT709) if hdr else (info.color_primaries, info.color_transfer)
+        self._tags = Colours(config.color_space, config.color_range, *light)
+        self._first = self._tags if hdr or is_rgb(first.format) else Colours.of(first)
         self._matrix = _matrix(self._tags, config.width, config.height)
 
     def _recoloured(self, planar: av.VideoFrame, source: av.VideoFrame) -> av.VideoFrame:
@@ -162,7 +178,3 @@ def _matrix(colours: Colours, width: int, height: int) -> int:
     if matrix_code(name) == UNSPECIFIED:
         name = assumed_color_space(width, height, colours.color_range)
     return matrix_code(name)
-
-
-def _views(frame: av.VideoFrame) -> tuple[Plane, ...]:
-    return tuple(view(plane, (plane.height, plane.width)) for plane in frame.planes)

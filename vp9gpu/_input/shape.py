@@ -1,15 +1,19 @@
 """From decoded pictures to what a player shows: cropped, upright, and of their own shape."""
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
 
-from vp9gpu._input.pixels import Picture, Plane
+from vp9gpu._frames.layout import Picture
+from vp9gpu._frames.samples import Samples
+from vp9gpu._input.pixels import Plane
 
 # Such as 854x480 and 1920x1080, or 1920x1088. Bars would be slivers.
 _SAME_SHAPE = 0.02
+_TURNED = {"422": "440", "440": "422"}
 _FLIPS = ("vflip", "hflip")
 
 
@@ -63,14 +67,20 @@ class Framing:
         chain += [f"setsar={self.pixel_aspect}:max=65535", "sidedata=delete:DISPLAYMATRIX"]
         return ",".join(chain)
 
-    def plane(self, plane: Plane, subsampling: int = 0) -> Plane:
-        top, left = (edge >> subsampling for edge in self._window[:2])
-        height, width = (-(-size >> subsampling) for size in self._window[2:])
+    def plane(self, plane: Plane, subsampling: tuple[int, int] = (0, 0)) -> Plane:
+        shifts = subsampling[::-1]
+        top, left = (edge >> shift for edge, shift in zip(self._window[:2], shifts, strict=True))
+        height, width = (-(-n >> shift) for n, shift in zip(self._window[2:], shifts, strict=True))
         cropped = plane[top : top + height, left : left + width]
         turned = cropped.swapaxes(0, 1) if self._swaps_axes else cropped
         return turned[:: self._steps[0], :: self._steps[1]]
 
     def picture(self, picture: Picture) -> Picture:
-        if isinstance(picture, tuple):
-            return tuple(map(self.plane, picture, (0, 1, 1)))
-        return self.plane(picture)
+        layout, (first, *others) = picture
+        arrays = [self.plane(first), *(self.plane(each, layout.subsampling) for each in others)]
+        format = f"i{self.samples(layout.samples).kind}" if layout.samples.is_yuv else layout.format
+        return Picture(replace(layout, format=format, width=self.width, height=self.height), arrays)
+
+    def samples(self, samples: Samples) -> Samples:
+        kind = _TURNED.get(samples.kind, samples.kind) if self._swaps_axes else samples.kind
+        return Samples(kind, samples.depth)

@@ -6,15 +6,17 @@ from pathlib import PurePath
 from typing import Any
 
 from vp9gpu._errors import ConfigError, InputError
-from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._frames.layout import YUV_FORMATS
 from vp9gpu._input import y4m
 from vp9gpu._input.edits import Edits
 from vp9gpu._input.uncompressed import open_raw, open_y4m
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.image_files import ImageFiles
 from vp9gpu._media.video import Source, Span
+from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
 
 _RAW_SUFFIXES = {".yuv": "i420", ".raw": "i420", ".i420": "i420", ".yv12": "yv12", ".nv12": "nv12"}
+_FFMPEG_NAMES = {f"yuv{chroma}p": f"i{chroma}" for chroma in SUBSAMPLINGS}
 
 # With both a width and a height, an input is raw unless it is plainly something else. FFmpeg's own
 # probe cannot decide that: it takes some raw pictures for streams, and drains a pipe to do so.
@@ -32,10 +34,10 @@ _CODED_SUFFIX = re.compile(
 
 
 def checked_raw_format(raw_format: str | None) -> str | None:
-    format = "i420" if raw_format == "yuv420p" else raw_format
+    format = _FFMPEG_NAMES.get(str(raw_format), raw_format)
     if format is not None and format not in YUV_FORMATS:
-        allowed = ", ".join(YUV_FORMATS)
-        raise ConfigError(f"raw_format is {raw_format!r}, but must be one of {allowed}, yuv420p")
+        allowed = ", ".join([*YUV_FORMATS, *_FFMPEG_NAMES])
+        raise ConfigError(f"raw_format is {raw_format!r}, but must be one of {allowed}")
     return format
 
 
@@ -45,6 +47,7 @@ def open_source(
     edits: Edits,
     *,
     raw_format: str | None,
+    raw_depth: int,
     width: int | None,
     height: int | None,
     audio: bool,
@@ -75,7 +78,7 @@ def open_source(
 
     plain = None
     if not isinstance(file, ImageFiles):
-        plain = _open_uncompressed(file, span, edits, raw_format, width, height)
+        plain = _open_uncompressed(file, span, edits, raw_format, raw_depth, width, height)
     is_silent = plain or isinstance(file, ImageFiles)
     if is_silent and audio and edits.audio_track not in (None, "all"):
         raise InputError(f"{file.name} has no audio track {edits.audio_track}; it has none")
@@ -89,6 +92,7 @@ def _open_uncompressed(
     span: Span,
     edits: Edits,
     raw_format: str | None,
+    raw_depth: int,
     width: int | None,
     height: int | None,
 ) -> Source | None:
@@ -102,7 +106,7 @@ def _open_uncompressed(
         raise InputError(f"{file.name} is not y4m: it starts with {head!r}, not YUV4MPEG2")
     raw_format = raw_format or _RAW_SUFFIXES.get(suffix)
     if width and height and (raw_format or not _is_coded(file, suffix)):
-        return open_raw(file, span, edits, FrameLayout(raw_format or "i420", width, height))
+        return open_raw(file, span, edits, raw_format or "i420", raw_depth, width, height)
     if raw_format:
         raise InputError(f"{file.name} is raw video, so both its width and height must be given")
     return None

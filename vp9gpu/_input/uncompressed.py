@@ -3,7 +3,7 @@
 import itertools
 import logging
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -40,37 +40,32 @@ def open_y4m(file: InputFile, span: Span, edits: Edits) -> "UncompressedSource":
     span = edits.in_frames(file.name, span, info.fps, None)
     if info.field_order and not edits.filters:
         logger.warning(INTERLACED, file.name)
-    if planar == y4m.Planar():
-        return UncompressedSource(file, span, info, y4m.MARKER, "i420")
-    if not edits.filters:
-        logger.warning("%s is %s; converting it to 8-bit 4:2:0", file.name, planar.pixel_format)
     return UncompressedSource(file, span, info, y4m.MARKER, planar)
 
 
 def open_raw(
-    file: InputFile, span: Span, edits: Edits, layout: FrameLayout
+    file: InputFile, span: Span, edits: Edits, format: str, depth: int, width: int, height: int
 ) -> "UncompressedSource":
-    info = VideoInfo(kind=f"raw {layout.format.upper()}", width=layout.width, height=layout.height)
+    planar = y4m.Planar(FrameLayout(format, width, height).samples.kind, depth, order=format)
+    info = VideoInfo(
+        kind=f"raw {format.upper()}", width=width, height=height, samples=planar.samples
+    )
     span = edits.in_frames(file.name, span, None, None)
-    return UncompressedSource(file, span, info, b"", layout.format)
+    return UncompressedSource(file, span, info, b"", planar)
 
 
 class UncompressedSource:
     """Frames of one size, each behind a marker line (y4m) or behind nothing (raw)."""
 
     def __init__(
-        self, file: InputFile, span: Span, info: VideoInfo, marker: bytes, format: str | y4m.Planar
+        self, file: InputFile, span: Span, info: VideoInfo, marker: bytes, planar: y4m.Planar
     ) -> None:
         self._file = file
         self._span = span
         self._marker = marker
         self.info = info
-        self._to_convert = format if isinstance(format, y4m.Planar) else None
-        if isinstance(format, str):
-            self._layout = FrameLayout(format, info.width, info.height)
-            self._nbytes = self._layout.nbytes
-        else:
-            self._nbytes = sum(rows * size for rows, size in format.shapes(info.width, info.height))
+        self._planar = planar
+        self._nbytes = sum(rows * size for rows, size in planar.shapes(info.width, info.height))
         self._stride = len(marker) + self._nbytes
         self._frames_a_read = min(max(BYTES_A_READ // self._stride, 1), MOST_FRAMES_A_READ)
 
@@ -137,10 +132,15 @@ class UncompressedSource:
     def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
         pictures: Generator[Any, None, None]
         item: Any
-        if self._file.descriptor is not None and not self._to_convert:
-            pictures = self._read_in_parallel(staging, self._file.descriptor)
+        layout = self._planar.layout(self.info, config)
+        if self._file.descriptor is not None and layout:
+            pictures = self._read_in_parallel(staging, layout, self._file.descriptor)
         else:
-            read = partial(self._read_and_convert if self._to_convert else self._read_next, staging)
+            read: Callable[[int], Any] = (
+                partial(self._read_next, staging, layout)
+                if layout
+                else partial(self._read_and_convert, staging, config)
+            )
             # A pipe never takes more memory than a file.
             depth = min(DEPTH * self._frames_a_read, PIPE_DEPTH)
             pictures = read_ahead(self._file, read, self._span.length, depth=depth)
@@ -153,7 +153,9 @@ class UncompressedSource:
                     continue
                 if config.lookahead and index == self.info.most_frames:
                     raise InputError(f"{self._file.name} grew while it was read; use a pipe")
-                picture, alpha = item if self._to_convert else (item, None)
+                picture, alpha = (item, None) if layout else item
+                if layout and layout.depth > 8 and not index:
+                    self._check_depth(picture)
                 yield InputFrame(picture, nearest(index, ticks), alpha=alpha)
                 index += 1
         if not index:
@@ -168,37 +170,44 @@ class UncompressedSource:
             if not self._take_marker(self._span.skip + index):
                 return
             self._fill(self._span.skip + index, data)
-            if self._to_convert:
-                frame = pixels.from_planar(data, self._to_convert, self.info)
-            else:
-                frame = pixels.from_layout(data, self._layout, self.info)
+            frame = pixels.from_planar(data, self._planar, self.info)
             framing = framing or shape.Framing(frame, shape.Crop(), self.info.pixel_aspect)
             yield InputFrame(pictures.Decoded(frame, framing), nearest(index, ticks))
 
-    def _read_next(self, staging: Staging, index: int) -> Staged | None:
+    def _check_depth(self, first: Staged) -> None:
+        """The device clips what later frames have too much."""
+        depth, most = first.layout.depth, int(first.data.view(first.layout.dtype).max())
+        if most >> depth:
+            raise InputError(
+                f"{self._file.name} has a sample of {most}, so it is not of {depth} bits, "
+                "or they are not the low ones of little-endian words"
+            )
+
+    def _read_next(self, staging: Staging, layout: FrameLayout, index: int) -> Staged | None:
         number = self._span.skip + index
         if not self._take_marker(number):
             return None
-        staged = staging.acquire(self._layout)
+        staged = staging.acquire(layout)
         self._fill(number, staged.data)
         return staged
 
     def _read_and_convert(
-        self, staging: Staging, index: int
+        self, staging: Staging, config: Config, index: int
     ) -> tuple[Staged, NDArray[np.uint8] | None] | None:
         from vp9gpu._input import pixels
 
-        assert self._to_convert
         number = self._span.skip + index
         if not self._take_marker(number):
             return None
         data = np.empty(self._nbytes, np.uint8)
         self._fill(number, data)
-        frame = pixels.from_planar(data, self._to_convert, self.info)
-        picture, alpha = pixels.Converter().convert(frame, self.info.has_alpha)
+        frame = pixels.from_planar(data, self._planar, self.info)
+        picture, alpha = pixels.Converter(config).convert(frame, self.info.has_alpha)
         return pixels.stage(staging, picture), alpha
 
-    def _read_in_parallel(self, staging: Staging, descriptor: int) -> Generator[Staged, None, None]:
+    def _read_in_parallel(
+        self, staging: Staging, layout: FrameLayout, descriptor: int
+    ) -> Generator[Staged, None, None]:
         """Threads read each frame from where it lies if all markers are plain ones.
 
         Where that guess fails, or the file ends, the frame is read again the careful way.
@@ -211,7 +220,7 @@ class UncompressedSource:
             first = number * frames_a_read
             offset = start + first * stride
             count = frames_a_read if length is None else min(frames_a_read, length - first)
-            parts = [(bytearray(len(plain)), staging.acquire(self._layout)) for _ in range(count)]
+            parts = [(bytearray(len(plain)), staging.acquire(layout)) for _ in range(count)]
             buffers = [each for marker, staged in parts for each in (marker, staged.data.data)]
             try:
                 whole = os.preadv(descriptor, buffers, offset) // stride

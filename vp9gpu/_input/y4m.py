@@ -3,23 +3,29 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
+import numpy as np
+
+from vp9gpu._config import Config
 from vp9gpu._errors import InputError
+from vp9gpu._frames.layout import UINT8, UINT16, FrameLayout
+from vp9gpu._frames.samples import Samples, stated_hdr, stream_samples
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import VideoInfo, check_size
-from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.pixel_format import SUBSAMPLINGS, PixelFormat
 
 MAGIC = b"YUV4MPEG2"
 MARKER = b"FRAME\n"
 MAX_LINE_BYTES = 65536
 MAX_RATIO_TERM = 2**31 - 1
 
-_SUBSAMPLINGS = {"420": (1, 1), "422": (1, 0), "440": (0, 1), "444": (0, 0), "411": (2, 0)}
+_SUBSAMPLINGS = SUBSAMPLINGS | {"411": (2, 0)}
 _SITINGS = {"420mpeg2": "left", "420paldv": "topleft"}
 _FIELD_ORDERS = {"t": "tff", "b": "bff", "m": "tff"}
 _COLORSPACE = re.compile(
     r"(?P<eight>420|422|440|444|411)|420(?:jpeg|mpeg2|paldv)|(?P<alpha>444alpha)"
-    r"|(?P<deep>420|422|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
+    r"|(?P<deep>420|422|440|444)p(?P<depth>9|10|12|14|16)|(?P<mono>mono)(?P<mono_depth>9|10|12|16)?"
 )
 
 
@@ -30,6 +36,33 @@ class Planar:
     sampling: str = "420"
     depth: int = 8
     has_alpha: bool = False
+    order: str | None = None
+    """yv12 or nv12, for raw video whose chroma is not U and then V."""
+
+    @property
+    def samples(self) -> Samples:
+        return Samples("grey" if self.sampling == "mono" else self.sampling, self.depth)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return UINT8 if self.depth == 8 else UINT16
+
+    def layout(self, info: VideoInfo, config: Config) -> FrameLayout | None:
+        """None where FFmpeg must convert it first."""
+        stream = stream_samples(config)
+        if self.has_alpha or self.sampling not in SUBSAMPLINGS:
+            return None
+        if self.sampling != "444" and stream.kind == "rgb":
+            return None
+        if self.depth == 8 and self.sampling != "420" and stream == Samples():
+            return None  # So it gives the same stream as the same frames from a decoder.
+        return FrameLayout(
+            self.order or f"i{self.sampling}",
+            *(info.width, info.height, 1, self.dtype),
+            depth=self.depth,
+            hdr=stated_hdr(self.samples, config),
+            is_cosited=info.is_cosited,
+        )
 
     @property
     def pixel_format(self) -> str:
@@ -40,7 +73,7 @@ class Planar:
 
     def shapes(self, width: int, height: int) -> list[tuple[int, int]]:
         """Each plane's rows, and bytes in a row."""
-        sample_bytes = 1 if self.depth == 8 else 2
+        sample_bytes = self.dtype.itemsize
         luma = (height, width * sample_bytes)
         if self.sampling == "mono":
             return [luma]
@@ -77,6 +110,7 @@ def read_header(file: InputFile) -> tuple[VideoInfo, Planar]:
         color_range="full" if tags.get("XCOLORRANGE", "").upper() == "FULL" else "limited",
         chroma_siting=_SITINGS.get(colorspace.lower(), "center"),
         has_alpha=planar.has_alpha,
+        samples=planar.samples,
         field_order=_FIELD_ORDERS.get(tags.get("I", "")),
     )
     return info, planar

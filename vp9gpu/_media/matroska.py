@@ -10,14 +10,14 @@ import av
 from av.stream import Stream
 
 SEGMENT, CLUSTER = 0x18538067, 0x1F43B675
+TRACKS, TRACK_ENTRY, VIDEO, COLOUR = 0x1654AE6B, 0xAE, 0xE0, 0x55B0
 CODEC_DELAY = 0x56AA
 CROP = (0x54CC, 0x54BB, 0x54DD, 0x54AA)  # left, top, right and bottom
 _SITING = (0x55B7, 0x55B8)  # across and down: 1 is on the first luma sample, and 2 half-way
 _SITING_NAMES = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "top"}
 #: An element's ID and size take at most this.
 HEAD_BYTES = 12
-# Tracks, TrackEntry, Video and Colour
-_WAY_TO_A_TRACKS_FACTS = (SEGMENT, 0x1654AE6B, 0xAE, 0xE0, 0x55B0)
+_WAY_TO_A_TRACKS_FACTS = (SEGMENT, TRACKS, TRACK_ENTRY, VIDEO, COLOUR)
 #: All that may stand in a file, a segment or a cluster.
 OUTER_IDS = frozenset(
     {0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367}

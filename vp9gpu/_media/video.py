@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._config import MAX_SIZE, Config
 from vp9gpu._errors import InputError
+from vp9gpu._frames.samples import Samples
 from vp9gpu._stages.staging import Staging
 
 if TYPE_CHECKING:
@@ -43,6 +44,17 @@ class Extras(NamedTuple):
     """The video track's."""
 
 
+class HdrMetadata(NamedTuple):
+    """The mastering display of SMPTE ST 2086, and the content's light levels."""
+
+    chromaticities: tuple[float, ...] = ()
+    """x and y of red, green, blue and white."""
+    luminances: tuple[float, ...] = ()
+    """The most and the least, in cd/m²."""
+    light_levels: tuple[int, ...] = ()
+    """MaxCLL and MaxFALL."""
+
+
 class AudioSettings(NamedTuple):
     """What the caller asks of each audio track."""
 
@@ -71,12 +83,18 @@ class VideoInfo:
     chroma_siting: str = "unspecified"
     """As FFmpeg names it."""
     has_alpha: bool = False
-    is_rgb: bool = False
+    samples: Samples = Samples()  # noqa: RUF009
+    hdr_metadata: HdrMetadata = HdrMetadata()  # noqa: RUF009
     field_order: str | None = None
     """`tff` or `bff`, where the header tells that and the frames do not."""
     audio: "av.AudioStream | None" = None
     audio_settings: AudioSettings = AudioSettings()  # noqa: RUF009
     extras: Extras = Extras()  # noqa: RUF009
+
+    @property
+    def is_cosited(self) -> bool:
+        """Whether chroma lies on the left luma column, as that of 4:2:2 always does."""
+        return self.chroma_siting in ("left", "topleft") or self.samples.kind == "422"
 
 
 class InputFrame(NamedTuple):

@@ -10,26 +10,33 @@ from typing import Any, cast
 import av
 from av.video.reformatter import ColorRange
 
-from vp9gpu._config import Config, tick_of
+from vp9gpu._config import Config, pixel_format_of, tick_of
 from vp9gpu._control.level import level_of
 from vp9gpu._errors import OutputError
 from vp9gpu._media.colour import matrix_code
 from vp9gpu._media.video import InputFrame, VideoInfo, frame_ticks, nearest
 from vp9gpu._output import ivf
+from vp9gpu._output.hdr_template import hdr_template
 from vp9gpu._vp9.levels import UNDEFINED, Level
+from vp9gpu._vp9.pixel_format import PixelFormat
 
 _LONGEST_MP4_STEP = 2**31 - 1
 _LATEST_START = 2**62
 # The IDs of the features in Matroska's CodecPrivate for VP9.
 _PROFILE, _LEVEL, _BIT_DEPTH, _CHROMA = 1, 2, 3, 4
-# VP9's containers know 4:2:0 with its chroma to the left, or on the first luma sample.
-_CHROMA_LEFT, _CHROMA_COLOCATED = 0, 1
+# VP9's containers know 4:2:0 with its chroma to the left, or on the first luma sample. They have
+# no code for 4:4:0.
+_CHROMA_CODES = {"420": 0, "422": 2, "444": 3}
+_COLOCATED_420 = 1
 
 
-def _codec_private(level: Level, siting: str) -> bytes:
+def _codec_private(format: PixelFormat, level: Level, siting: str) -> bytes:
     """FFmpeg's muxer makes none for VP9, but writes the stream's extradata as it is."""
-    chroma = _CHROMA_COLOCATED if siting == "topleft" else _CHROMA_LEFT
-    features = {_PROFILE: 0, _LEVEL: level.number, _BIT_DEPTH: 8, _CHROMA: chroma}
+    features = {_PROFILE: format.profile, _LEVEL: level.number, _BIT_DEPTH: format.bit_depth}
+    if (format.chroma, siting) == ("420", "topleft"):
+        features[_CHROMA] = _COLOCATED_420
+    elif format.chroma in _CHROMA_CODES:
+        features[_CHROMA] = _CHROMA_CODES[format.chroma]
     if level is UNDEFINED:
         del features[_LEVEL]
     return b"".join(bytes([feature, 1, value]) for feature, value in features.items())
@@ -55,12 +62,18 @@ class VideoTrack:
     def add_to(self, container: av.container.OutputContainer, first_packet: bytes) -> None:
         config, info = self._config, self._info
         # `add_stream` would open an encoder, so the stream is copied from a one-frame file.
-        header = ivf.file_header(config.width, config.height, self._tick, 1)
+        size = config.width, config.height
+        if any(info.hdr_metadata):
+            kind, file = "matroska", hdr_template(*size, info.hdr_metadata, first_packet)
+        else:
+            kind, file = (
+                "ivf",
+                ivf.file_header(*size, self._tick, 1) + ivf.frame_record(first_packet, 0),
+            )
         siting = info.chroma_siting
         if self._is_mp4 and siting != "topleft":
             siting = "left"  # FFmpeg states any other as co-located.
-        one_frame = io.BytesIO(header + ivf.frame_record(first_packet, 0))
-        with av.open(one_frame, "r", "ivf", {"chroma_sample_location": siting}) as sample:
+        with av.open(io.BytesIO(file), "r", kind, {"chroma_sample_location": siting}) as sample:
             stream = container.add_stream_from_template(sample.streams.video[0], opaque=True)
         context = stream.codec_context
         context.framerate = config.fps
@@ -72,7 +85,7 @@ class VideoTrack:
             context.sample_aspect_ratio = info.pixel_aspect
             context.level = level_of(config).number
         else:
-            context.extradata = _codec_private(level_of(config), siting)
+            context.extradata = _codec_private(pixel_format_of(config), level_of(config), siting)
         if info.extras.language:
             stream.metadata["language"] = info.extras.language
         self.stream = stream

@@ -36,6 +36,7 @@ class AlphaTrack:
                 keyframe_max_distance=None,
                 color_space="unknown",
                 color_range="full",
+                input_transfer=None,
                 psnr=False,
                 reconstruction=False,
             ),

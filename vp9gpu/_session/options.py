@@ -55,7 +55,7 @@ class Options:
         alpha: bool = False,
         **settings: Any,
     ) -> None:
-        self.settings = Settings(settings)
+        self.settings = Settings(settings, alpha=bool(alpha))
         self.span = _checked_span(skip, limit)
         self.edits = Edits(
             *checked_times(start, end),
@@ -92,6 +92,7 @@ class Options:
             span,
             replace(self.edits, subtitles=subtitles, chapters=has_tracks),
             raw_format=self._raw_format,
+            raw_depth=wanted.base.input_bit_depth or 8,
             width=wanted.width,
             height=wanted.height,
             audio=self._audio and has_tracks,

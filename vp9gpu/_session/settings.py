@@ -12,6 +12,7 @@ from vp9gpu._errors import ConfigError
 from vp9gpu._media.colour import assumed_color_space
 from vp9gpu._media.video import VideoInfo, frame_ticks, settled_rate
 from vp9gpu._modes import default_lookahead
+from vp9gpu._session.formats import checked_format, settled_format
 from vp9gpu._vp9.levels import LEVELS
 
 #: Frames in flight. A live stream's are flushed whenever its input pauses.
@@ -25,11 +26,8 @@ logger = logging.getLogger("vp9gpu")
 class Settings:
     """Keywords of `Config`, checked before any file or device is touched."""
 
-    def __init__(self, keywords: Mapping[str, Any]) -> None:
+    def __init__(self, keywords: Mapping[str, Any], *, alpha: bool = False) -> None:
         known = [field.name for field in dataclasses.fields(Config)]
-        for name in ("bit_depth", "chroma", "profile", "input_bit_depth", "input_transfer"):
-            if keywords.get(name) is not None:
-                raise ConfigError(f"{name} is {keywords[name]}, but only an Encoder takes it")
         for name in keywords:
             if name not in known:
                 hint = "".join(f"; try {n}" for n in difflib.get_close_matches(name, known, 1))
@@ -46,6 +44,8 @@ class Settings:
             speed=self._given.get("speed", Config.speed),
             lossless=checked.lossless if "lossless" in self._given else _is_lossless(checked),
         )
+        self._alpha = alpha
+        self.base = checked_format(self.base, self._given, alpha=alpha)
         note_unused(self.base, self._given)
         if checked.crf is not None and self._given.get("cq_level", checked.crf) != checked.crf:
             logger.warning("cq_level is ignored, as crf sets the quality")
@@ -67,13 +67,12 @@ class Settings:
         `is_awaited` tells whether anybody can be waiting for a packet. If the input `is_filtered`,
         the caller's frame rate has gone into the filters.
         """
-        base = self.base
+        base, info = settled_format(name, info, self.base, self._given, alpha=self._alpha)
         lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
         max_delay = LOOKAHEAD_MAX_DELAY if lookahead else LIVE_MAX_DELAY
         fps = settled_rate(name, info, base.fps if self.has_fps and not is_filtered else None)
         width, height, aspect = self._size(name, info, container)
-        color_range = base.color_range if "color_range" in self._given else info.color_range
-        color_space = base.color_space if "color_space" in self._given else info.color_space
+        color_space, color_range = base.color_space, base.color_range
         if color_range == "full" and color_space == "unknown":
             color_space = "bt601"  # What browsers assume; without it they ignore the range.
         is_rescaled = (width, height) != (info.width, info.height)
@@ -88,7 +87,6 @@ class Settings:
             fps=fps,
             timebase=base.timebase or (None if counts_frames else info.timebase),
             color_space=color_space,
-            color_range=color_range,
             lookahead=lookahead,
             max_delay=self._given.get("max_delay", max_delay),
         )

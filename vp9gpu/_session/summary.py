@@ -1,13 +1,14 @@
 """What a finished run reports."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from vp9gpu._config import Config, tick_of
+from vp9gpu._control.level import geometry_of
 from vp9gpu._device import Device
 from vp9gpu._encoder import Encoder
-from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._media.video import InputFrame, frame_ticks
 from vp9gpu._packet import Packet, decibels
 
@@ -79,10 +80,11 @@ class Totals:
             self._psnr_sum += packet.psnr or 0
 
     def _psnr(self) -> Psnr:
-        layout = FrameLayout("i420", self._config.width, self._config.height)
-        samples = [prod(shape) * self._packets for shape in layout.plane_shapes]
-        overall = decibels(sum(self._errors), sum(samples))
-        return Psnr(overall, self._psnr_sum / self._packets, *map(decibels, self._errors, samples))
+        geometry = geometry_of(self._config)
+        samples = [prod(geometry.plane_shape(plane)) * self._packets for plane in range(3)]
+        psnr = partial(decibels, peak=geometry.pixel_format.max_sample)
+        overall = psnr(sum(self._errors), sum(samples))
+        return Psnr(overall, self._psnr_sum / self._packets, *map(psnr, self._errors, samples))
 
     def summary(self, encoder: Encoder, seconds: float, *, stopped: bool) -> Summary:
         config = self._config

@@ -160,6 +160,8 @@ class Conversion:
         result = _planes_of(self._buffer(wide.nbytes), wide)
         if hdr := layout.hdr:
             before = Coding.of(hdr.color_space if is_yuv else "srgb", hdr.color_range, layout.depth)
+            if after.color_space == "unknown":
+                after = after._replace(color_space="bt709")
             name, record = "tone_map", tone_map(hdr.transfer, hdr.primaries, before, after)
         else:
             weights = after.from_rgb((1 << layout.depth) - 1)[:, [1, 2, 0]]

@@ -1,0 +1,89 @@
+"""Telling the caller what becomes of frames whose samples the stream does not hold."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vp9gpu._config import Config
+from vp9gpu._errors import InputError
+from vp9gpu._frames.samples import (
+    FLOAT_DEPTH,
+    MOST_BITS,
+    Hdr,
+    Samples,
+    depth_for,
+    is_exact,
+    stream_samples,
+)
+from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
+
+logger = logging.getLogger("vp9gpu")
+
+
+def note_conversion(
+    name: str, samples: Samples, hdr: Hdr | None, config: Config, *, alpha: bool = False
+) -> None:
+    """RGB and floats are expected to become 8-bit 4:2:0, unless the stream is lossless."""
+    stream, remedy = stream_samples(config), " and ".join(_remedies(samples, config))
+    unless = ", as alpha needs" if alpha else f", unless you give {remedy}" if remedy else ""
+    loses_bits = stream.depth < samples.depth < FLOAT_DEPTH
+    if hdr:
+        logger.warning("%s is HDR (%s); tone-mapping it to %s BT.709%s", name, hdr, stream, unless)
+    elif not is_exact(samples, config) and (
+        config.lossless or loses_bits or _loses_chroma(samples, stream)
+    ):
+        logger.warning("%s is %s; converting it to %s%s", name, samples, stream, unless)
+
+
+def _loses_chroma(samples: Samples, stream: Samples) -> bool:
+    kept = SUBSAMPLINGS.get(stream.kind, (0, 0))
+    own = SUBSAMPLINGS.get(samples.kind, (1, 1 if samples.kind != "411" else 0))
+    return own[0] < kept[0] or own[1] < kept[1]
+
+
+def _remedies(samples: Samples, config: Config) -> list[str]:
+    stream, remedies = stream_samples(config), []
+    if stream.depth < depth_for(samples):
+        remedies.append(f"bit_depth={depth_for(samples)}")
+    if samples.kind in SUBSAMPLINGS and samples.kind != stream.kind:
+        remedies.append(f"chroma={samples.kind}")
+    elif config.lossless and samples.kind == "rgb" != stream.kind:
+        remedies.append("color_space=srgb")
+    elif config.lossless and samples.kind == "grey" and config.color_range != "full":
+        remedies.append("color_range=full")
+    return remedies
+
+
+def note_if_dark(arrays: Sequence[NDArray[Any]], config: Config) -> None:
+    """For a first frame that is taken to have 16 bits."""
+    if config.input_bit_depth:
+        return
+    if 0 < (most := max(int(array.max()) for array in arrays)) < 1 << MOST_BITS:
+        logger.warning(
+            "the first frame's samples reach only %d of 65535; if they have fewer bits, "
+            "give input_bit_depth",
+            most,
+        )
+
+
+class LaterFrames:
+    """Watches a stream whose format was settled by its first frame."""
+
+    def __init__(self, first: Samples, hdr: Hdr | None, config: Config) -> None:
+        self._config = config
+        self._seen = {(first, bool(hdr))}
+        self._is_exact = config.lossless and is_exact(first, config)
+
+    def check(self, samples: Samples, hdr: Hdr | None) -> None:
+        if (samples, bool(hdr)) in self._seen:
+            return
+        if self._is_exact and not is_exact(samples, self._config):
+            remedy = " and ".join(_remedies(samples, self._config))
+            raise InputError(
+                f"a later frame is {samples}, which lossless {stream_samples(self._config)} "
+                "cannot hold exactly" + (f"; give {remedy}" if remedy else "")
+            )
+        self._seen.add((samples, bool(hdr)))
+        note_conversion("a later frame", samples, hdr, self._config)
