@@ -53,6 +53,7 @@ def encode(
     audio_channels: int | None = None,
     subtitles: bool = True,
     alpha: bool = False,
+    fragmented: bool = False,
     on_start: Callable[[StreamInfo], None] | None = None,
     on_packet: Callable[[Packet], None] | None = None,
     stop: threading.Event | None = None,
@@ -82,6 +83,7 @@ def encode(
         audio_channels: 1, 2, 6 or 8.
         subtitles: Whether the source's text subtitles come along.
         alpha: Whether to keep the source's transparency, which needs WebM.
+        fragmented: Whether MP4 is written in fragments, one for each key frame.
         on_start: Called once, before the first frame is encoded.
         on_packet: Called with each packet once it is written.
         stop: Set it from another thread or a signal handler to finish the file early.
@@ -108,6 +110,7 @@ def encode(
         audio_channels=audio_channels,
         subtitles=subtitles,
         alpha=alpha,
+        fragmented=fragmented,
         **settings,
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)

@@ -34,6 +34,7 @@ _ADVICE = {
     "-colorspace": "use --color-space",
     "-color_range": "use --color-range",
     "-f": "end the output's name in .webm, .mp4 or .ivf, or use --webm, --mp4 or --ivf",
+    "-movflags -cues_to_front": "leave it out, as the index comes first; or use --fragmented",
     "-an": "use --no-audio",
     "-sn": "use --no-subtitles",
     "-b:a -ab": "use --audio-bitrate",

@@ -191,6 +191,7 @@ ENCODER_FLAGS = {
         _honoured("--ivf", "IVF, where the name does not tell", None, "container", constant="ivf"),
         _honoured("--webm", "WebM, likewise (default)", None, "container", constant="webm"),
         _own("--mp4", "MP4, likewise", None, "container", constant="mp4"),
+        _own("--fragmented", "MP4 in fragments, one for each key frame", None, "fragmented"),
         _own("--no-audio", "leave the source's audio out", None, "audio", constant=False),
         _own("--audio-track", "a number from 1, a language such as eng, or all (the main one)",
              _TRACK, "audio_track"),

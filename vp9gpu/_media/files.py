@@ -388,6 +388,29 @@ class OutputFile:
             raise self._failed_write(error) from error
         return self.tell()
 
+    def _own_path(self) -> str | None:
+        """A name by which a regular file can be read, though it is open only for writing."""
+        path = f"/proc/self/fd/{_descriptor_of(self._file)}"
+        return path if os.path.isfile(path) and os.access(path, os.R_OK) else None
+
+    def can_read_back(self) -> bool:
+        is_readable = hasattr(self._file, "readable") and self._file.readable()
+        return self._seekable and not self.is_stream and bool(is_readable or self._own_path())
+
+    def read_at(self, position: int, size: int) -> bytes:
+        """What has been written there. The next write goes where it would have gone."""
+        try:
+            if path := self._own_path():
+                with io.FileIO(path) as file:
+                    return os.pread(file.fileno(), size, self._origin + position)
+            before = self._file.tell()
+            self._file.seek(self._origin + position)
+            data = self._file.read(size) or b""
+            self._file.seek(before)
+        except (OSError, ValueError) as error:
+            raise self._failed_write(error) from error
+        return data
+
     def finish(self) -> None:
         """Closes a file that `open` created. A caller's file object stays open."""
         self._seekable = False

@@ -90,6 +90,8 @@ class VideoInfo:
     audio: "av.AudioStream | None" = None
     audio_settings: AudioSettings = AudioSettings()  # noqa: RUF009
     extras: Extras = Extras()  # noqa: RUF009
+    is_fragmented: bool = False
+    """Whether the caller asks for MP4 in fragments."""
 
     @property
     def is_cosited(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +33,9 @@ _LIVE_CLUSTER_MS = 400
 # It also loses the pictures that wait for sound that has stalled.
 _LIVE_WAIT_MICROSECONDS = 400_000
 _MOST_HEADER_BYTES = 1024
+_FRAGMENTS = "frag_keyframe+empty_moov+delay_moov+default_base_moof"
+
+logger = logging.getLogger("vp9gpu")
 
 
 class MuxedSink:
@@ -79,16 +83,27 @@ class MuxedSink:
             options["max_interleave_delta"] = str((LONGEST_SILENCE_SECONDS + 10) * av.time_base)
         if self._kind == "mp4" and self._tick < _FINEST_MP4_TICK <= 1 / self._config.fps:
             options["video_track_timescale"] = str(1 / _FINEST_MP4_TICK)
-        if not self._file.seekable():
-            if self._kind == "mp4":
-                options["movflags"] = "frag_keyframe+empty_moov+delay_moov+default_base_moof"
-            else:
-                options["cluster_time_limit"] = "0"
+        can_move = self._file.can_read_back()
+        if self._is_fragmented():
+            options["movflags"] = _FRAGMENTS + "+global_sidx" * can_move
+        elif not self._file.seekable():
+            options["cluster_time_limit"] = "0"
+        elif can_move:
+            options |= {"movflags": "faststart"} if self._kind == "mp4" else {"cues_to_front": "1"}
+        elif not self._file.is_stream:
+            logger.warning("%s cannot be read back, so its index comes last", self._file.name)
         return options
+
+    def _is_fragmented(self) -> bool:
+        return self._kind == "mp4" and (self._info.is_fragmented or not self._file.seekable())
 
     def _start(self, first_packet: bytes) -> av.container.OutputContainer:
         container: av.container.OutputContainer = av.open(
-            cast(Any, self._spool), "w", FORMATS[self._kind], container_options=self._options()
+            cast(Any, self._spool),
+            "w",
+            FORMATS[self._kind],
+            container_options=self._options(),
+            io_open=self._spool.open_to_read,
         )
         self._video.add_to(container, first_packet)
         if self._has_alpha:
@@ -106,7 +121,7 @@ class MuxedSink:
         with self._errors():
             if self._container is None:
                 self._file.open()
-                needs_index = self._kind == "mp4" and self._file.seekable()
+                needs_index = self._kind == "mp4" and not self._is_fragmented()
                 first_frame = _MOST_HEADER_BYTES + len(data) + len(alpha or b"")
                 self._file.playable_bytes = math.inf if needs_index else first_frame
             container = self._container or uninterrupted(partial(self._start, data))

@@ -29,7 +29,9 @@ class Sink(Protocol):
         """Finishes the file so that it plays. If that raises anything, it is called again."""
 
 
-def choose_container(file: OutputFile, wanted: str | None, *, alpha: bool) -> str:
+def choose_container(
+    file: OutputFile, wanted: str | None, *, alpha: bool, fragmented: bool = False
+) -> str:
     """The file's extension decides, then the caller, and WebM is the default."""
     if wanted is not None and wanted not in CONTAINERS:
         raise ConfigError(f"container is {wanted!r}, but must be one of {', '.join(CONTAINERS)}")
@@ -41,6 +43,8 @@ def choose_container(file: OutputFile, wanted: str | None, *, alpha: bool) -> st
         logger.warning("writing %s as %s, as its name says, not %s", file.name, container, wanted)
     if alpha and container not in ("webm", "mkv"):
         raise ConfigError(f"alpha needs WebM, but {file.name} is {container.upper()}")
+    if fragmented and container != "mp4":
+        raise ConfigError(f"fragmented needs MP4, but {file.name} is {container.upper()}")
     return container
 
 

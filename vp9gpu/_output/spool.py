@@ -1,9 +1,11 @@
 """The file that PyAV's muxer writes to."""
 
+import math
 import os
 from itertools import groupby
 from typing import Any
 
+from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
 
 
@@ -19,6 +21,7 @@ class Spool:
         self._steps: list[Any] = []  # bytes to write, and positions to seek to
         self._position = self._size = 0  # before those steps
         self._is_torn = False
+        self._failure: OutputError | None = None
         self.write = self._steps.append
         self.seekable = file.seekable
 
@@ -27,6 +30,8 @@ class Spool:
 
         A pipe gets nothing more, as it may be stalled.
         """
+        if self._failure:  # The muxer has gone on as if it had made room for its index.
+            raise self._failure
         if not self._steps or (self._is_torn and not self._file.seekable()):
             return
         if self._is_torn:
@@ -42,6 +47,21 @@ class Spool:
 
     def discard(self) -> None:
         self._steps.clear()
+        self._failure = None
+
+    def open_to_read(self, url: str, flags: int, options: dict[str, str]) -> Any:
+        """The muxer reads its own file as it ends, to move the data behind the index."""
+        return _Reader(self, self._after_steps()[1])
+
+    def read_at(self, position: int, size: int) -> bytes:
+        """It raises nothing, since FFmpeg would take a failure for the end of the file."""
+        try:
+            self.drain()
+            self._file.playable_bytes = math.inf
+            return self._file.read_at(position, size)
+        except OutputError as error:
+            self._failure = error
+            return b""
 
     def _after_steps(self) -> tuple[int, int]:
         position, size = self._position, self._size
@@ -58,3 +78,21 @@ class Spool:
         offset += {os.SEEK_SET: 0, os.SEEK_CUR: position, os.SEEK_END: size}[whence]
         self._steps.append(offset)
         return offset
+
+
+class _Reader:
+    def __init__(self, spool: Spool, size: int) -> None:
+        self._spool, self._size = spool, size
+        self._position = 0
+
+    def read(self, size: int) -> bytes:
+        data = self._spool.read_at(self._position, min(size, self._size - self._position))
+        self._position += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position

@@ -53,6 +53,7 @@ class Options:
         audio_channels: int | None = None,
         subtitles: bool = True,
         alpha: bool = False,
+        fragmented: bool = False,
         **settings: Any,
     ) -> None:
         self.settings = Settings(settings, alpha=bool(alpha))
@@ -67,11 +68,14 @@ class Options:
         self.sound = AudioSettings(_checked_kbps(audio_bitrate), _checked_channels(audio_channels))
         self._container = container
         self._alpha = bool(alpha)
+        self._is_fragmented = bool(fragmented)
         self._raw_format = checked_raw_format(raw_format)
         self._audio = bool(audio)
 
     def container_for(self, output: OutputFile) -> str:
-        return choose_container(output, self._container, alpha=self._alpha)
+        return choose_container(
+            output, self._container, alpha=self._alpha, fragmented=self._is_fragmented
+        )
 
     @contextmanager
     def open(
@@ -109,7 +113,7 @@ class Options:
             config, info = wanted.complete(
                 file.name, video.info, container, is_awaited=file.is_stream, is_filtered=is_filtered
             )
-            info = replace(info, audio_settings=self.sound)
+            info = replace(info, audio_settings=self.sound, is_fragmented=self._is_fragmented)
             alpha = self._alpha and info.has_alpha
             most_frames = None if is_filtered else info.most_frames or span.length
             yield Opened(video, config, info, alpha, most_frames)
