@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +17,7 @@ from vp9gpu._media.paths import FixedPath
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._output.sinks import open_sink
 from vp9gpu._packet import Packet
+from vp9gpu._session.ladder import Ladder, is_manifest
 from vp9gpu._session.options import Opened, Options
 from vp9gpu._session.session import Session
 from vp9gpu._session.summary import Summary
@@ -34,6 +35,8 @@ class StreamInfo:
     container: str
     frames: int | None
     """How many frames to expect, where the input tells."""
+    renditions: tuple[Config, ...] = ()
+    """Of a ladder, from the largest down. `config` is that one's."""
 
 
 def encode(
@@ -54,6 +57,7 @@ def encode(
     subtitles: bool = True,
     alpha: bool = False,
     fragmented: bool = False,
+    ladder: Iterable[int] | None = None,
     on_start: Callable[[StreamInfo], None] | None = None,
     on_packet: Callable[[Packet], None] | None = None,
     stop: threading.Event | None = None,
@@ -84,6 +88,7 @@ def encode(
         subtitles: Whether the source's text subtitles come along.
         alpha: Whether to keep the source's transparency, which needs WebM.
         fragmented: Whether MP4 is written in fragments, one for each key frame.
+        ladder: The heights of the renditions, for a destination that ends in .mpd or .m3u8.
         on_start: Called once, before the first frame is encoded.
         on_packet: Called with each packet once it is written.
         stop: Set it from another thread or a signal handler to finish the file early.
@@ -114,6 +119,16 @@ def encode(
         **settings,
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)
+    if ladder is not None or (container is None and is_manifest(destination)):
+        steps = Ladder(ladder, destination, options)
+        with closing(open_input(source)) as file:
+            steps.files.refuse_to_overwrite(file)
+            with options.open(file, steps.files.kind) as opened:
+                configs = steps.configs(file.name, opened)
+                if on_start:
+                    stream = _stream_info(opened, runtime_for(configs[0]).device, steps.files.kind)
+                    on_start(replace(stream, config=configs[0], renditions=tuple(configs)))
+                return steps.run(opened, configs, on_packet, stop)
     if first_pass_file is not None:
         first_pass_file = FixedPath(first_pass_file)
     output = OutputFile(destination)

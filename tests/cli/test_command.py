@@ -87,7 +87,7 @@ def test_a_constant_quality_of_zero_is_lossless_as_in_vpxenc(flags, capsys):
 
 @pytest.mark.parametrize(
     ("name", "is_noted"),
-    [("out.m3u8", True), ("out.wmv", True), ("out.WEBM", False), ("out", False)],
+    [("out.mov", True), ("out.wmv", True), ("out.WEBM", False), ("out", False)],
 )
 def test_an_extension_that_names_no_container_gets_a_notice(name, is_noted, capsys):
     assert main(["in.y4m", "-qo", name, "--rt"]) == 0

@@ -1,18 +1,12 @@
 """Our WebM and MP4 in headless Chromium: it plays, seeks, and shows the right colours and alpha."""
 
 import json
-import os
-import queue
-import signal
-import subprocess
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import media
 import numpy as np
 import pytest
+from browser import visit
 
 import vp9gpu
 
@@ -75,7 +69,8 @@ async function stream(name) {
   video.muted = true;
   video.src = URL.createObjectURL(source);
   await next(source, "sourceopen");
-  const buffer = source.addSourceBuffer('video/webm; codecs="vp9,opus"');
+  const type = name.endsWith("mp4") ? "mp4" : "webm";
+  const buffer = source.addSourceBuffer(`video/${type}; codecs="vp09.00.10.08,opus"`);
   buffer.appendBuffer(await (await fetch(name)).arrayBuffer());
   await next(buffer, "updateend");
   if (source.readyState !== "open") return [name, await failed];
@@ -91,34 +86,6 @@ async function stream(name) {
 const result = await Promise.all(%s.map(stream)).then(Object.fromEntries, String);
 fetch("result", {method: "POST", body: JSON.stringify(result)});
 </script>"""
-
-
-def visit(folder):
-    """Opens the folder's page, and returns what the page posts back."""
-    results = queue.SimpleQueue()
-
-    class Handler(SimpleHTTPRequestHandler):
-        def do_POST(self):
-            results.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [
-            *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
-            *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            *["--no-sandbox"] * (os.geteuid() == 0),
-            f"--user-data-dir={folder / 'profile'}",
-            f"http://127.0.0.1:{server.server_port}/",
-        ]
-        with subprocess.Popen(command, start_new_session=True) as browser:
-            try:
-                return results.get(timeout=120)
-            finally:
-                os.killpg(browser.pid, signal.SIGKILL)
-                server.shutdown()
 
 
 @media.needs("chromium")
@@ -147,20 +114,23 @@ def test_chromium_plays_and_seeks_with_the_right_colours(tmp_path):
 
 @media.needs("chromium")
 @media.needs("ffmpeg")
-def test_media_source_extensions_play_webm_with_opus(tmp_path):
-    inputs = "-f lavfi -i testsrc2=s=32x16:r=29:d=2 -f lavfi -i sine=d=2:r=48000 -pix_fmt yuv420p"
+def test_media_source_extensions_play_webm_and_fragments(tmp_path):
+    (tmp_path / "in.srt").write_text("1\n00:00:00,500 --> 00:00:01,000\nHello\n")
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=29:d=2 -f lavfi -i sine=d=2:r=48000"
     sources = {
         "encoded": "-c:a aac",
         "copied": "-c:a libopus",
+        "subtitled": f"-i {tmp_path}/in.srt -c:a libopus",
         "surround": "-c:a flac -ac 6",
         "uneven": "-c:a aac -vf \"select='not(between(n,5,20))'\" -fps_mode passthrough",
     }
     for name, arguments in sources.items():
-        source = media.made(tmp_path / f"{name}.mkv", f"{inputs} {arguments}")
+        source = media.made(tmp_path / f"{name}.mkv", f"{inputs} {arguments} -pix_fmt yuv420p")
         (tmp_path / name).write_bytes(media.encode(source, "webm", keyframe_max_distance=16))
     pipe = media.Pipe()
     vp9gpu.encode(media.Pipe((tmp_path / "encoded.mkv").read_bytes()), pipe, speed=9)
     (tmp_path / "piped").write_bytes(pipe.data.getvalue())
-    names = [*sources, "piped"]
+    vp9gpu.encode(tmp_path / "copied.mkv", tmp_path / "a.mp4", fragmented=True, speed=9)
+    names = [*sources, "piped", "a.mp4"]
     (tmp_path / "index.html").write_text(STREAMING_PAGE % json.dumps(names))
     assert visit(tmp_path) == dict.fromkeys(names, pytest.approx([2], abs=0.06))

@@ -82,6 +82,8 @@ GROUPS = {
              Value("ADDRESS", "an address", str), "client"),
         _refused("--pass", _BOTH_PASSES, _integer(1, 2)),
         _refused("--fpf", _BOTH_PASSES, _FILE),
+        _refused("--ladder", "each job writes one file; run vp9gpu for each input",
+                 Value("LIST", "heights", str)),
     ),
     **{title: tuple(flag for flag in flags if flag.name != "--device")
        for title, flags in ENCODER_FLAGS.items()},

@@ -35,6 +35,8 @@ _ADVICE = {
     "-color_range": "use --color-range",
     "-f": "end the output's name in .webm, .mp4 or .ivf, or use --webm, --mp4 or --ivf",
     "-movflags -cues_to_front": "leave it out, as the index comes first; or use --fragmented",
+    "-adaptation_sets -var_stream_map -master_pl_name": "use --ladder",
+    "-seg_duration -hls_time": "use --kf-max-dist, in frames",
     "-an": "use --no-audio",
     "-sn": "use --no-subtitles",
     "-b:a -ab": "use --audio-bitrate",

@@ -90,6 +90,11 @@ _GRAPH = Value("GRAPH", "a filter graph", str)
 _TRACK = Value("TRACK", "a number, a language or all", _parse_device)
 _SWITCH = _choice(0, 1)
 _SIZE = _integer(1, 8192)
+_HEIGHTS = Value(
+    "LIST",
+    "heights from 1 to 8192, such as 1080,720,360",
+    lambda text: [_SIZE.parse(each.removesuffix("p")) for each in text.split(",")],
+)
 _QUANTIZER = _integer(0, 63)
 _PERCENT = _integer(0, 100)
 _TARGET_LEVEL = _choice(0, 1, 10, 11, 20, 21, 30, 31, 40, 41, 50, 51, 52, 60, 61, 62, 255)
@@ -147,7 +152,8 @@ COMMAND_FLAGS = {
     "the command": (
         _honoured("--help", "show this help"),
         _own("--version", "show the version"),
-        _honoured("-o --output", "the output: .webm, .mkv, .mp4, .ivf, or - for stdout", _FILE),
+        _honoured("-o --output", "the output: .webm, .mkv, .mp4, .ivf, .mpd, .m3u8; - is stdout",
+                  _FILE),
         _honoured("-q --quiet", "no progress bar and no closing line"),
         _honoured("-v --verbose", "show every setting"),
         _honoured("--disable-warnings", "no notices"),
@@ -156,6 +162,8 @@ COMMAND_FLAGS = {
                   "alone, it means fatal", _choice("off", "fatal", "warn")),
         _honoured("--pass", "run only this one of two passes", _integer(1, 2), "only_pass"),
         _honoured("--fpf", "the first pass's statistics file", _FILE, "first_pass_file"),
+        _own("--ladder", "heights such as 1080,720,360, for an output of .mpd or .m3u8", _HEIGHTS,
+             "ladder"),
         _own("--recon", "write the reconstruction as y4m", _FILE),
         _own("--stats", "write a line of JSON for each frame", _FILE),
         _own("--list-devices", "list the OpenCL devices, and what is missing"),

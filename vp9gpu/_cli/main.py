@@ -110,7 +110,9 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> None:
         )
     if not options.quiet:
         dropped = f" ({summary.dropped_frames} dropped)" if summary.dropped_frames else ""
-        written = f"{dropped}, {summary.payload_bytes} bytes, {summary.bitrate_kbps:.1f} kbit/s"
+        streams = summary.renditions or [summary]
+        rates = " + ".join(f"{each.bitrate_kbps:.1f}" for each in streams)
+        written = f"{dropped}, {sum(each.payload_bytes for each in streams)} bytes, {rates} kbit/s"
         say(
             f"{PROGRAM}: {summary.frames} frames{' analysed' if only_analyses else written}, "
             f"{summary.frames_per_second:.1f} frames/s"
@@ -163,9 +165,10 @@ def _announce(stream: "vp9gpu.StreamInfo", product: str, verbose: bool) -> None:
     config = stream.config
     mode = f"look-ahead of {config.lookahead}" if config.lookahead else "live"
     mode += ", two passes" if config.passes == 2 else ""
+    sizes = ", ".join(f"{each.width}x{each.height}" for each in stream.renditions or [config])
     samples = "" if stream_samples(config) == Samples() else f" {stream_samples(config)}"
     say(
-        f"{PROGRAM}: {stream.source} to {product} {config.width}x{config.height}{samples} "
+        f"{PROGRAM}: {stream.source} to {product} {sizes}{samples} "
         f"at {float(config.fps):.5g} frames/s, {mode}, on {stream.device}"
     )
     if verbose:

@@ -123,10 +123,11 @@ def ignored_notice(ignored: Mapping[str, str]) -> str:
 
 def in_flag_terms(message: str) -> str:
     """A message about a setting, with the flag's name for the keyword's."""
-    names = {f.setting: f.name for f in FLAGS if f.setting and (f.value or f.setting == "alpha")}
+    switches = ("alpha", "fragmented")
+    names = {f.setting: f.name for f in FLAGS if f.setting and (f.value or f.setting in switches)}
     pattern = (
-        r"^\w+(?= is .*, but must be| needs WebM| -?\d+ is slower| is ignored)"
-        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead|^alpha(?= needs)"
+        r"^\w+(?= is .*, but must be| needs | gives the sizes| -?\d+ is slower| is ignored)"
+        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead"
         r"|(?:(?<=give )|(?<=\d and ))(?:\w+_depth|chroma|color_space|color_range)(?==|$)"
     )
     return re.sub(pattern, lambda match: names.get(match[0], match[0]), message)

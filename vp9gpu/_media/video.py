@@ -94,6 +94,10 @@ class VideoInfo:
     """Whether the caller asks for MP4 in fragments."""
 
     @property
+    def is_raw(self) -> bool:
+        return self.kind.startswith("raw ")
+
+    @property
     def is_cosited(self) -> bool:
         """Whether chroma lies on the left luma column, as that of 4:2:2 always does."""
         return self.chroma_siting in ("left", "topleft") or self.samples.kind == "422"

@@ -19,7 +19,10 @@ from vp9gpu._media.soundtrack import AFTER_JUMP
 from vp9gpu._media.video import AudioSettings
 from vp9gpu._output import channels
 
+SEGMENTS = "segments"
+"""A kind of container: the MP4 of DASH and HLS, which has no edit list."""
 _COPIED = {
+    SEGMENTS: ("aac",),  # Every browser plays it.
     "webm": ("opus", "vorbis"),
     "matroska": ("opus", "vorbis", "flac", "mp3", "ac3", "eac3"),
     "mp4": ("aac", "opus", "flac", "mp3", "ac3", "eac3", "alac"),
@@ -64,7 +67,8 @@ class AudioTrack:
         self._notice: str | None = None  # It waits for the caller's thread.
         self._has_noted_damage = False
         self._has_noted_mix = settings.channels is not None  # The caller has asked for it.
-        self._is_mp4 = kind == "mp4"
+        self._is_mp4 = kind in ("mp4", SEGMENTS)
+        self._can_hide = kind != SEGMENTS
         self._sample_format = "fltp" if self._is_mp4 else "flt"
         is_as_asked = not settings.kbps and settings.channels in (None, source.layout.nb_channels)
         self.is_copied = is_as_asked and _can_copy(source, kind)
@@ -130,7 +134,7 @@ class AudioTrack:
         if packet.pts >= 0:
             return not packet.is_discard
         hidden = _PRE_ROLL_SECONDS if self._is_mp4 else self.delay + _EARLY_SECONDS
-        return packet.pts * packet.time_base >= -hidden
+        return self._can_hide and packet.pts * packet.time_base >= -hidden
 
     def finish(self) -> None:
         if not self.is_copied:
@@ -200,7 +204,9 @@ class AudioTrack:
     def _encode(self, frame: av.AudioFrame | None) -> None:
         """What the encoder held through a long gap is too late for Matroska's order of blocks."""
         for packet in self.stream.encode(frame):
-            if self._is_mp4 or not self._stale_before or (packet.pts or 0) >= self._stale_before:
+            pts = packet.pts or 0
+            is_stale = not self._is_mp4 and self._stale_before and pts < self._stale_before
+            if not is_stale and (pts >= 0 or self._can_hide):
                 self._container.mux_one(packet)
 
 
@@ -216,7 +222,8 @@ def _can_copy(source: av.AudioStream, kind: str) -> bool:
         return False
     # Muxers have further rules, such as MP4's against MP3 at low rates, so this asks one.
     is_taken = False
-    with suppress(av.FFmpegError), av.open(io.BytesIO(), "w", kind) as trial:
+    format = "mp4" if kind == SEGMENTS else kind
+    with suppress(av.FFmpegError), av.open(io.BytesIO(), "w", format) as trial:
         trial.add_stream_from_template(source)
         trial.start_encoding()
         is_taken = True

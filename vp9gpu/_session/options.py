@@ -14,6 +14,7 @@ from vp9gpu._input.edits import Edits, checked_audio_track, checked_filters, che
 from vp9gpu._input.sources import checked_raw_format, open_source
 from vp9gpu._media.files import InputFile, OutputFile
 from vp9gpu._media.video import AudioSettings, Source, Span, VideoInfo
+from vp9gpu._output.segment_files import SEGMENTED
 from vp9gpu._output.sinks import choose_container
 from vp9gpu._session.settings import Settings
 
@@ -77,6 +78,12 @@ class Options:
             output, self._container, alpha=self._alpha, fragmented=self._is_fragmented
         )
 
+    def refuse_for_segments(self, name: str) -> None:
+        if self._alpha:
+            raise ConfigError(f"alpha needs WebM, but {name} is in segments of MP4")
+        if self._container not in (None, "mp4"):
+            raise ConfigError(f"{name} is in segments of MP4, and cannot be {self._container}")
+
     @contextmanager
     def open(
         self,
@@ -88,13 +95,14 @@ class Options:
         """The whole job, or a `part` of its frames without their audio."""
         wanted, span = self.settings, part or self.span
         has_tracks = part is None and container != "ivf"
+        has_text = has_tracks and container not in SEGMENTED.values()
         # A live video would wait for the next subtitle.
-        subtitles = self.edits.subtitles and has_tracks and not file.is_stream
+        subtitles = self.edits.subtitles and has_text and not file.is_stream
         unnamed = ["audio"] * (not self._audio) + ["subtitle"] * (not self.edits.subtitles)
         video = open_source(
             file,
             span,
-            replace(self.edits, subtitles=subtitles, chapters=has_tracks),
+            replace(self.edits, subtitles=subtitles, chapters=has_text),
             raw_format=self._raw_format,
             raw_depth=wanted.base.input_bit_depth or 8,
             width=wanted.width,

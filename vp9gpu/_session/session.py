@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Self
 
@@ -31,7 +31,7 @@ class Session:
         self._sink = sink
         self._on_packet = on_packet
         self._totals = Totals(config)
-        self._is_closed = False
+        self._is_closed = self._is_pending = False
         self.encoder = SessionEncoder(config, most_frames)
         try:
             self._alpha = AlphaTrack(config, most_frames) if alpha else None
@@ -42,33 +42,26 @@ class Session:
     def run(
         self, frames: Iterable[InputFrame | None], stop: threading.Event | None = None
     ) -> Summary:
-        """Encodes until the frames end or `stop` is set, and finishes the file.
+        """Encodes until the frames end or `stop` is set, and finishes the file."""
+        return run_side_by_side([self], frames, stop)[0]
 
-        `None` is a pause. It writes out all that is pending, or with look-ahead what is ready,
+    def take(self, frame: InputFrame | None) -> None:
+        """`None` is a pause. It writes out all that is pending, or with look-ahead what is ready,
         since a flush would change the bytes.
         """
-        started = time.perf_counter()
-        is_pending = False
-        iterator = iter(frames)
-        while not (stopped := stop is not None and stop.is_set()):
-            try:
-                frame = next(iterator)
-            except StopIteration:
-                break
-            except (InputError, KeyboardInterrupt):  # The frames before it are whole.
-                self._deliver(self.encoder.flush(), flush=True)
-                raise
-            if frame is not None:
-                self._encode(frame)
-            elif self.encoder.config.lookahead:
-                self._deliver(self.encoder.ready(), flush=False)
-            elif is_pending:
-                self._deliver(self.encoder.flush(), flush=True)
-            is_pending = frame is not None
+        if frame is not None:
+            self._encode(frame)
+        elif self.encoder.config.lookahead:
+            self._deliver(self.encoder.ready(), flush=False)
+        elif self._is_pending:
+            self.flush()
+        self._is_pending = frame is not None
+
+    def flush(self) -> None:
         self._deliver(self.encoder.flush(), flush=True)
-        summary = self._totals.summary(self.encoder, time.perf_counter() - started, stopped=stopped)
-        self._close()  # If this is interrupted, `__exit__` does the rest.
-        return summary
+
+    def summary(self, seconds: float, *, stopped: bool) -> Summary:
+        return self._totals.summary(self.encoder, seconds, stopped=stopped)
 
     def _encode(self, frame: InputFrame) -> None:
         self._sink.note(frame)
@@ -94,7 +87,7 @@ class Session:
         if self._on_packet:
             self._on_packet(packet)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if not self._is_closed:
             with closing(self.encoder), closing(self._alpha or self.encoder):
                 self._sink.close()
@@ -105,7 +98,39 @@ class Session:
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None:
-            self._close()
+            self.close()
         else:
             with suppress(Error):  # The first failure names the cause.
-                self._close()
+                self.close()
+
+
+def run_side_by_side(
+    sessions: Sequence[Session], frames: Iterable[InputFrame | None], stop: threading.Event | None
+) -> list[Summary]:
+    """Gives each session every frame. The sound goes to the first."""
+    started = time.perf_counter()
+    first, *others = sessions
+    iterator = iter(frames)
+    while not (stopped := stop is not None and stop.is_set()):
+        try:
+            frame = next(iterator)
+        except StopIteration:
+            break
+        except (InputError, KeyboardInterrupt):  # The frames before it are whole.
+            for session in sessions:
+                session.flush()
+            raise
+        first.take(_shared(frame) if others else frame)
+        for session in others:
+            session.take(frame and _shared(frame._replace(audio=())))
+    for session in sessions:
+        session.flush()
+    seconds = time.perf_counter() - started
+    summaries = [each.summary(seconds, stopped=stopped) for each in sessions]
+    for session in sessions:
+        session.close()  # If this is interrupted, `__exit__` does the rest.
+    return summaries
+
+
+def _shared(frame: InputFrame | None) -> InputFrame | None:
+    return frame._replace(picture=frame.picture.share()) if frame and frame.picture else frame

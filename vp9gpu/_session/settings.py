@@ -52,6 +52,11 @@ class Settings:
         self.width = self.base.width if "width" in self._given else None
         self.height = self.base.height if "height" in self._given else None
         self.has_fps = "fps" in self._given
+        self.top_height: int | None = None
+        """A ladder sets it, and it outranks the width and the height."""
+
+    def is_given(self, name: str) -> bool:
+        return name in self._given
 
     def complete(
         self,
@@ -75,7 +80,7 @@ class Settings:
         color_space, color_range = base.color_space, base.color_range
         if color_range == "full" and color_space == "unknown":
             color_space = "bt601"  # What browsers assume; without it they ignore the range.
-        is_rescaled = (width, height) != (info.width, info.height)
+        is_rescaled = self.top_height or (width, height) != (info.width, info.height)
         if color_space == "unknown" and "color_space" not in self._given and is_rescaled:
             color_space = assumed_color_space(info.width, info.height, color_range)
         # Players misjudge an IVF's rate and duration unless one tick is one frame.
@@ -98,6 +103,8 @@ class Settings:
 
     def _size(self, name: str, info: VideoInfo, container: str) -> tuple[int, int, Fraction]:
         """The coded size and its pixel aspect. Any rescaling gives square pixels."""
+        if self.top_height:
+            return *rendition_size(info, min(self.top_height, info.height)), Fraction(1)
         shape = info.width * info.pixel_aspect / info.height
         width, height = self.width, self.height
         if width and not height:
@@ -118,6 +125,12 @@ class Settings:
         width = _even(info.height * shape)
         logger.warning("%s; scaling it to square pixels, %dx%d", stated, width, info.height)
         return width, info.height, Fraction(1)
+
+
+def rendition_size(info: VideoInfo, height: int) -> tuple[int, int]:
+    if height == info.height and info.pixel_aspect == 1:
+        return info.width, height
+    return _even(height * info.width * info.pixel_aspect / info.height), height
 
 
 def _is_lossless(config: Config) -> bool:

@@ -44,6 +44,8 @@ class Summary:
     """Each stage's mean time for a frame, with `profile_stages=True`."""
     stopped: bool
     """Whether `stop` ended the run before the input did."""
+    renditions: tuple["Summary", ...] = ()
+    """Of a ladder, each one's, from the largest down. The other fields are that one's."""
 
     @property
     def bitrate_kbps(self) -> float:

@@ -37,15 +37,23 @@ class Staged:
     Encoding the frame ends the loan, and so does dropping the last reference.
     """
 
-    __slots__ = ("__weakref__", "buffer", "layout")
+    __slots__ = ("__weakref__", "_owner", "buffer", "layout")
 
     def __init__(self, layout: FrameLayout, buffer: StagingBuffer) -> None:
         self.buffer = buffer
         self.layout = layout
+        self._owner: Staged | None = None
 
     @property
     def data(self) -> NDArray[np.uint8]:
         return self.buffer.memory[: self.layout.nbytes]
+
+    def share(self) -> "Staged":
+        """The same memory for one of several streams. This loan lasts until all are dropped."""
+        shared = Staged(self.layout, StagingBuffer())
+        shared.buffer.memory, shared.buffer.loan = self.buffer.memory, weakref.ref(shared)
+        shared._owner = self
+        return shared
 
 
 class Staging(Protocol):
