@@ -13,6 +13,9 @@ TABLES = Path("vp9gpu/_vp9/tables.json")
 API = ("api/writer.h", "api/copy.h", "api/relay.h")
 FOR_TESTS = ("base/cpu.h", "entropy/boolcoder.h", "entropy/lanes.h")
 INTERFACES = (*API, *FOR_TESTS)
+SOURCES = [str(path) for path in sorted(NATIVE.rglob("*.c"))]
+INCLUDES = [str(NATIVE), str(KERNELS), str(GENERATED)]
+OPTIONS = ["-std=c11", "-O3", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
 
 
 def table_definitions() -> str:
@@ -34,17 +37,9 @@ ffi.cdef(declarations(RECORDS) + "\n".join(declarations(NATIVE / name) for name 
 ffi.set_source(
     "vp9gpu._native._bitstream",
     "\n".join(f'#include "{name}"' for name in INTERFACES),
-    sources=[str(path) for path in sorted(NATIVE.rglob("*.c"))],
+    sources=SOURCES,
     depends=[str(path) for path in [*sorted(NATIVE.rglob("*.h")), RECORDS, TABLES]],
-    include_dirs=[str(NATIVE), str(KERNELS), str(GENERATED)],
-    extra_compile_args=[
-        "-std=c11",
-        "-O3",
-        "-flto",
-        "-pthread",
-        "-fvisibility=hidden",
-        "-Wall",
-        "-Wextra",
-    ],
+    include_dirs=INCLUDES,
+    extra_compile_args=[*OPTIONS, "-flto"],
     extra_link_args=["-O3", "-flto", "-pthread"],
 )

@@ -3,7 +3,6 @@
 import _thread
 import atexit
 import logging
-import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from vp9gpu import _system
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import Plane, on_host, own_samples, recognise, size_of
@@ -315,7 +315,7 @@ class _Worker:
         except KeyboardInterrupt:
             if _is_exiting():
                 raise
-            _thread.start_new_thread(signal.pthread_kill, (_thread.get_ident(), signal.SIGINT))
+            _thread.start_new_thread(_system.interrupt, (_thread.get_ident(),))
 
 
 def _is_exiting() -> bool:

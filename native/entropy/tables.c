@@ -1,6 +1,6 @@
 #include "entropy/tables.h"
 
-#include <pthread.h>
+#include "base/system.h"
 
 static EntropyTables tables;
 
@@ -13,7 +13,7 @@ static void init_tables(void)
 
 const EntropyTables *vp9w_entropy_tables(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, init_tables);
+    static Once once = NOT_YET;
+    vp9c_once(&once, init_tables);
     return &tables;
 }

@@ -2,6 +2,8 @@
 
 #include <stdalign.h>
 
+#include "base/system.h"
+
 bool vp9w_init_frame(WriterFrame *frame, const Layout *layout)
 {
     const size_t units = (size_t)(layout->units_wide * layout->units_high);
@@ -9,10 +11,11 @@ bool vp9w_init_frame(WriterFrame *frame, const Layout *layout)
     frame->tables = vp9w_entropy_tables();
     frame->blocks = malloc((1 + units) * sizeof *frame->blocks);
     frame->maps = calloc(superblock_count(layout), sizeof *frame->maps);
-    frame->symbol_bools = aligned_alloc(alignof(SymbolBools), SYMBOLS * sizeof(SymbolBools));
-    frame->slices = aligned_alloc(alignof(Slice), (size_t)layout->slice_count * sizeof(Slice));
+    frame->symbol_bools = vp9c_alloc_aligned(alignof(SymbolBools), SYMBOLS * sizeof(SymbolBools));
+    frame->slices =
+        vp9c_alloc_aligned(alignof(Slice), (size_t)layout->slice_count * sizeof(Slice));
     if (!frame->blocks || !frame->maps || !frame->symbol_bools || !frame->slices) {
-        free(frame->slices);
+        vp9c_free_aligned(frame->slices);
         frame->slices = NULL;
         return false;
     }
@@ -43,9 +46,9 @@ void vp9w_free_frame(WriterFrame *frame)
         free(frame->slices[i].pieces.data);
         free(frame->slices[i].bytes.data);
     }
-    free(frame->slices);
+    vp9c_free_aligned(frame->slices);
     free(frame->packet.data);
-    free(frame->symbol_bools);
+    vp9c_free_aligned(frame->symbol_bools);
     free(frame->maps);
     free(frame->blocks);
 }

@@ -1,12 +1,7 @@
-#define _POSIX_C_SOURCE 200809L
-
-#include <pthread.h>
-#include <sched.h>
 #include <string.h>
-#include <time.h>
 
 #include "api/copy.h"
-#include "base/threads.h"
+#include "base/system.h"
 #include "base/util.h"
 
 enum {
@@ -21,8 +16,9 @@ typedef struct {
     size_t taken, done;
 } Progress;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these, and every `Progress` */
-static pthread_cond_t is_shared = PTHREAD_COND_INITIALIZER;
+static bool has_condition;
+static Mutex lock = UNLOCKED; /* guards these, and every `Progress` */
+static Condition is_shared;
 static Progress *shared; /* has bytes that nobody has taken */
 static int workers;
 
@@ -50,60 +46,62 @@ static void copy_some(Progress *progress)
     progress->taken = end;
     if (end == copy->bytes && shared == progress)
         shared = NULL;
-    pthread_mutex_unlock(&lock);
+    vp9c_unlock(&lock);
     copy_range(copy, start, end);
-    pthread_mutex_lock(&lock);
+    vp9c_lock(&lock);
     progress->done += end - start;
 }
 
 /* Is called with the lock. Returns false if the time ran out. */
 static bool wait_for_work(void)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += IDLE_SECONDS;
-    return !pthread_cond_timedwait(&is_shared, &lock, &deadline);
+    const int64_t deadline = vp9c_nanoseconds() + (int64_t)IDLE_SECONDS * NS_PER_SECOND;
+    return vp9c_wait_until(&is_shared, &lock, deadline);
 }
 
 static void *work(void *unused)
 {
-    pthread_mutex_lock(&lock);
+    vp9c_lock(&lock);
     do {
         while (shared)
             copy_some(shared);
     } while (wait_for_work());
     workers--;
-    pthread_mutex_unlock(&lock);
+    vp9c_unlock(&lock);
     return unused;
 }
 
 /* Should a worker fail to start, or have another copy, the caller does its part. */
 static void share(Progress *progress)
 {
-    pthread_mutex_lock(&lock);
-    for (pthread_t thread; workers < WORKERS && vp9c_start_thread(&thread, work, NULL); workers++)
-        pthread_detach(thread);
+    vp9c_lock(&lock);
+    for (Thread thread; workers < WORKERS && vp9c_start_thread(&thread, work, NULL); workers++)
+        vp9c_detach_thread(thread);
     if (!shared)
         shared = progress;
-    pthread_mutex_unlock(&lock);
-    pthread_cond_broadcast(&is_shared);
+    vp9c_unlock(&lock);
+    vp9c_wake_all(&is_shared);
 }
+
+static void init_condition(void) { has_condition = vp9c_init_condition(&is_shared); }
 
 void vp9c_copy(const Copy *copy)
 {
-    if (copy->bytes < LEAST_SHARED_BYTES) {
+    static Once once = NOT_YET;
+    vp9c_once(&once, init_condition);
+    if (copy->bytes < LEAST_SHARED_BYTES || !has_condition) {
         copy_range(copy, 0, copy->bytes);
         return;
     }
     Progress progress = {.copy = copy};
     share(&progress);
-    pthread_mutex_lock(&lock);
+    vp9c_lock(&lock);
     while (progress.taken < copy->bytes)
         copy_some(&progress);
     while (progress.done < copy->bytes) { /* A worker's last bytes take less than a sleep would. */
-        pthread_mutex_unlock(&lock);
-        sched_yield();
-        pthread_mutex_lock(&lock);
+        vp9c_unlock(&lock);
+        vp9c_yield();
+        vp9c_lock(&lock);
     }
-    pthread_mutex_unlock(&lock);
+    vp9c_unlock(&lock);
 }

@@ -1,11 +1,8 @@
-#define _POSIX_C_SOURCE 200809L
-
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "api/relay.h"
+#include "base/system.h"
 #include "base/util.h"
 
 static bool has_ended(const Relay *relay)
@@ -17,13 +14,13 @@ size_t vp9c_read_pipe(Relay *relay, int descriptor, uint8_t *target, size_t leas
 {
     size_t done = 0;
     while (done < least && !has_ended(relay)) {
-        const int ready = poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, RELAY_POLL_MS);
+        const int ready = vp9c_poll_pipe(descriptor, RELAY_POLL_MS);
         if (!ready || has_ended(relay)) {
             relay->error = EAGAIN;
             break;
         }
         const size_t wanted = smaller(most - done, RELAY_BYTES);
-        const ssize_t count = ready < 0 ? -1 : read(descriptor, relay->bytes, wanted);
+        const ptrdiff_t count = ready < 0 ? -1 : vp9c_read(descriptor, relay->bytes, wanted);
         if (count < 0) {
             relay->error = errno;
             break;

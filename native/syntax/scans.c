@@ -1,7 +1,8 @@
 #include "syntax/scans.h"
 
 #include <assert.h>
-#include <pthread.h>
+
+#include "base/system.h"
 
 static int position_in_scan(int tx_size, int kind, int index)
 {
@@ -78,7 +79,7 @@ static void init_tables(void) { init_scans(&scan_tables); }
 
 const ScanTables *vp9w_scan_tables(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, init_tables);
+    static Once once = NOT_YET;
+    vp9c_once(&once, init_tables);
     return &scan_tables;
 }

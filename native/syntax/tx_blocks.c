@@ -1,7 +1,8 @@
 #include "syntax/tx_blocks.h"
 
 #include <assert.h>
-#include <pthread.h>
+
+#include "base/system.h"
 
 static void init_masks(TxBlockTables *tables, PixelFormat format, int plane)
 {
@@ -85,7 +86,7 @@ static void init_tables(void)
 
 const TxBlockTables *vp9w_tx_block_tables(PixelFormat format)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, init_tables);
+    static Once once = NOT_YET;
+    vp9c_once(&once, init_tables);
     return &tx_block_tables[format.subsampling_x][format.subsampling_y];
 }

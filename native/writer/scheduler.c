@@ -1,14 +1,8 @@
-#define _POSIX_C_SOURCE 200809L
-
 #include "writer/scheduler.h"
 
-#include <sched.h>
 #include <string.h>
-#include <time.h>
 
-#include "base/threads.h"
-
-enum { SPIN_NS = 200000, LOCK_TRIES = 200, NS_PER_SECOND = 1000000000 };
+enum { SPIN_NS = 200000, LOCK_TRIES = 200 };
 
 /* A superblock takes about as long to write as this many levels. A worker's share is counted in
  * levels too: a millisecond or two of work, or in a prompt scheduler a few wake-ups' worth. */
@@ -18,24 +12,24 @@ enum { LEVELS_PER_SB = 40, LEVELS_PER_WORKER = 60000, PROMPT_LEVELS_PER_WORKER =
 static void lock(Scheduler *scheduler)
 {
     for (int i = 0; i < LOCK_TRIES; i++)
-        if (!pthread_mutex_trylock(&scheduler->lock))
+        if (vp9c_try_lock(&scheduler->lock))
             return;
-    pthread_mutex_lock(&scheduler->lock);
+    vp9c_lock(&scheduler->lock);
 }
 
-static void unlock(Scheduler *scheduler) { pthread_mutex_unlock(&scheduler->lock); }
+static void unlock(Scheduler *scheduler) { vp9c_unlock(&scheduler->lock); }
 
-static void post_unlocked(Scheduler *scheduler, sem_t *semaphore)
+static void post_unlocked(Scheduler *scheduler, Semaphore *semaphore)
 {
     unlock(scheduler);
-    sem_post(semaphore);
+    vp9c_post(semaphore);
     lock(scheduler);
 }
 
-static void wait_unlocked(Scheduler *scheduler, sem_t *semaphore)
+static void wait_unlocked(Scheduler *scheduler, Semaphore *semaphore)
 {
     unlock(scheduler);
-    while (sem_wait(semaphore)) {} /* a signal interrupted it */
+    vp9c_await_post(semaphore);
     lock(scheduler);
 }
 
@@ -83,7 +77,7 @@ static void finish_task(Scheduler *scheduler, WriterFrame *frame)
     if (scheduler->caller_waits && scheduler->queue[0].stage == FINISHED) {
         scheduler->caller_waits = false;
         unlock(scheduler);
-        pthread_cond_signal(&scheduler->oldest_finished);
+        vp9c_wake_all(&scheduler->oldest_finished);
         lock(scheduler);
     }
 }
@@ -99,13 +93,6 @@ static FrameProgress *next_frame_for(Scheduler *scheduler, const WriterFrame *la
     return chosen;
 }
 
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 /* Returns the frame that it worked on. */
 static const WriterFrame *do_next_task(Scheduler *scheduler, const WriterFrame *last)
 {
@@ -114,9 +101,9 @@ static const WriterFrame *do_next_task(Scheduler *scheduler, const WriterFrame *
     const Stage stage = progress->stage;
     const int task = progress->tasks_taken++;
     unlock(scheduler);
-    const int64_t start = nanoseconds();
+    const int64_t start = vp9c_nanoseconds();
     vp9w_run_task(scheduler->stream, frame, stage, task);
-    const int64_t end = nanoseconds();
+    const int64_t end = vp9c_nanoseconds();
     lock(scheduler);
     frame->work_ns += end - start;
     finish_task(scheduler, frame);
@@ -141,8 +128,8 @@ static bool spin_until(Scheduler *scheduler, int64_t deadline)
 {
     const unsigned seen = scheduler->stage_changes;
     unlock(scheduler);
-    while (scheduler->stage_changes == seen && nanoseconds() < deadline)
-        sched_yield();
+    while (scheduler->stage_changes == seen && vp9c_nanoseconds() < deadline)
+        vp9c_yield();
     lock(scheduler);
     return scheduler->stage_changes != seen;
 }
@@ -151,7 +138,7 @@ static bool spin_until(Scheduler *scheduler, int64_t deadline)
 static bool spin(Scheduler *scheduler)
 {
     scheduler->idle_awake++;
-    const bool has_news = spin_until(scheduler, nanoseconds() + SPIN_NS);
+    const bool has_news = spin_until(scheduler, vp9c_nanoseconds() + SPIN_NS);
     scheduler->idle_awake--;
     if (!has_news)
         scheduler->expected_workers = 0;
@@ -182,31 +169,18 @@ static void *run_worker(void *argument)
 static bool start_worker(Scheduler *scheduler, Worker *worker)
 {
     worker->scheduler = scheduler;
-    if (sem_init(&worker->wake_up, 0, 0))
+    if (!vp9c_init_semaphore(&worker->wake_up))
         return false;
     if (vp9c_start_thread(&worker->thread, run_worker, worker))
         return true;
-    sem_destroy(&worker->wake_up);
+    vp9c_destroy_semaphore(&worker->wake_up);
     return false;
-}
-
-/* Its deadlines are on the clock of nanoseconds(), which nobody can set. */
-static bool init_condition(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    if (pthread_condattr_init(&attributes))
-        return false;
-    const bool is_made = !pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC) &&
-                         !pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
-    return is_made;
 }
 
 bool vp9w_start_scheduler(Scheduler *scheduler, Stream *stream, int threads, bool prompt)
 {
-    *scheduler =
-        (Scheduler){.stream = stream, .is_prompt = prompt, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!init_condition(&scheduler->oldest_finished))
+    *scheduler = (Scheduler){.stream = stream, .is_prompt = prompt, .lock = UNLOCKED};
+    if (!vp9c_init_condition(&scheduler->oldest_finished))
         return false;
     while (scheduler->thread_count < threads &&
            start_worker(scheduler, &scheduler->workers[scheduler->thread_count]))
@@ -226,11 +200,11 @@ void vp9w_stop_scheduler(Scheduler *scheduler)
         wake_worker(scheduler);
     unlock(scheduler);
     for (int i = 0; i < scheduler->thread_count; i++)
-        pthread_join(scheduler->workers[i].thread, NULL);
+        vp9c_join_thread(scheduler->workers[i].thread);
     for (int i = 0; i < scheduler->thread_count; i++)
-        sem_destroy(&scheduler->workers[i].wake_up);
-    pthread_cond_destroy(&scheduler->oldest_finished);
-    pthread_mutex_destroy(&scheduler->lock);
+        vp9c_destroy_semaphore(&scheduler->workers[i].wake_up);
+    vp9c_destroy_condition(&scheduler->oldest_finished);
+    vp9c_destroy_mutex(&scheduler->lock);
 }
 
 static int max_workers_for(const Scheduler *scheduler, const WriterFrame *frame)
@@ -271,34 +245,30 @@ void vp9w_push_frame(Scheduler *scheduler, WriterFrame *frame)
     unlock(scheduler);
 }
 
-static struct timespec time_after(int64_t duration_ns)
+/* Is called with the lock. */
+static void sleep_until_finished(Scheduler *scheduler, int64_t deadline)
 {
-    const int64_t ns = nanoseconds() + duration_ns % NS_PER_SECOND;
-    return (struct timespec){.tv_sec = ns / NS_PER_SECOND + duration_ns / NS_PER_SECOND,
-                             .tv_nsec = ns % NS_PER_SECOND};
-}
-
-/* Is called with the lock. Without a deadline it waits for as long as it takes. */
-static void sleep_until_finished(Scheduler *scheduler, const struct timespec *deadline)
-{
-    pthread_cond_t *finished = &scheduler->oldest_finished;
-    for (int error = 0; !error && scheduler->queue[0].stage != FINISHED;) {
+    for (bool has_time = true; has_time && scheduler->queue[0].stage != FINISHED;) {
         scheduler->caller_waits = true;
-        error = deadline ? pthread_cond_timedwait(finished, &scheduler->lock, deadline)
-                         : pthread_cond_wait(finished, &scheduler->lock);
+        has_time = vp9c_wait_until(&scheduler->oldest_finished, &scheduler->lock, deadline);
     }
     scheduler->caller_waits = false;
+}
+
+static int64_t time_after(int64_t duration_ns)
+{
+    const int64_t now = vp9c_nanoseconds();
+    return duration_ns < NO_DEADLINE - now ? now + duration_ns : NO_DEADLINE;
 }
 
 bool vp9w_wait_for_oldest(Scheduler *scheduler, int64_t timeout_ns)
 {
     lock(scheduler);
     if (timeout_ns > 0 && scheduler->is_prompt) {
-        const int64_t deadline = nanoseconds() + timeout_ns;
+        const int64_t deadline = time_after(timeout_ns);
         while (scheduler->queue[0].stage != FINISHED && spin_until(scheduler, deadline)) {}
     } else if (timeout_ns > 0) {
-        const struct timespec deadline = time_after(timeout_ns);
-        sleep_until_finished(scheduler, &deadline);
+        sleep_until_finished(scheduler, time_after(timeout_ns));
     }
     const bool is_finished = scheduler->queue[0].stage == FINISHED;
     unlock(scheduler);
@@ -308,7 +278,7 @@ bool vp9w_wait_for_oldest(Scheduler *scheduler, int64_t timeout_ns)
 WriterFrame *vp9w_pop_frame(Scheduler *scheduler)
 {
     lock(scheduler);
-    sleep_until_finished(scheduler, NULL);
+    sleep_until_finished(scheduler, NO_DEADLINE);
     WriterFrame *frame = scheduler->queue[0].frame;
     scheduler->length--;
     memmove(scheduler->queue, scheduler->queue + 1,

@@ -6,10 +6,9 @@
  * frame to work on or to expect, all sleep. */
 #pragma once
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 
+#include "base/system.h"
 #include "writer/tasks.h"
 
 enum { MAX_THREADS = 64 };
@@ -23,8 +22,8 @@ typedef struct {
 
 typedef struct {
     struct Scheduler *scheduler;
-    pthread_t thread;
-    sem_t wake_up; /* it sleeps on this */
+    Thread thread;
+    Semaphore wake_up; /* it sleeps on this */
 } Worker;
 
 typedef struct Scheduler {
@@ -32,10 +31,10 @@ typedef struct Scheduler {
     bool is_prompt;
     Worker workers[MAX_THREADS];
     int thread_count;
-    pthread_cond_t oldest_finished;
+    Condition oldest_finished;
     atomic_uint stage_changes; /* changes whenever a frame enters a stage */
 
-    pthread_mutex_t lock;                  /* guards all below */
+    Mutex lock;                            /* guards all below */
     FrameProgress queue[MAX_WRITER_DEPTH]; /* oldest first */
     int length;
     /* The workers that nobody has woken yet. The last has the warmest cache, and goes first. */

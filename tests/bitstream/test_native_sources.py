@@ -60,6 +60,16 @@ def test_offsetof_never_gets_a_subscript():
         assert "offsetof" not in re.sub(r"offsetof\(\w+, \w+\)", "", line)
 
 
+def test_one_module_knows_the_system():
+    portable = "assert errno immintrin stdalign stdatomic stdbool stddef stdint stdlib string"
+    users = {
+        name
+        for name, code in read_sources().items()
+        if set(re.findall(r"#include <(.*)\.h>", code)) - set(portable.split())
+    }
+    assert users == {"base/system.c", "base/system.h"}
+
+
 def test_includes_and_calls_follow_the_layers():
     sources = read_sources()
     assert {name.partition("/")[0] for name in sources} == set(MAY_USE)

@@ -152,13 +152,13 @@ def test_a_damaged_verdict_is_made_again(cards, new_process, tmp_path, damage):
 
 def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
     device = vp9gpu.devices()[0]
-    monkeypatch.setattr(source, "FOLDER", shutil.copytree(source.FOLDER, tmp_path / "cl"))
+    monkeypatch.setattr(source, "CL_FOLDER", shutil.copytree(source.CL_FOLDER, tmp_path / "cl"))
     monkeypatch.setattr(self_test, "_build", self_test._build.__wrapped__)
     before = self_test._record_of(device, Traits())
     assert self_test._record_of(replace(device, index=7), Traits()) == before
     assert self_test._record_of(replace(device, driver="newer"), Traits()) != before
     assert self_test._record_of(device, Traits(groups_may_wait=True)) != before
-    (source.FOLDER / "base/pixel.h").write_text("")
+    (source.CL_FOLDER / "base/pixel.h").write_text("")
     assert self_test._record_of(device, Traits()) != before
 
 

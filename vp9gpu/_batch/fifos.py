@@ -4,6 +4,8 @@ import os
 import stat
 from contextlib import suppress
 
+from vp9gpu import _system
+
 #: How long a batch with nothing else to do waits for that program.
 PATIENCE_SECONDS = 10
 
@@ -15,6 +17,6 @@ def end_wait(path: str) -> bool:
     """
     with suppress(OSError):
         if stat.S_ISFIFO(os.stat(path).st_mode):
-            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+            _system.poke_fifo(path)
             return True
     return False

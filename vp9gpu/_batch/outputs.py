@@ -1,6 +1,5 @@
 """Which job may write which file, and how a file appears only when it is whole."""
 
-import fcntl
 import io
 import os
 import uuid
@@ -8,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from vp9gpu import _system
 from vp9gpu._batch import records
 from vp9gpu._batch.jobs import BatchJob, FileName
 from vp9gpu._errors import ConfigError, OutputError
@@ -72,10 +72,10 @@ class Scratch:
 
     def release(self, lock: io.FileIO) -> None:
         """Removes the folder. Once the lock's file is gone, another batch may make a new one."""
-        for path in (*self._parts(), self._folder / _LOCK):
+        for path in self._parts():
             with suppress(OSError):
                 path.unlink()
-        lock.close()
+        _system.remove_locked(lock)
         with suppress(OSError):
             self._folder.rmdir()
 
@@ -100,8 +100,7 @@ class Scratch:
         with self.errors():
             record = records.Record(source, settings, path.stat().st_size)
             is_attached = records.attach(record, path)
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+            _system.sync(path)
             path.replace(self._target)
             if not is_attached:
                 records.write_beside(record, self._target)
@@ -120,7 +119,7 @@ class Scratch:
 
 def _take(lock: io.FileIO) -> bool:
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _system.lock(lock, wait=False)
         return os.path.samestat(os.fstat(lock.fileno()), os.stat(lock.name))
     except (BlockingIOError, FileNotFoundError):
         return False

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vp9gpu import _system
 from vp9gpu._batch.jobs import FileName
 
 _ATTRIBUTE = "user.vp9gpu"
@@ -23,7 +24,7 @@ class Record(NamedTuple):
 def attach(record: Record, path: Path) -> bool:
     """As an extended attribute. Returns False where the file system keeps none."""
     try:
-        os.setxattr(path, _ATTRIBUTE, _encoded(record))
+        _system.set_attribute(path, _ATTRIBUTE, _encoded(record))
     except OSError:
         return False
     return True
@@ -37,7 +38,7 @@ def read(output: FileName) -> Record | None:
     path = Path(os.path.realpath(output))
     with suppress(OSError, ValueError, LookupError, TypeError):
         try:
-            stored = json.loads(os.getxattr(path, _ATTRIBUTE))
+            stored = json.loads(_system.get_attribute(path, _ATTRIBUTE))
         except OSError:
             stored = json.loads(_beside(path).read_bytes())
         return _checked(stored, path)

@@ -1,7 +1,6 @@
 """A batch's JSON report, which also tells later runs which input each output came from."""
 
 import dataclasses
-import fcntl
 import json
 import os
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._batch import records
 from vp9gpu._media.playlists import parts_of_file
 
@@ -23,7 +23,7 @@ class Report:
         with suppress(OSError):
             if path.is_file():
                 with path.open("rb") as file:
-                    self._text = _locked_text(file, fcntl.LOCK_SH)
+                    self._text = _locked_text(file, shared=True)
         self._source_of = self._sources(self._text)
 
     def _key(self, output: Path | str) -> str:
@@ -80,7 +80,7 @@ class Report:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             is_regular = self._path.is_file() or not self._path.exists()
             with self._path.open("a+b" if is_regular else "wb") as file:
-                found = _locked_text(file, fcntl.LOCK_EX) if is_regular else b""
+                found = _locked_text(file, shared=False) if is_regular else b""
                 text = json.dumps(self._merged(found, results, seconds), indent=2) + "\n"
                 if is_regular:
                     file.truncate(0)
@@ -114,9 +114,9 @@ class Report:
         return vp9gpu.OutputError(f"cannot write the report {str(self._path)!r}: {cause}")
 
 
-def _locked_text(file: IO[bytes], operation: int) -> bytes:
+def _locked_text(file: IO[bytes], *, shared: bool) -> bytes:
     with suppress(OSError):  # Some file systems have no locks.
-        fcntl.flock(file, operation)
+        _system.lock(file, shared=shared)
     file.seek(0)
     return file.read()
 

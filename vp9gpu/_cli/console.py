@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._cli.parser import Parser, ignored_notice, in_flag_terms
 from vp9gpu._media.paths import reserve_standard_descriptors
 
@@ -74,7 +75,7 @@ class Interruption:
             self.stop.set()
             if not self._is_deferred:
                 raise KeyboardInterrupt
-        elif number != signal.SIGHUP and time.monotonic() - self._first_at > _ECHO_SECONDS:
+        elif number != _system.HANG_UP and time.monotonic() - self._first_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
 
@@ -86,8 +87,8 @@ def run_command(program: str, command: Callable[[Interruption], int]) -> int:
     interruption = Interruption()
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        numbers.append(signal.SIGHUP)
+    if signal.getsignal(_system.HANG_UP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(_system.HANG_UP)
     previous = {each: signal.signal(each, interruption.handle) for each in numbers if is_main}
     try:
         status = command(interruption)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
+import weakref
 from contextlib import closing
 from fractions import Fraction
 from typing import Any
@@ -76,11 +77,16 @@ def open_sound(audio: Any, sample_rate: object, output: OutputFile) -> Sound:
     layout = _LAYOUTS[samples.shape[1]]
     frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
     frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), 0
-    with tempfile.NamedTemporaryFile(suffix=".wav") as file:  # An open file outlasts its name.
-        with av.open(f"file:{file.name}", "w", "wav") as wav:
+    # An open file outlasts its name, except on Windows, where it can be removed only once closed.
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with folder:
+        path = os.path.join(folder.name, "sound.wav")
+        with av.open(f"file:{path}", "w", "wav") as wav:
             stream = wav.add_stream("pcm_f32le", rate, layout=layout)
             wav.mux([*stream.encode(frame), *stream.encode(None)])
-        return Sound(file.name, output)
+        sound = Sound(path, output)
+    weakref.finalize(sound, folder.cleanup)
+    return sound
 
 
 def _interleaved(audio: object) -> NDArray[np.float32]:

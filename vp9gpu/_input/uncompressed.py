@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu import _system
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
@@ -133,7 +134,7 @@ class UncompressedSource:
         pictures: Generator[Any, None, None]
         item: Any
         layout = self._planar.layout(self.info, config)
-        if self._file.descriptor is not None and layout:
+        if self._file.descriptor is not None and layout and _system.HAS_PREADV:
             pictures = self._read_in_parallel(staging, layout, self._file.descriptor)
         else:
             read: Callable[[int], Any] = (

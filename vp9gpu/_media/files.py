@@ -1,17 +1,15 @@
 """The bytes at either end: a path or a caller's file object, on a disk or a pipe."""
 
 import errno
-import fcntl
 import io
 import math
 import os
-import select
 import stat
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeAlias, TypeVar, cast
 
+from vp9gpu import _system
 from vp9gpu._errors import InputError, OutputError
 from vp9gpu._media import playlists
 from vp9gpu._media.paths import (
@@ -82,7 +80,9 @@ def _can_go_back(file: Any) -> bool:
 
 
 def _is_seekable(file: Any) -> bool:
-    return bool(hasattr(file, "seekable") and file.seekable())
+    """Python on Windows calls a pipe seekable."""
+    is_pipe = (status := _status_of(file)) and stat.S_ISFIFO(status.st_mode)
+    return bool(hasattr(file, "seekable") and file.seekable() and not is_pipe)
 
 
 def reason(error: Exception) -> str:
@@ -123,8 +123,7 @@ class InputFile:
         #: A buffered pipe is read through its buffer until that is empty, and past it afterwards.
         self._buffered = None if is_plain_pipe and hasattr(file, "raw") else 0
         if stat.S_ISFIFO(mode):
-            with suppress(OSError):  # A user's quota of pipe memory may be spent.
-                fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+            _system.enlarge_pipe(self._file, PIPE_BYTES)
 
     def reads_from(self, file: object) -> bool:
         return self._file is file
@@ -230,7 +229,7 @@ class InputFile:
     def _call(self, read: Any, argument: int | memoryview) -> Any:
         try:
             while (result := read(argument)) is None:  # The parent left the pipe non-blocking.
-                select.select([self._file], [], [], _ABANDON_READ_SECONDS)
+                _system.await_pipe(self._file, to_write=False, seconds=_ABANDON_READ_SECONDS)
                 if self.is_stopped:  # What comes from now on is the caller's.
                     return b"" if isinstance(argument, int) else 0
         except (OSError, EOFError, ValueError) as error:
@@ -325,7 +324,7 @@ class OutputFile:
 
     def _is_among(self, inputs: list[os.stat_result]) -> bool:
         return any(
-            os.path.samestat(ours, theirs)
+            ours.st_ino and os.path.samestat(ours, theirs)  # On Windows, all pipes have 0.
             for ours in _statuses_behind(self.path or self._file, "write")
             if not stat.S_ISSOCK(ours.st_mode) and not stat.S_ISCHR(ours.st_mode)  # Both ways.
             for theirs in inputs
@@ -347,10 +346,7 @@ class OutputFile:
         try:
             if self.path is not None:
                 self._file = io.FileIO(self.path, "w")
-            descriptor = _descriptor_of(self._file)
-            appends = descriptor is not None and (
-                fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND
-            )
+            appends = _descriptor_of(self._file) is not None and _system.is_appending(self._file)
             self._seekable = not appends and _is_seekable(self._file) and _can_go_back(self._file)
             self._origin = self._file.tell() if self._seekable else 0
         except (OSError, ValueError) as error:
@@ -363,7 +359,7 @@ class OutputFile:
             while rest:
                 count = self._file.write(rest)
                 if count is None and isinstance(self._file, io.FileIO):  # A non-blocking pipe.
-                    select.select([], [self._file], [])
+                    _system.await_pipe(self._file, to_write=True)
                 else:
                     rest = b"" if count is None else rest[count:]
             if hasattr(self._file, "flush"):

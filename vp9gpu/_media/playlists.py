@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from typing import IO
 
 _CONCAT, _HLS = b"ffconcat", b"#EXTM3U"
 RULE = "its parts must be local video files, and in an ffconcat script have plain relative names"
@@ -51,10 +53,13 @@ def _listed_in_file(path: str, *, attributes: bool = True) -> list[str]:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return list(
-                    _listed(path, lambda size: os.pread(file.fileno(), size, 0), attributes)
-                )
+                return list(_listed(path, partial(_start_of, file), attributes))
     return []
+
+
+def _start_of(file: IO[bytes], size: int) -> bytes:
+    file.seek(0)
+    return file.read(size)
 
 
 def _listed(name: str, peek: Callable[[int], bytes], attributes: bool = True) -> Iterator[str]:

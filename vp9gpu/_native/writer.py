@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu import _system
 from vp9gpu._errors import BitstreamError
 from vp9gpu._native._bitstream import ffi, lib
 from vp9gpu._vp9.frame_header import FrameHeader
@@ -38,7 +39,7 @@ class BitstreamWriter:
         if any(ffi.sizeof(name) != record_dtype(name).itemsize for name in ("Superblock", "Rates")):
             raise BitstreamError("cl/shared/ has changed since the C was built: reinstall vp9gpu")
         if threads is None:
-            cores = len(os.sched_getaffinity(0))
+            cores = _system.usable_cores()
             threads = cores - cores // 4  # the rest feed the device and read the input
         opened = ffi.new("Writer **")
         _check(lib.vp9w_open(opened, _c_settings(geometry, threads, depth, prompt)))

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from vp9gpu import _system
+
 INSTALL_POCL = "install PoCL 3 to 6 (Debian and Ubuntu: pocl-opencl-icd; conda: pocl=6)"
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
@@ -12,6 +14,8 @@ _NVIDIA_ICD = (
 
 def driver_advice(*, cpu_too: bool, root: Path = Path("/")) -> list[str]:
     """Sentences on what is missing, judged by the device nodes and ICD files under `root`."""
+    if not _system.HAS_ICD_FILES:
+        return ["Install the graphics driver of the card's maker, which includes OpenCL."]
     advice = [
         _nvidia_advice(root),
         "AMD: install ROCm's OpenCL runtime (rocm-opencl-runtime or rocm-opencl-icd).",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyopencl as cl
 
+from vp9gpu import _system
 from vp9gpu._errors import DeviceError
 
 _PCI_ATTRIBUTES = (50, 33, 34)  # CUdevice_attribute's domain, bus and device
@@ -32,7 +33,7 @@ def cuda_card(ordinal: int, handles: Sequence[cl.Device]) -> cl.Device:
 def _pci_address(ordinal: int) -> list[int]:
     refusal = f"device is 'cuda:{ordinal}', but"
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda = ctypes.CDLL(_system.CUDA_LIBRARY)
     except OSError as error:
         raise DeviceError(f"{refusal} NVIDIA's driver cannot be loaded: {error}") from error
     card, value, address = ctypes.c_int(), ctypes.c_int(), []

@@ -5,12 +5,12 @@ import functools
 import gc
 import os
 import shutil
-import stat
 import sys
 import tempfile
 import weakref
 from pathlib import Path
 
+from vp9gpu import _system
 from vp9gpu._errors import DeviceError
 
 # Below the user's cache folder: ours, PoCL's, and the two that pyopencl uses.
@@ -32,7 +32,7 @@ def _note_fork() -> None:
         gc.freeze()
 
 
-os.register_at_fork(after_in_child=_note_fork)
+_system.after_fork(_note_fork)
 
 
 def keep_in_children(owner: object) -> None:
@@ -54,6 +54,8 @@ def start_opencl() -> None:
     global _started
     refuse_forked_child()
     cache_folder()
+    if not _started:
+        _system.sharpen_timers()
     _started = True
 
 
@@ -61,7 +63,7 @@ def start_opencl() -> None:
 def cache_folder() -> Path:
     """The package's cache folder. Drivers fail or recompile on every run when they cannot write
     theirs, so any such cache is redirected to the temporary folder."""
-    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    root = Path(os.environ.get("XDG_CACHE_HOME") or _system.user_caches())
     if not all(_can_write(root / name) for name in _CACHES):
         root = _spare_folder()
         os.environ["XDG_CACHE_HOME"] = str(root)
@@ -85,11 +87,10 @@ def _can_write(folder: Path) -> bool:
 def _spare_folder() -> Path:
     """A folder that only this user can write to, since drivers run the code that they cache."""
     try:
-        folder = Path(tempfile.gettempdir(), f"vp9gpu-cache-{os.getuid()}")
+        folder = Path(tempfile.gettempdir(), f"vp9gpu-cache-{_system.user_id()}")
         if not os.path.lexists(folder):
             folder.mkdir(mode=0o700, exist_ok=True)
-        found = folder.lstat()
-        if found.st_uid != os.getuid() or found.st_mode & 0o170777 != stat.S_IFDIR | 0o700:
+        if not _system.is_private_folder(folder.lstat()):
             folder = Path(tempfile.mkdtemp(prefix="vp9gpu-cache-"))
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
     except OSError as error:

@@ -17,7 +17,7 @@ from dataclasses import asdict, dataclass, replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from vp9gpu import _native
+from vp9gpu import _native, _system
 from vp9gpu._device import Device
 from vp9gpu._opencl import source
 from vp9gpu._opencl.process import cache_folder
@@ -31,7 +31,6 @@ MARK = "self-test: "
 """Starts the child's own lines, among whatever its driver prints."""
 
 PATIENCE_SECONDS = 600
-_STOPPED_FROM_OUTSIDE = (-1, -2, -9, -15)  # by SIGHUP, SIGINT, SIGKILL or SIGTERM
 
 _log = logging.getLogger("vp9gpu")
 
@@ -122,7 +121,7 @@ def _build() -> str:
     """Changes with the kernels, the C and the answers. Reading them all would slow every start."""
     writer = PathFinder.find_spec("_bitstream", _native.__path__)
     paths = [str(ANSWERS), *([writer.origin] if writer and writer.origin else [])]
-    for folder, _, names in os.walk(source.FOLDER):
+    for folder, _, names in os.walk(source.CL_FOLDER):
         paths += [os.path.join(folder, name) for name in names if name.endswith((".cl", ".h"))]
     stamps = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
     return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
@@ -156,7 +155,7 @@ def _outcome(status: int, output: str) -> Outcome:
     own = [line.partition(MARK)[2] for line in lines if MARK in line]
     log = "\n".join(line for line in lines if MARK not in line)
     ending = f"signal {-status}" if status < 0 else f"status {status:#x}"
-    if status in _STOPPED_FROM_OUTSIDE or not own:
+    if status in _system.KILLED_STATUSES or not own:
         return Outcome(obstacle=f"its process ended with {ending}", log=log)
     said = json.loads(own[-1])
     if "doing" in said:

@@ -6,18 +6,15 @@ includes are expanded here, which also lets a header exist only in memory.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
-FOLDER = _PACKAGE / "cl" if (_PACKAGE / "cl").is_dir() else _PACKAGE.parent / "cl"
-"""Inside the package once that is installed, and beside it in a clone."""
+from vp9gpu._vp9.records import CL_FOLDER
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 
 
 def read(name: str) -> str:
     """The text of a file, by its path under `cl/`."""
-    return (FOLDER / name).read_text(encoding="utf-8")
+    return (CL_FOLDER / name).read_text(encoding="utf-8")
 
 
 def expand(files: Iterable[str], generated: Mapping[str, str]) -> str:

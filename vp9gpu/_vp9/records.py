@@ -3,19 +3,24 @@
 import functools
 import re
 from collections.abc import Mapping
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import cffi
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu import _system
+
+_PACKAGE = Path(__file__).parents[1]
+CL_FOLDER = _PACKAGE / "cl" if (_PACKAGE / "cl").is_dir() else _PACKAGE.parent / "cl"
+"""Inside the package once that is installed, and beside it in a clone."""
 HEADERS = ("shared/bitstream_records.h", "shared/kernel_records.h")
 
 
 def _declarations(header: str) -> str:
     """The header without its preprocessor lines, which cffi cannot read."""
-    text = resources.files("vp9gpu.cl").joinpath(header).read_text(encoding="utf-8")
+    text = (CL_FOLDER / header).read_text(encoding="utf-8")
     return re.sub(r"(?m)^#.*", "", text)
 
 
@@ -27,7 +32,7 @@ class _Constants:
     """Every enumerator of the headers, as an attribute."""
 
     def __init__(self) -> None:
-        enumerators = _ffi.dlopen(None)
+        enumerators = _ffi.dlopen(_system.C_LIBRARY)  # Any library has them.
         vars(self).update({name: getattr(enumerators, name) for name in dir(enumerators)})
 
     def __getattr__(self, name: str) -> int:
