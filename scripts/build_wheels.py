@@ -24,16 +24,19 @@ class Target(NamedTuple):
     module: str = "_bitstream.abi3.so"
 
 
+# Zig's link-time optimisation works only for Linux.
 TARGETS = {
     "linux-x86_64": Target("x86_64-linux-gnu.2.17", "manylinux_2_17_x86_64", ("-flto",)),
     "linux-aarch64": Target("aarch64-linux-gnu.2.17", "manylinux_2_17_aarch64", ("-flto",)),
-    "windows": Target("x86_64-windows-gnu", "win_amd64", ("-flto", "-DMS_WIN64"), "_bitstream.pyd"),
+    "windows": Target("x86_64-windows-gnu", "win_amd64", ("-DMS_WIN64",), "_bitstream.pyd"),
     "macos": Target("aarch64-macos.11.0", "macosx_11_0_arm64", ("-Wl,-undefined,dynamic_lookup",)),
 }
 
 
 def run(*command: str | Path) -> None:
-    subprocess.run(command, check=True)
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(result.stdout + result.stderr)
 
 
 def python_options(name: str, scratch: Path) -> list[str]:
@@ -64,7 +67,7 @@ def compile_module(name: str, folder: Path, scratch: Path) -> None:
 
 def build_wheels(names: list[str], out: Path, scratch: Path) -> None:
     wheel = (sys.executable, "-m", "wheel")
-    run(sys.executable, "-m", "build", "-qq", "--outdir", scratch)  # from the sdist, so it is clean
+    run(sys.executable, "-m", "build", "--outdir", scratch)  # from the sdist, so it is clean
     run(*wheel, "unpack", "--dest", scratch / "tree", *scratch.glob("*.whl"))
     [tree] = (scratch / "tree").iterdir()
     [description] = tree.glob("*.dist-info/WHEEL")
@@ -74,6 +77,7 @@ def build_wheels(names: list[str], out: Path, scratch: Path) -> None:
         tag = f"Tag: cp{OLDEST_PYTHON.replace('.', '')}-abi3-{TARGETS[name].tag}"
         description.write_text("\n".join([*untagged, tag, ""]))
         run(*wheel, "pack", "--dest-dir", out, tree)
+        print(f"built the wheel for {name} in {out}", flush=True)
 
 
 def main() -> None:

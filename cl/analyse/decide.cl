@@ -203,13 +203,18 @@ INLINE bool is_worth_descending(DecideArgs args, Node node, uint4 costs, uint le
                 < frame->tools.split_margin[node.depth] + args.scratch->finer_gains[node.index]);
 }
 
+/* The costs of a node above the current one: as it is, and split with the children so far. They are
+ * in no array by depth, which PoCL 7 miscompiles and a GPU keeps in memory. */
+typedef struct { uint unsplit, split; } Ancestor;
+STATIC_ASSERT(two_ancestors_suffice, LEAF_DEPTH == 2);
+
 /* Walks the quadtree depth first. Every work-item follows the same walk on its own copy of the
  * costs. */
 INLINE void decide_superblock(DecideArgs args, int2 sb)
 {
     FramePointer frame = args.frame;
     const int item = get_local_id(0);
-    uint unsplit[LEAF_DEPTH], split[LEAF_DEPTH];
+    Ancestor parent = {0, 0}, grandparent = {0, 0};
     Node node = quadtree_node(sb, 0, 0);
     do {
         choose_all_parts(args, node);
@@ -226,22 +231,24 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
 
         uint cost = best >> 2;
         if (is_worth_descending(args, node, costs, cost, split_rate)) {
-            unsplit[node.depth] = cost;
-            split[node.depth] = split_rate;
+            grandparent = parent;
+            parent.unsplit = cost;
+            parent.split = split_rate;
             node = quadtree_node(sb, 4 * node.index + 1, node.depth + 1);
         } else {
             Node settled = node;
             while (node.depth) {
-                const int depth = node.depth - 1, sibling = next_sibling(frame, sb, node);
-                split[depth] += cost;
-                if (sibling && split[depth] < unsplit[depth]) {
+                const int sibling = next_sibling(frame, sb, node);
+                parent.split += cost;
+                if (sibling && parent.split < parent.unsplit) {
                     node = quadtree_node(sb, sibling, node.depth);
                     break;
                 }
-                node = quadtree_node(sb, (node.index - 1) / 4, depth);
-                if (unsplit[depth] <= split[depth])
+                node = quadtree_node(sb, (node.index - 1) / 4, node.depth - 1);
+                if (parent.unsplit <= parent.split)
                     settled = node;
-                cost = min(unsplit[depth], split[depth]);
+                cost = min(parent.unsplit, parent.split);
+                parent = grandparent;
             }
             commit_node(args, settled);
         }

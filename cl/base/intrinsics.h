@@ -1,6 +1,7 @@
 /* Every vendor instruction that the kernels use, each beside a portable twin with the same result.
  *
- * The host defines NVIDIA_SM (the compute capability times ten) or CPU_X86, or neither. */
+ * The host defines at most one of NVIDIA_SM (the compute capability times ten), AMD_GPU,
+ * INTEGER_DOT_PRODUCT (for Khronos's extension, which Intel has) and CPU_X86. */
 #pragma once
 
 #include "base/pixel.h"
@@ -13,13 +14,76 @@
 #define HAS_DP4A
 #endif
 
-#ifdef HAS_PTX
-/* Bits `shift` to `shift` + 31 of high:low. */
+#if defined(AMD_GPU) && defined(__has_builtin)
+#if __has_builtin(__builtin_amdgcn_sad_u8)
+#define HAS_AMD_SAD
+#endif
+#if __has_builtin(__builtin_amdgcn_sudot4)
+#define HAS_AMD_MIXED_DOT
+#endif
+#if defined(HAS_AMD_MIXED_DOT) || __has_builtin(__builtin_amdgcn_sdot4)
+#define HAS_AMD_DOT
+#endif
+#endif
+#if defined(HAS_DP4A) || defined(HAS_AMD_DOT) || defined(INTEGER_DOT_PRODUCT)
+#define HAS_DOT
+#endif
+
+/* Bits `shift` to `shift` + 31 of high:low. Only the low five bits of `shift` count. */
 INLINE uint funnel(uint low, uint high, uint shift)
 {
+#ifdef HAS_PTX
     uint result;
     __asm__("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(shift));
     return result;
+#else
+    return low >> shift | high << 1 << (31 - shift);
+#endif
+}
+
+#ifdef HAS_DOT
+/* Adds the products of four pairs of unsigned bytes. */
+INLINE uint add_dot4(uint sum, uint a, uint b)
+{
+#if defined(HAS_DP4A)
+    __asm__("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+#elif defined(HAS_AMD_DOT)
+    return __builtin_amdgcn_udot4(a, b, sum, false);
+#else
+    return sum + dot_4x8packed_uu_uint(a, b);
+#endif
+}
+
+/* Adds the products of four signed taps and four samples, each less DOT_OFFSET. */
+INLINE int add_taps4(int sum, uint samples, uint taps)
+{
+#if defined(HAS_DP4A)
+#define DOT_OFFSET 0
+    __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(samples), "r"(taps));
+    return sum;
+#elif defined(HAS_AMD_MIXED_DOT)
+#define DOT_OFFSET 0
+    return __builtin_amdgcn_sudot4(false, samples, true, taps, sum, false);
+#elif defined(HAS_AMD_DOT)
+#define DOT_OFFSET 128
+    return __builtin_amdgcn_sdot4(samples ^ 0x80808080u, taps, sum, false);
+#else
+#define DOT_OFFSET 0
+    return sum + dot_4x8packed_us_int(samples, taps);
+#endif
+}
+
+/* Adds the squared differences of four pairs of bytes. */
+INLINE uint add_squared_errors4(uint sum, uint a, uint b)
+{
+#ifdef HAS_DP4A
+    uint d;
+    __asm__("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(0));
+    return add_dot4(sum, d, d);
+#else
+    return add_dot4(add_dot4(sum, a, a), b, b) - 2 * add_dot4(0, a, b);
+#endif
 }
 #endif
 
@@ -61,6 +125,14 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
     __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(high) : "r"(a.z), "r"(b.z));
     __asm__("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(high) : "r"(a.w), "r"(b.w));
     return (uint2)(low, high);
+#elif defined(HAS_AMD_SAD)
+    return (uint2)(__builtin_amdgcn_sad_u8(a.y, b.y, __builtin_amdgcn_sad_u8(a.x, b.x, sums.x)),
+                   __builtin_amdgcn_sad_u8(a.w, b.w, __builtin_amdgcn_sad_u8(a.z, b.z, sums.y)));
+#elif defined(INTEGER_DOT_PRODUCT)
+    const uint4 d = as_uint4(abs_diff(as_uchar16(a), as_uchar16(b)));
+    const uint ones = 0x01010101u;
+    return (uint2)(add_dot4(add_dot4(sums.x, d.x, ones), d.y, ones),
+                   add_dot4(add_dot4(sums.y, d.z, ones), d.w, ones));
 #elif defined(CPU_X86)
     return sums + as_uint4(__builtin_ia32_psadbw128(as_char16(a), as_char16(b))).even;
 #else
@@ -75,16 +147,11 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
 /* The squared errors of the two cells that start at `first_row`. */
 INLINE uint2 cell_pair_errors(const Pixels8x8 *a, const Pixels8x8 *b, int first_row)
 {
-#if defined(HAS_DP4A) && BIT_DEPTH == 8
+#if defined(HAS_DOT) && BIT_DEPTH == 8
     uint left = 0, right = 0;
     UNROLL for (int y = first_row; y < first_row + 4; y++) {
-        uint d;
-        __asm__("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;"
-                : "=r"(d) : "r"(a->rows[y].x), "r"(b->rows[y].x), "r"(0));
-        __asm__("dp4a.u32.u32 %0, %1, %1, %0;" : "+r"(left) : "r"(d));
-        __asm__("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;"
-                : "=r"(d) : "r"(a->rows[y].y), "r"(b->rows[y].y), "r"(0));
-        __asm__("dp4a.u32.u32 %0, %1, %1, %0;" : "+r"(right) : "r"(d));
+        left = add_squared_errors4(left, a->rows[y].x, b->rows[y].x);
+        right = add_squared_errors4(right, a->rows[y].y, b->rows[y].y);
     }
     return (uint2)(left, right);
 #else
@@ -114,15 +181,15 @@ INLINE pixel4 pack_samples(int a, int b, int c, int d)
 /* The first four packed taps of the filter that changes nothing: 0, 0, 0 and 128. */
 #define IDENTITY_TAPS 0x80000000u
 
-#if defined(HAS_DP4A) && BIT_DEPTH == 8
+#if defined(HAS_DOT) && BIT_DEPTH == 8
 /* An 8-tap filter as signed bytes. The identity's tap of 128 does not fit one, so it becomes 1. */
 typedef struct { uint low, high; int rounding, shift; } ByteTaps;
 
 INLINE ByteTaps byte_taps(uint2 taps)
 {
     const bool identity = taps.x == IDENTITY_TAPS;
-    const ByteTaps result = {identity ? 0x01000000u : taps.x, taps.y, identity ? 0 : 64,
-                             identity ? 0 : 7};
+    const int rounding = identity ? DOT_OFFSET : 128 * DOT_OFFSET + 64; /* the taps sum to 128 */
+    const ByteTaps result = {identity ? 0x01000000u : taps.x, taps.y, rounding, identity ? 0 : 7};
     return result;
 }
 
@@ -136,11 +203,8 @@ INLINE void filter_four_lines(pixel4 out[8], const pixel16 lines[4], ByteTaps ta
         UNROLL for (int i = 0; i < 12; i++)
             windows[i] = i % 4 ? funnel(words[i / 4], words[i / 4 + 1], i % 4 * 8) : words[i / 4];
         UNROLL for (int i = 0; i < 8; i++) {
-            int sum = taps.rounding;
-            __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(windows[i]), "r"(taps.low));
-            __asm__("dp4a.u32.s32 %0, %1, %2, %0;"
-                    : "+r"(sum) : "r"(windows[i + 4]), "r"(taps.high));
-            sums[line][i] = sum >> taps.shift;
+            const int half_sum = add_taps4(taps.rounding, windows[i], taps.low);
+            sums[line][i] = add_taps4(half_sum, windows[i + 4], taps.high) >> taps.shift;
         }
     }
     UNROLL for (int i = 0; i < 8; i++)
@@ -202,7 +266,7 @@ INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 ro
                               uint2 column_taps)
 {
     ushort8 rows[15];
-    for (int y = 0; y < 15; y++) {
+    UNROLL_ON_GPU for (int y = 0; y < 15; y++) {
         const ushort16 v = convert_ushort16(AS_SAMPLES(16, load16(window + y * stride)));
         const ushort8 in[8] = {v.s01234567, v.s12345678, v.s23456789, v.s3456789a,
                                v.s456789ab, v.s56789abc, v.s6789abcd, v.s789abcde};

@@ -16,12 +16,15 @@
 /* Stops the build unless the constant condition holds. */
 #define STATIC_ASSERT(name, condition) typedef char name[(condition) ? 1 : -1]
 
-/* For a long function with no barrier and many callers. Inlining these doubles PoCL's compile time,
- * gains it no speed, and crashes the compiler of Intel's CPU runtime 2026. */
-#ifdef CALL_BULKY
+/* BULKY is for a long function with no barrier and many callers. Inlining these doubles PoCL's
+ * compile time and gains it no speed; Intel's CPU runtimes then crash (2026) or miscompile dc_value
+ * (2024). UNROLL_ON_GPU is for a long loop over an array, which a GPU must keep in registers. */
+#ifdef CPU_COMPILER
 #define BULKY static __attribute__((noinline))
+#define UNROLL_ON_GPU
 #else
 #define BULKY INLINE
+#define UNROLL_ON_GPU UNROLL
 #endif
 
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.

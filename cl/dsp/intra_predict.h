@@ -66,7 +66,7 @@ INLINE void load_edge(__local pixel *edge, IntraNeighbours around, int n, int li
     LOAD_EDGE(edge, around.origin, around, n, line);
 }
 
-INLINE int dc_value(const __local pixel *edge, int n, bool has_above, bool has_left)
+BULKY int dc_value(const __local pixel *edge, int n, bool has_above, bool has_left)
 {
     int above = 0, left = 0;
     for (int i = 1; i <= n; i++) {

@@ -33,7 +33,7 @@ def _report_on(device: Device) -> Verdict:
     handle = discovery.handle_of(device)
     traits = traits_of(handle)
     show(f"\nDevice {device.index}: {device}\n  {handle.version.strip()}, driver {device.driver}")
-    show(f"  options: {' '.join(traits.options + traits.intrinsics) or 'none'}")
+    show(f"  options: {' '.join(traits.all_options())}")
     verdict = Verdict(fault=unmet_limit(handle))
     if verdict.fault:
         show(f"  FAILED: {verdict.fault}")

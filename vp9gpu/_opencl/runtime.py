@@ -80,18 +80,12 @@ class Runtime:
 
         Kernel objects hold their arguments, so each user makes its own with `cl.Kernel`.
         """
-        options = self._options()
+        options = traits_of(self._handle).all_options(portable=self.is_portable)
         key = (source, options)
         with self._build_lock:
             if key not in self._programs:
                 self._programs[key] = self._build(source, options)
             return self._programs[key]
-
-    def _options(self) -> tuple[str, ...]:
-        traits = traits_of(self._handle)
-        # Without -w, PoCL's compiler counts its warnings on the user's terminal.
-        options = ("-cl-std=CL1.2", "-w", *traits.options)
-        return options if self.is_portable else options + traits.intrinsics
 
     def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
         """PoCL and NVIDIA's driver keep what they compile on disk, and pyopencl does so for the

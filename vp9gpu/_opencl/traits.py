@@ -24,6 +24,12 @@ class Traits:
     """Whether one buffer may take all of the memory, whatever limit the driver states."""
     aborts_on_damaged_cache: bool = False
 
+    def all_options(self, *, portable: bool = False) -> tuple[str, ...]:
+        own = self.options if portable else self.options + self.intrinsics
+        language = () if any(each.startswith("-cl-std=") for each in own) else ("-cl-std=CL1.2",)
+        # Without -w, PoCL's compiler counts its warnings on the user's terminal.
+        return (*language, "-w", *own)
+
 
 def _table(handle: cl.Device) -> Traits:
     match handle.platform.name, is_gpu(handle):
@@ -35,18 +41,23 @@ def _table(handle: cl.Device) -> Traits:
                 groups_may_wait=True,
                 understates_allocations=True,
             )
+        case "AMD Accelerated Parallel Processing", True:
+            return Traits(intrinsics=("-DAMD_GPU=1",))
         case "Portable Computing Language", on_gpu:
             is_x86 = not on_gpu and platform.machine() == "x86_64"
             return Traits(
-                options=("-DPOCL_COMPILER=1", "-DCALL_BULKY=1"),
+                options=("-DPOCL_COMPILER=1", "-DCPU_COMPILER=1"),
                 intrinsics=("-DCPU_X86=1",) if is_x86 else (),
                 aborts_on_damaged_cache=True,
             )
-        case "Intel(R) OpenCL", False:
-            return Traits(options=("-DCALL_BULKY=1",))
         case "Oclgrind", _:
             return Traits(options=("-DSIMULATOR=1",))
-    return Traits()
+    # Intel's compilers declare the extension's functions only in OpenCL C 3.0.
+    has_dot = "cl_khr_integer_dot_product" in handle.extensions and handle.version >= "OpenCL 3"
+    return Traits(
+        options=() if is_gpu(handle) else ("-DCPU_COMPILER=1",),
+        intrinsics=("-cl-std=CL3.0", "-DINTEGER_DOT_PRODUCT=1") if has_dot else (),
+    )
 
 
 def traits_of(handle: cl.Device) -> Traits:
