@@ -68,9 +68,12 @@ def amd(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]
 def intel(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
     options = " ".join(options_for("Intel(R) OpenCL Graphics", "cl_khr_integer_dot_product"))
     binary = source.with_name(f"{target}.bin")
-    output = ("-out_dir", source.parent, "-output", target, "-output_no_suffix", "--format", "zebin")
-    run(tools.ocloc, "compile", "-device", target, "-file", source, "-options", options, *output)
-    data = (binary if binary.exists() else binary.with_suffix("")).read_bytes()
+    run(
+        *(tools.ocloc, "compile", "-device", target, "-file", source, "-options", options),
+        *("-out_dir", source.parent, "-output", binary.name, "-output_no_suffix"),
+        *("--format", "zebin"),
+    )
+    [data] = [path.read_bytes() for path in (binary, Path(f"{binary}.bin")) if path.exists()]
     description = data[data.index(b"\nkernels:") :].partition(b"\0")[0].decode(errors="replace")
     for entry in description.partition("\nkernels_misc_info")[0].split("\n  - name:")[1:]:
         buffers = re.findall(r"usage: +(\w+)\s+size: +(\d+)", entry)
@@ -93,7 +96,9 @@ def nvidia(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usa
     linking = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools.libclc)
     own = [each for each in options if each != cap]
     features = ("-Xclang", "-target-feature", "-Xclang", "+ptx78")
-    run(tools.clang, "-x", "cl", "-O3", *machine, *features, *linking, *own, "-S", "-o", ptx, source)
+    run(
+        tools.clang, "-x", "cl", "-O3", *machine, *features, *linking, *own, "-S", "-o", ptx, source
+    )
     limit = cap.replace("-cl-nv-", "--")
     log = run(tools.ptxas, "-v", f"-arch={target}", limit, ptx, "-o", ptx.with_suffix(".cubin"))
     for entry in log.split("Compiling entry function '")[1:]:

@@ -1,7 +1,8 @@
 """The self-test's child process: short streams that every device must code to the recorded bytes.
 
-Between them a mode's streams launch every kernel that the mode has. `_opencl/self_test.py` is the
-parent, and `python tests/golden/test_hashes.py` records the answers.
+Between them a mode's streams launch every coding kernel that the mode has. `_opencl/self_test.py` is
+the parent, and `python tests/golden/test_hashes.py` records the answers. Those are for 8-bit 4:2:0.
+In other pixel formats, the streams must decode to their reconstruction instead.
 """
 
 import faulthandler
@@ -17,17 +18,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vp9gpu._cli.reports import DecodeCheck
 from vp9gpu._config import Config
 from vp9gpu._device import Device
 from vp9gpu._encoder import Encoder
 from vp9gpu._errors import Error
 from vp9gpu._opencl.runtime import OutOfMemoryError, runtime_for
-from vp9gpu._opencl.self_test import ANSWERS, MARK, PATIENCE_SECONDS
+from vp9gpu._opencl.self_test import ANSWERS, MARK, PATIENCE_SECONDS, Part
 from vp9gpu._packet import Packet
 from vp9gpu._transcode import encode
 
 Plane = NDArray[np.uint8]
-Stream = Callable[[Device | None], list[Packet]]
+Stream = Callable[..., list[Packet]]
+"""Takes further settings as keywords."""
 
 
 def _noise(x: NDArray[np.int64], y: NDArray[np.int64], seed: int) -> NDArray[np.int64]:
@@ -62,18 +65,17 @@ def _stream(
     frame: Callable[[int, int, int], object],
     size: tuple[int, int],
     count: int,
-    device: Device | None,
     **settings: Any,
 ) -> list[Packet]:
-    with Encoder(Config(width=size[0], height=size[1], device=device, **settings)) as encoder:
+    with Encoder(Config(width=size[0], height=size[1], **settings)) as encoder:
         packets = [each for time in range(count) for each in encoder.encode(frame(*size, time))]
         return packets + encoder.flush()
 
 
-def _resized(device: Device | None) -> list[Packet]:
+def _resized(**settings: Any) -> list[Packet]:
     y4m = b"YUV4MPEG2 W70 H50 F30:1\nFRAME\n" + b"".join(map(bytes, _yuv(70, 50, 0)))
     packets: list[Packet] = []
-    settings: dict[str, Any] = {"width": 44, "height": 30, "lookahead": 0, "device": device}
+    settings |= {"width": 44, "height": 30, "lookahead": 0}
     encode(io.BytesIO(y4m), io.BytesIO(), container="ivf", on_packet=packets.append, **settings)
     return packets
 
@@ -101,18 +103,27 @@ def _say(**news: str) -> None:
     print(MARK + json.dumps(news), flush=True)
 
 
-def _test(device: Device, mode: str, portable: bool) -> dict[str, str]:
+def _is_right(name: str, stream: Stream, device: Device, part: Part) -> bool:
+    settings = {"device": device, "bit_depth": part.bit_depth, "chroma": part.chroma}
+    if (part.bit_depth, part.chroma) == (8, "420"):
+        return bool(digest(stream(**settings)) == json.loads(ANSWERS.read_bytes())[name])
+    check = DecodeCheck(fatal=True)
+    for packet in stream(**settings, reconstruction=True):
+        check.add(packet)
+    return True
+
+
+def _test(device: Device, part: Part, portable: bool) -> dict[str, str]:
     """Returns the fields of an `Outcome`."""
-    answers = json.loads(ANSWERS.read_bytes())
     _say(doing="opening the device")
     try:
         runtime_for(Config(width=1, height=1, device=device)).is_portable = portable
     except Error as error:  # It is busy, say. The parent will find that out for itself.
         return {"obstacle": str(error)}
-    for name, stream in STREAMS[mode].items():
+    for name, stream in STREAMS[part.mode].items():
         _say(doing=f"compiling or running the kernels for the stream '{name}'")
         try:
-            if digest(stream(device)) != answers[name]:
+            if not _is_right(name, stream, device, part):
                 return {"fault": f"it writes wrong bytes for the stream '{name}'"}
         except (OutOfMemoryError, MemoryError):
             return {"obstacle": "memory ran out"}
@@ -126,4 +137,4 @@ if __name__ == "__main__":
     faulthandler.dump_traceback_later(2 * PATIENCE_SECONDS, exit=True)  # if the parent is gone
     logging.getLogger("vp9gpu").setLevel(logging.ERROR)
     request = json.loads(sys.argv[1])
-    _say(**_test(Device(**request["device"]), request["mode"], request["portable"]))
+    _say(**_test(Device(**request["device"]), Part(**request["part"]), request["portable"]))

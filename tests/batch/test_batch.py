@@ -136,7 +136,7 @@ def test_streams_spread_over_the_gpus_of_the_best_driver(monkeypatch):
     ]
     monkeypatch.setattr(placement, "devices", lambda: found)
     monkeypatch.setattr(placement, "choose", lambda name, _: found[name or 0])
-    monkeypatch.setattr(placement, "verdict_on", lambda each, _: Verdict(fault="x" * each.index))
+    monkeypatch.setattr(placement, "verdict_on", lambda each: Verdict(fault="x" * each.index))
     assert placement.usable([], False) == found[:1]
     monkeypatch.setattr(placement, "verdict_on", lambda *_: Verdict())
     assert placement.usable([], False) == found[:2]

@@ -5,13 +5,15 @@ import shutil
 import sys
 from dataclasses import replace
 
+import pyopencl as cl
 import pytest
 
 import vp9gpu
+from vp9gpu import _known_answers
 from vp9gpu._cli.main import main
 from vp9gpu._known_answers import STREAMS
 from vp9gpu._opencl import discovery, launches, runtime, self_test, source
-from vp9gpu._opencl.self_test import Outcome
+from vp9gpu._opencl.self_test import Outcome, Part
 from vp9gpu._opencl.traits import Traits
 from vp9gpu._stages import program
 
@@ -69,8 +71,8 @@ class Cards:
         monkeypatch.setattr(discovery, "traits_of", lambda _: Traits(intrinsics=("-DOWN",)))
         monkeypatch.setattr(self_test, "_run_child", self.run)
 
-    def run(self, device, mode, *, portable):
-        self.tested.append(f"{device.name} {mode}" + " portable" * portable)
+    def run(self, device, part, *, portable):
+        self.tested.append(f"{device.name} {part.mode}" + " portable" * portable)
         return self.outcomes.get(self.tested[-1], Outcome())
 
 
@@ -90,6 +92,25 @@ def test_each_mode_is_tested_once(cards, new_process, caplog):
     assert [chosen(lookahead=4), chosen()] == ["first"] * 2
     assert cards.tested == ["first live", "first lookahead"]
     assert len(caplog.messages) == 2
+
+
+def test_each_pixel_format_is_tested_for_itself(cards):
+    assert chosen() == chosen(bit_depth=10) == chosen(profile=2) == chosen(chroma="444")
+    assert cards.tested == ["first live"] * 3
+
+
+def test_a_deeper_format_must_decode_to_its_reconstruction(monkeypatch):
+    arguments = (vp9gpu.devices()[0], Part("live", 10), False)
+    assert _known_answers._test(*arguments) == {}
+    launch = launches.Launch.__call__
+
+    def unfiltered(self, *more, **keywords):
+        if not self._kernel.function_name.startswith("loop_filter"):
+            return launch(self, *more, **keywords)
+        return cl.enqueue_marker(self._queue)
+
+    monkeypatch.setattr(launches.Launch, "__call__", unfiltered)
+    assert "differs from its reconstruction" in _known_answers._test(*arguments)["fault"]
 
 
 def test_a_faulty_device_is_named_and_passed_over_in_every_run(cards, new_process, caplog):
@@ -171,7 +192,7 @@ def test_the_streams_launch_every_coding_kernel(monkeypatch):
 
     monkeypatch.setattr(launches.Launch, "__call__", noted)
     for stream in STREAMS["lookahead"].values():
-        stream(None)
+        stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))
     kernels = set(re.findall(r"__kernel[^;{]*?void (\w+)", text))
     assert kernels - launched in ({"loop_filter"}, {"loop_filter_step"})  # the other schedule
@@ -180,7 +201,9 @@ def test_the_streams_launch_every_coding_kernel(monkeypatch):
 def test_the_real_device_passes_and_the_report_says_so(new_process, capsys, monkeypatch):
     assert main(["--self-test"]) == 0
     report = capsys.readouterr().out
-    assert all(part in report for part in ("pyopencl ", "live: passed", "lookahead: passed"))
+    assert all(
+        part in report for part in ("pyopencl ", "live-420p8: passed", "ahead-420p8: passed")
+    )
     monkeypatch.setattr(self_test, "_run_child", None)
     assert chosen() == chosen(lookahead=4) == vp9gpu.devices()[0].name
 
@@ -195,12 +218,12 @@ def test_the_report_shows_where_it_crashed(driver, capsys, monkeypatch):
     driver(CRASHING)
     monkeypatch.setenv("VP9GPU_PORTABLE", "1")  # so that one child is enough
     assert main(["--self-test", "--device=0"]) == 1
-    assert re.search(r"(?s)live: FAILED: it crashed.* in _build\n", capsys.readouterr().out)
+    assert re.search(r"(?s)live-420p8: FAILED: it crashed.* in _build\n", capsys.readouterr().out)
 
 
 def test_a_miscompiled_kernel_is_found(driver):
     driver(MISCOMPILING)
-    outcome = self_test._run_child(vp9gpu.devices()[0], "live", portable=False)
+    outcome = self_test._run_child(vp9gpu.devices()[0], Part(), portable=False)
     assert outcome.fault == "it writes wrong bytes for the stream 'thorough'", outcome
 
 
@@ -215,7 +238,7 @@ def test_a_miscompiled_kernel_is_found(driver):
 )
 def test_an_accident_is_not_blamed_on_the_device(driver, accident):
     driver(accident)
-    outcome = self_test._run_child(vp9gpu.devices()[0], "live", portable=False)
+    outcome = self_test._run_child(vp9gpu.devices()[0], Part(), portable=False)
     assert outcome.obstacle and not outcome.fault, outcome
 
 
@@ -223,10 +246,10 @@ def test_a_hang_is_a_fault(driver, monkeypatch):
     driver("import time; time.sleep(600)")
     monkeypatch.setattr(self_test, "PATIENCE_SECONDS", 0.1)
     assert (
-        "did not finish" in self_test._run_child(vp9gpu.devices()[0], "live", portable=True).fault
+        "did not finish" in self_test._run_child(vp9gpu.devices()[0], Part(), portable=True).fault
     )
 
 
 def test_a_frozen_program_is_not_started_again(monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)
-    assert self_test._run_child(vp9gpu.devices()[0], "live", portable=False).obstacle
+    assert self_test._run_child(vp9gpu.devices()[0], Part(), portable=False).obstacle

@@ -280,7 +280,7 @@ def test_each_case_has_a_record_of_its_own():
 
 def self_test_answers():
     streams = {name: run for mode in STREAMS.values() for name, run in mode.items()}
-    return {name: digest(run(None)) for name, run in streams.items()}
+    return {name: digest(run()) for name, run in streams.items()}
 
 
 def test_the_self_test_has_the_right_answers():

@@ -24,7 +24,7 @@ def usable(wanted: Sequence[DeviceName], require_gpu: bool) -> list[Device]:
         return list(dict.fromkeys(choose(name, require_gpu) for name in wanted))
     best = choose(None, require_gpu)
     alike = [each for each in devices() if each.is_gpu and each.platform == best.platform]
-    return [each for each in alike if not verdict_on(each, "live").fault] or [best]
+    return [each for each in alike if not verdict_on(each).fault] or [best]
 
 
 @contextmanager

@@ -14,8 +14,10 @@ from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.bundled_pocl import is_bundled
 from vp9gpu._opencl.cuda import cuda_card
 from vp9gpu._opencl.process import start_opencl
+from vp9gpu._opencl.self_test import Part
 from vp9gpu._opencl.traits import POCL, is_gpu, traits_of, unmet_limit
 
+USUAL_PART = Part()
 _LEAST_MODEL_NUMBER = 100
 
 _lock = threading.Lock()
@@ -48,12 +50,12 @@ def _known_fault(device: Device) -> str:
     return unmet_limit(handle) or self_test.recorded(device, traits_of(handle)).fault
 
 
-def choose(wanted: int | str | Device | None, require_gpu: bool, mode: str = "live") -> Device:
+def choose(wanted: int | str | Device | None, require_gpu: bool, part: Part = USUAL_PART) -> Device:
     """The best of the `candidates` that passes the self-test."""
     found = candidates(wanted, require_gpu)
     refusals: list[str] = []
     for device in found:
-        verdict = verdict_on(device, mode, is_last=device == found[-1])
+        verdict = verdict_on(device, part, is_last=device == found[-1])
         if not verdict.fault:
             for refusal in refusals:
                 _notice_once("%s; using %s. See vp9gpu --self-test", refusal, device)
@@ -68,11 +70,13 @@ def choose(wanted: int | str | Device | None, require_gpu: bool, mode: str = "li
     raise DeviceError("; ".join(refusals) + ". See vp9gpu --list-devices and vp9gpu --self-test")
 
 
-def verdict_on(device: Device, mode: str, *, is_last: bool = False) -> self_test.Verdict:
+def verdict_on(
+    device: Device, part: Part = USUAL_PART, *, is_last: bool = False
+) -> self_test.Verdict:
     handle = handle_of(device)
     if limit := unmet_limit(handle):
         return self_test.Verdict(fault=limit)
-    return self_test.verdict_on(device, traits_of(handle), mode, is_last=is_last)
+    return self_test.verdict_on(device, traits_of(handle), part, is_last=is_last)
 
 
 def candidates(wanted: int | str | Device | None, require_gpu: bool) -> list[Device]:

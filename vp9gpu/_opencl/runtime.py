@@ -20,6 +20,7 @@ from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import bundled_pocl, caches
 from vp9gpu._opencl.discovery import choose, handle_of, verdict_on
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
+from vp9gpu._opencl.self_test import part_for
 from vp9gpu._opencl.traits import traits_of
 
 _log = logging.getLogger("vp9gpu")
@@ -119,9 +120,9 @@ _runtimes_lock = threading.Lock()
 
 def runtime_for(config: Config) -> Runtime:
     """The runtime of the device that the config asks for."""
-    mode = "lookahead" if config.lookahead else "live"
-    device = choose(config.device, config.require_gpu, mode)
-    is_portable = bool(verdict_on(device, mode).intrinsics_fault)
+    part = part_for(config)
+    device = choose(config.device, config.require_gpu, part)
+    is_portable = bool(verdict_on(device, part).intrinsics_fault)
     with _runtimes_lock, device_errors():
         if device not in _runtimes:
             _runtimes[device] = Runtime(device)

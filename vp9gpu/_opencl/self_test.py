@@ -18,13 +18,12 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from vp9gpu import _native, _system
+from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._device import Device
 from vp9gpu._opencl import source
 from vp9gpu._opencl.process import cache_folder
 from vp9gpu._opencl.traits import Traits
 
-MODES = ("live", "lookahead")
-"""Each is tested when first used, so that no run waits for kernels that it does not need."""
 ANSWERS = Path(__file__).parents[1] / "_known_answers.json"
 SWITCH = "VP9GPU_SELF_TEST"
 MARK = "self-test: "
@@ -33,6 +32,23 @@ MARK = "self-test: "
 PATIENCE_SECONDS = 600
 
 _log = logging.getLogger("vp9gpu")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Each is tested when first used, so that no run waits for kernels that it does not need."""
+
+    mode: str = "live"
+    bit_depth: int = 8
+    chroma: str = "420"
+
+    def __str__(self) -> str:
+        return f"{self.mode}-{self.chroma}p{self.bit_depth}"
+
+
+def part_for(config: Config) -> Part:
+    own = pixel_format_of(config)
+    return Part("lookahead" if config.lookahead else "live", own.bit_depth, own.chroma)
 
 
 @dataclass(frozen=True)
@@ -50,55 +66,55 @@ class Verdict:
     """What is known of one device, driver and build."""
 
     passed: str = ""
-    """The modes, with spaces between them."""
+    """The parts, with spaces between them."""
     intrinsics_fault: str = ""
     """What went wrong with the vendor's instructions. All else is then about the portable twins."""
     fault: str = ""
 
 
-_verdicts: dict[tuple[Path, str], Verdict] = {}
+_verdicts: dict[tuple[Path, Part], Verdict] = {}
 _lock = threading.Lock()
 
 
-def verdict_on(device: Device, traits: Traits, mode: str, *, is_last: bool) -> Verdict:
+def verdict_on(device: Device, traits: Traits, part: Part, *, is_last: bool) -> Verdict:
     """Tests it if need be. A fault may have had a passing cause, such as a full disk, so the last
     device that is left gets another try in each process."""
     if os.environ.get(SWITCH) == "0":
         return Verdict()
-    key = _record_of(device, traits), mode
+    key = _record_of(device, traits), part
     if key not in _verdicts:  # Or a stream would wait for the test of some other device.
         with _lock:
             if key not in _verdicts:
-                _verdicts[key] = _settle(device, traits, mode, is_last)
+                _verdicts[key] = _settle(device, traits, part, is_last)
     return _verdicts[key]
 
 
-def _settle(device: Device, traits: Traits, mode: str, is_last: bool) -> Verdict:
+def _settle(device: Device, traits: Traits, part: Part, is_last: bool) -> Verdict:
     verdict = recorded(device, traits)
     if verdict.fault and is_last:
         verdict = Verdict()
-    if not verdict.fault and mode not in verdict.passed.split():
+    if not verdict.fault and str(part) not in verdict.passed.split():
         _log.warning(
             "compiling kernels for %s, and testing them; only the first run waits for this", device
         )
-        verdict, outcomes = examine(device, traits, mode, verdict)
+        verdict, outcomes = examine(device, traits, part, verdict)
         if obstacle := outcomes[-1].obstacle:
             _log.warning("%s is used without a self-test: %s", device, obstacle)
     return verdict
 
 
 def examine(
-    device: Device, traits: Traits, mode: str, verdict: Verdict
+    device: Device, traits: Traits, part: Part, verdict: Verdict
 ) -> tuple[Verdict, list[Outcome]]:
-    """Adds one mode to a verdict, and records that. A second outcome is of the portable twins."""
-    outcomes = [_run_child(device, mode, portable=bool(verdict.intrinsics_fault))]
+    """Adds one part to a verdict, and records that. A second outcome is of the portable twins."""
+    outcomes = [_run_child(device, part, portable=bool(verdict.intrinsics_fault))]
     if outcomes[0].fault and traits.intrinsics and not verdict.intrinsics_fault:
         verdict = Verdict(intrinsics_fault=outcomes[0].fault)
-        outcomes.append(_run_child(device, mode, portable=True))
+        outcomes.append(_run_child(device, part, portable=True))
     if outcomes[-1].fault:
         verdict = Verdict(fault=outcomes[-1].fault)
     elif not outcomes[-1].obstacle:
-        verdict = replace(verdict, passed=f"{verdict.passed} {mode}".strip())
+        verdict = replace(verdict, passed=f"{verdict.passed} {part}".strip())
     with suppress(OSError):
         _record_of(device, traits).write_text(json.dumps(asdict(verdict)))
     return verdict, outcomes
@@ -127,10 +143,10 @@ def _build() -> str:
     return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
 
 
-def _run_child(device: Device, mode: str, *, portable: bool) -> Outcome:
+def _run_child(device: Device, part: Part, *, portable: bool) -> Outcome:
     if getattr(sys, "frozen", False) or not sys.executable:  # It would start the whole program.
         return Outcome(obstacle="this program has no Python interpreter to start")
-    request = json.dumps({"device": asdict(device), "mode": mode, "portable": portable})
+    request = json.dumps({"device": asdict(device), "part": asdict(part), "portable": portable})
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-X", "faulthandler", "-m", "vp9gpu._known_answers", request],
