@@ -88,7 +88,7 @@ def intel(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usag
 def nvidia(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
     major, minor = divmod(int(target.removeprefix("sm_")), 10)
     facts = {"compute_capability_major_nv": major, "compute_capability_minor_nv": minor}
-    options = options_for("NVIDIA CUDA", **facts)
+    options = options_for("NVIDIA CUDA", "", **facts)
     [cap] = [each for each in options if each.startswith("-cl-nv-maxrregcount=")]
     ptx = source.with_suffix(".ptx")
     # ptxas takes code for an older card, and clang may not know the newest.

@@ -1,8 +1,8 @@
 """The self-test's child process: short streams that every device must code to the recorded bytes.
 
-Between them a mode's streams launch every coding kernel that the mode has. `_opencl/self_test.py` is
-the parent, and `python tests/golden/test_hashes.py` records the answers. Those are for 8-bit 4:2:0.
-In other pixel formats, the streams must decode to their reconstruction instead.
+Between them a mode's streams launch every coding kernel that the mode has. `_opencl/self_test.py`
+is the parent, and `python tests/golden/test_hashes.py` records the answers. Those are for 8-bit
+4:2:0. In other pixel formats, the streams must decode to their reconstruction instead.
 """
 
 import faulthandler

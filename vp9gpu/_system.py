@@ -131,6 +131,9 @@ if sys.platform == "linux":
     def usable_cores() -> int:
         return len(os.sched_getaffinity(0))
 
+    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
+        return f"/proc/self/fd/{descriptor}"
+
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         with suppress(OSError):  # A user's quota of pipe memory may be spent.
             fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, nbytes)
@@ -145,6 +148,9 @@ else:
 
     def usable_cores() -> int:
         return os.cpu_count() or 1
+
+    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
+        return opened_as
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         """Only its maker can."""

@@ -386,8 +386,8 @@ class OutputFile:
 
     def _own_path(self) -> str | None:
         """A name by which a regular file can be read, though it is open only for writing."""
-        path = f"/proc/self/fd/{_descriptor_of(self._file)}"
-        return path if os.path.isfile(path) and os.access(path, os.R_OK) else None
+        path = _system.path_of_open_file(_descriptor_of(self._file), self.path)
+        return path if path and os.path.isfile(path) and os.access(path, os.R_OK) else None
 
     def can_read_back(self) -> bool:
         is_readable = hasattr(self._file, "readable") and self._file.readable()
@@ -397,8 +397,9 @@ class OutputFile:
         """What has been written there. The next write goes where it would have gone."""
         try:
             if path := self._own_path():
-                with io.FileIO(path) as file:
-                    return os.pread(file.fileno(), size, self._origin + position)
+                with open(path, "rb") as file:
+                    file.seek(self._origin + position)
+                    return file.read(size)
             before = self._file.tell()
             self._file.seek(self._origin + position)
             data = self._file.read(size) or b""

@@ -20,9 +20,9 @@ from pathlib import Path
 from vp9gpu import _native, _system
 from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._device import Device
-from vp9gpu._opencl import source
 from vp9gpu._opencl.process import cache_folder
 from vp9gpu._opencl.traits import Traits
+from vp9gpu._vp9.records import CL_FOLDER
 
 ANSWERS = Path(__file__).parents[1] / "_known_answers.json"
 SWITCH = "VP9GPU_SELF_TEST"
@@ -137,7 +137,7 @@ def _build() -> str:
     """Changes with the kernels, the C and the answers. Reading them all would slow every start."""
     writer = PathFinder.find_spec("_bitstream", _native.__path__)
     paths = [str(ANSWERS), *([writer.origin] if writer and writer.origin else [])]
-    for folder, _, names in os.walk(source.CL_FOLDER):
+    for folder, _, names in os.walk(CL_FOLDER):
         paths += [os.path.join(folder, name) for name in names if name.endswith((".cl", ".h"))]
     stamps = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
     return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
