@@ -17,10 +17,12 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vp9gpu
 from benchmarks.clips import Clip, video_frame
 from benchmarks.encoding import MAX_DELAY, packets
+from benchmarks.file_yardstick import TIMING_LEVEL, file_settings
 from benchmarks.results import Record
 
 WARM_UP_FRAMES = 10
@@ -28,6 +30,7 @@ STREAMS = 8
 KEY_FRAME_SPACING = 50
 HELD_FRAMES = 16  # where frames must be converted or copied first, this many are played in a loop
 WRITER_SETTINGS = ("fps", "bitrate_kbps", "speed", "device", "require_gpu")
+FILE_QUALITY: dict[str, Any] = {"crf": TIMING_LEVEL, "bitrate_kbps": None}
 
 
 def numpy_frames(clip: Clip, config: vp9gpu.Config) -> Record:
@@ -111,6 +114,47 @@ def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
     return figures
 
 
+def look_ahead(clip: Clip, config: vp9gpu.Config) -> Record:
+    """The y4m file through `encode`, with the file yardstick's settings."""
+    times: list[float] = []
+    settings = file_settings(TIMING_LEVEL, config.speed)
+    settings |= {"device": config.device, "require_gpu": config.require_gpu}
+    vp9gpu.encode(
+        clip.file(), io.BytesIO(), on_packet=lambda _: times.append(time.perf_counter()), **settings
+    )
+    return {"frames/s": _steady_rate(times), "frames": clip.length}
+
+
+def pixel_formats(clip: Clip, config: vp9gpu.Config) -> Record:
+    """Planes in each format through `Encoder`, live and with look-ahead."""
+    held = list(clip.with_length(HELD_FRAMES).frames(in_memory=True))
+    full = [(y, *(_doubled(plane, y.shape) for plane in chroma)) for y, *chroma in held]
+    formats: dict[str, tuple[list[Any], dict[str, Any]]] = {
+        "8-bit 4:2:0": (held, {}),
+        "10-bit": (_ten_bit(held), {"bit_depth": 10}),
+        "4:4:4": (full, {"chroma": "444"}),
+    }
+    same = {name: getattr(config, name) for name in ("width", "height", *WRITER_SETTINGS)}
+    modes = {"live": config, "look-ahead": vp9gpu.Config(**same | FILE_QUALITY)}
+    return {
+        f"{name}, {mode}, frames/s": _rate_in_a_loop(frames, clip.length, replace(own, **settings))
+        for mode, own in modes.items()
+        for name, (frames, settings) in formats.items()
+    }
+
+
+def tone_mapping(clip: Clip, config: vp9gpu.Config) -> Record:
+    """The clip doubled in size and in 10 bits, coded live in 8 bits: as it is, and taken for PQ."""
+    held = clip.with_length(HELD_FRAMES).frames()
+    frames = _ten_bit([[_doubled(p, (2 * len(p), 2 * len(p.T))) for p in each] for each in held])
+    size: dict[str, Any] = {"width": 2 * clip.width, "height": 2 * clip.height}
+    plain = replace(config, **size, bitrate_kbps=4 * clip.timing_kbps, input_bit_depth=10)
+    return {
+        f"{name}, frames/s": _rate_in_a_loop(frames, clip.length, own)
+        for name, own in (("plain", plain), ("tone-mapped", replace(plain, input_transfer="pq")))
+    }
+
+
 def stages(clip: Clip, config: vp9gpu.Config) -> Record:
     """One frame at a time, so that a stage's time is not stretched by another frame's work."""
     with vp9gpu.Encoder(replace(config, profile_stages=True)) as encoder:
@@ -153,6 +197,27 @@ def _side_by_side(clip: Clip, config: vp9gpu.Config, streams: int) -> Record:
             "host CPU, ms a frame": 1000 * (time.process_time() - start_cpu) / count,
             "frames": count,
         }
+
+
+def _rate_in_a_loop(frames: list[Any], count: int, config: vp9gpu.Config) -> float:
+    loop = itertools.islice(itertools.cycle(frames + frames[-2:0:-1]), count)
+    with vp9gpu.Encoder(replace(config, max_delay=MAX_DELAY)) as encoder:
+        return _steady_rate([time.perf_counter() for _ in packets(encoder, loop)])
+
+
+def _steady_rate(times: list[float]) -> float:
+    """Packets a second, but for the first and the last sixth, where the pipeline is not full."""
+    edge = len(times) // 6
+    middle = times[edge : len(times) - edge]
+    return (len(middle) - 1) / (middle[-1] - middle[0])
+
+
+def _doubled(plane: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return plane.repeat(2, 0).repeat(2, 1)[: shape[0], : shape[1]]
+
+
+def _ten_bit(frames: list[Any]) -> list[Any]:
+    return [tuple(plane.astype(np.uint16) << 2 for plane in frame) for frame in frames]
 
 
 def _warm_up(encoder: vp9gpu.Encoder, clip: Clip) -> None:
