@@ -83,7 +83,7 @@ def _resized(**settings: Any) -> list[Packet]:
 _EITHER_MODE: dict[str, Stream] = {
     "thorough": partial(_stream, _yuv, (200, 136), 4, speed=5, min_q=24, max_q=24, psnr=True),
     "fast": partial(_stream, _yuv, (135, 71), 4, speed=9, rate_control="cbr", max_delay=4),
-    "lossless": partial(_stream, _float_rgb, (40, 24), 2, lossless=True),
+    "lossless": partial(_stream, _float_rgb, (40, 24), 2, lossless=True, bit_depth=8, chroma="420"),
     "resized": _resized,
 }
 STREAMS: dict[str, dict[str, Stream]] = {

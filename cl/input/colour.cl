@@ -92,7 +92,8 @@ INLINE int3 inside_gamut(int3 light, int luminance)
     const int excess = max(32 - (int)clz(distance) - (SHARE_BITS + 1), 0);
     const int share = ((uint)luminance >> excess << SHARE_BITS) / (distance >> excess);
     /* The signal is so steep at 0 that the share's rounding would show there. */
-    return select(luminance + scaled(light - luminance, share, SHARE_BITS), (int3)0, light == least);
+    const int3 moved = luminance + scaled(light - luminance, share, SHARE_BITS);
+    return select(moved, (int3)0, light == least);
 }
 
 /* One gain serves all three primaries, so hues hold. */

@@ -56,7 +56,8 @@ INLINE Pixels8x8 intra_prediction(const __global pixel *samples, int stride)
     return flat;
 }
 
-INLINE uint field_mv(const __global CostJob *job, Arena arena, int direction, int sb, int macroblock)
+INLINE uint field_mv(const __global CostJob *job, Arena arena, int direction, int sb,
+                     int macroblock)
 {
     return IN_ARENA(SuperblockMotion, arena, job->fields[direction])[sb]
         .proposal.mv[macroblock_node(macroblock)];

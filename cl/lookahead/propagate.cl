@@ -45,7 +45,8 @@ INLINE void spread(const __global Geometry *geometry, __global SuperblockCosts *
         if (share && is_in_picture(geometry, place)) {
             const int2 sb = place / SB_SIZE;
             const int index = z_index(place / MACROBLOCK_SIZE % SB_MACROBLOCKS_WIDE);
-            atomic_add(&costs[sb.y * geometry->sbs_wide + sb.x].macroblocks[index].inherited, share);
+            __global SuperblockCosts *target = &costs[sb.y * geometry->sbs_wide + sb.x];
+            atomic_add(&target->macroblocks[index].inherited, share);
         }
     }
 }
@@ -56,7 +57,8 @@ void propagate(const __global CostJob *restrict jobs, Arena arena, int first)
 {
     const __global CostJob *job = OWN_JOB(jobs + first);
     const __global Macroblock *own = own_macroblock(job, arena, get_group_id(0));
-    const int2 at = unit_corner(&job->geometry, get_group_id(0), get_local_id(0) * MACROBLOCK_UNITS);
+    const __global Geometry *geometry = &job->geometry;
+    const int2 at = unit_corner(geometry, get_group_id(0), get_local_id(0) * MACROBLOCK_UNITS);
     const ulong weight = importance(job, own), one = 1 << INNOVATION_SHIFT;
     const ulong innovation = (ulong)own->innovation * job->innovation_scale >> SHARE_SHIFT;
     uint passed = weight * one / (one + (innovation * weight >> IMPORTANCE_SHIFT));
@@ -64,7 +66,7 @@ void propagate(const __global CostJob *restrict jobs, Arena arena, int first)
         passed = passed * job->compound_share >> SHARE_SHIFT;
     for (int direction = 0; direction < DIRECTIONS; direction++)
         if (own->directions >> direction & 1)
-            spread(&job->geometry, IN_ARENA(SuperblockCosts, arena, job->reference_costs[direction]),
+            spread(geometry, IN_ARENA(SuperblockCosts, arena, job->reference_costs[direction]),
                    at + ((unpack_mv(own->mv[direction]) + 4) >> 3), passed);
 }
 

@@ -84,7 +84,7 @@ typedef struct {
     uint32_t intra; /* luma SAD against the mean of each unit */
     uint32_t best;  /* the smaller of the two for each 16x16 block */
 } ProposalSums;
-/* Vectors, packed as in Block. They are whole samples, but for 16x16 nodes once they are refined. */
+/* Vectors, packed as in Block. They are whole samples, except refined 16x16 nodes'. */
 typedef struct { uint32_t mv[NODES]; } Proposal;
 
 /* One superblock of a motion field. */

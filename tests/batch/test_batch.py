@@ -217,7 +217,7 @@ def test_a_stored_report_is_understood_and_its_sources_are_kept(capsys):
         ("a.y4m --out-dir=b.y4m", 1, "not a writable folder"),
         ("a.y4m --out-dir=out --chunk-seconds=0", 2, "--chunk-seconds is '0'"),
         ("a.y4m --out-dir=out --device=0,99", 1, "device is 99"),
-        ("a.y4m --out-dir=out --profile=2", 2, "not supported"),
+        ("a.y4m --out-dir=out --profile=4", 2, "--profile is"),
     ],
 )
 def test_the_command_refuses_in_one_line(line, status, message, capsys):

@@ -24,7 +24,7 @@ from vp9gpu._opencl import source
 read = source.read
 source.read = lambda name: read(name).replace("void ingest_yuv(", "void unused(") + (
     "\\n__kernel void ingest_yuv(__global int *a, __global int *b, Geometry c, __global int *d,"
-    " int e, int f, int g) {}" if name == "input/ingest.cl" else ""
+    " FramePlanes e) {}" if name == "input/ingest.cl" else ""
 )
 """
 CRASHING = """
@@ -173,13 +173,14 @@ def test_a_damaged_verdict_is_made_again(cards, new_process, tmp_path, damage):
 
 def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
     device = vp9gpu.devices()[0]
-    monkeypatch.setattr(source, "CL_FOLDER", shutil.copytree(source.CL_FOLDER, tmp_path / "cl"))
+    kernels = shutil.copytree(self_test.CL_FOLDER, tmp_path / "cl")
+    monkeypatch.setattr(self_test, "CL_FOLDER", kernels)
     monkeypatch.setattr(self_test, "_build", self_test._build.__wrapped__)
     before = self_test._record_of(device, Traits())
     assert self_test._record_of(replace(device, index=7), Traits()) == before
     assert self_test._record_of(replace(device, driver="newer"), Traits()) != before
     assert self_test._record_of(device, Traits(groups_may_wait=True)) != before
-    (source.CL_FOLDER / "base/pixel.h").write_text("")
+    (kernels / "base/pixel.h").write_text("")
     assert self_test._record_of(device, Traits()) != before
 
 
