@@ -1,5 +1,6 @@
 """Interrupts and exits, in programs of their own. support/interrupts.py also runs for longer."""
 
+import gc
 import json
 import os
 import signal
@@ -36,6 +37,30 @@ def test_an_interrupt_reaches_the_caller_and_harms_nothing(way):
     outcomes = list(map(json.loads, run(interrupts, way, "timed,placed", 8)))
     assert [outcome for outcome in outcomes if outcome["faults"]] == []
     assert sum(bool(outcome["place"]) for outcome in outcomes) > 8
+
+
+@pytest.mark.parametrize("name", interrupts.WAYS)
+def test_no_finaliser_in_python_runs_on_the_main_thread(tmp_path, name):
+    """It would swallow an interrupt."""
+    way, found = interrupts.WAYS[name](tmp_path), []
+
+    def watch(frame, event, _):
+        function = frame.f_code.co_qualname
+        if event == "call" and function.endswith(("__del__", "remove", "finalize.__call__")):
+            found.append(function)
+
+    interrupts.undisturbed(way, way.run)
+    way.prepare()
+    gc.collect()
+    gc.disable()
+    sys.setprofile(watch)
+    try:
+        way.run()
+    finally:
+        sys.setprofile(None)
+        gc.enable()
+    assert found + way.check() == []
+    way.tidy()
 
 
 @pytest.mark.parametrize("seconds", [0.02, 0.2, 0.5])

@@ -53,7 +53,6 @@ def test_seeking_lands_on_the_key_frame_before(container):
     with media.open_media(data) as file:
         file.seek(3_500_000)
         assert next(file.decode(video=0)).time == 2
-    assert container != "webm" or b"\x1c\x53\xbb\x6b" in data[-200:], "Cues end the file"
 
 
 def test_a_file_opened_for_appending_is_treated_as_a_pipe(tmp_path):

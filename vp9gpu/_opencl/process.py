@@ -18,7 +18,7 @@ _CACHES = ("vp9gpu", "pocl/kcache", "pytools", "pyopencl")
 
 _started = False
 _forked = False
-_with_threads: "weakref.WeakSet[object]" = weakref.WeakSet()
+_with_threads: set[weakref.ref[object]] = set()  # A WeakSet's callback would swallow an interrupt.
 
 
 def _note_fork() -> None:
@@ -27,7 +27,7 @@ def _note_fork() -> None:
     if _started or "av" in sys.modules:
         # PyAV leaves its filter graphs in reference cycles, and these objects join them. The
         # collector then leaves all that was inherited alone.
-        cycle = list(_with_threads)
+        cycle = [each() for each in list(_with_threads)]
         cycle.append(cycle)
         gc.freeze()
 
@@ -37,7 +37,7 @@ _system.after_fork(_note_fork)
 
 def keep_in_children(owner: object) -> None:
     """Freeing a decoder or a filter graph waits for its threads, which a forked child lacks."""
-    _with_threads.add(owner)
+    _with_threads.add(weakref.ref(owner, _with_threads.discard))
 
 
 def refuse_forked_child() -> None:
