@@ -32,6 +32,18 @@ def webm():
     return media.encode(CLIP, "webm", lookahead=0)
 
 
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_ladder_overwrites_its_input_under_no_name(link):
+    Path("in.y4m").write_bytes(CLIP)
+    Path("list.ffconcat").write_text("ffconcat version 1.0\nfile in.y4m\n")
+    link("in.y4m", "a-dash-0-init.mp4")
+    with open("a-dash-0-init.mp4", "rb") as file:
+        for source in ("in.y4m", "list.ffconcat", file):
+            with pytest.raises(vp9gpu.OutputError, match="may overwrite the input"):
+                vp9gpu.encode(source, "a.mpd", speed=9)
+    assert Path("in.y4m").read_bytes() == CLIP
+
+
 def test_a_link_is_followed_before_the_dots_after_it(webm):
     Path("real/v.webm").write_bytes(webm)
     Path("v.webm").write_bytes(b"another file")

@@ -5,7 +5,7 @@ import io
 import math
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import IO, Any, TypeAlias, TypeVar, cast
 
@@ -268,6 +268,15 @@ class InputFile:
         self.stop_reading()
         if self.path is not None:
             self._file.close()
+
+
+def files_among(paths: Iterable[str], source: InputFile, parts: Iterable[str]) -> list[str]:
+    """Those of the paths that are the input or one of its `parts`, under whatever name."""
+    statuses = [*source.statuses(), *filter(None, map(_status_of, parts))]
+    inputs = {(each.st_dev, each.st_ino) for each in statuses if each.st_ino}
+    return [
+        path for path in paths if (own := _status_of(path)) and (own.st_dev, own.st_ino) in inputs
+    ]
 
 
 class OutputFile:

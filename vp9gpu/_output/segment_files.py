@@ -1,12 +1,13 @@
 """The manifest of a ladder, and the files beside it that FFmpeg's muxers write."""
 
+import glob
 import os
 import re
 import zlib
 from pathlib import PurePath
 
 from vp9gpu._errors import OutputError
-from vp9gpu._media.files import InputFile, OutputFile, reason
+from vp9gpu._media.files import InputFile, OutputFile, files_among, reason
 from vp9gpu._media.paths import FixedPath
 
 SEGMENTED = {".mpd": "dash", ".m3u8": "hls"}
@@ -42,9 +43,10 @@ class SegmentFiles:
             manifest.refuse_to_overwrite(source)
             manifest.refuse_to_overwrite_parts(source)
         ours = os.path.join(self._folder, f"{self.prefix}-")
-        for path in (os.path.realpath(source.path or ""), *source.parts()):
-            if path.startswith(ours):
-                raise OutputError(f"{self.name} may overwrite the input {path}; choose another")
+        parts = source.parts()
+        named = [each for each in parts if each.startswith(ours)]  # They may not exist yet.
+        for path in named or files_among(glob.glob(glob.escape(ours) + "*"), source, parts):
+            raise OutputError(f"{self.name} may overwrite the input {path}; choose another")
 
     def begin(self) -> None:
         """Empties an earlier manifest, which would list a mixture of old and new segments."""
