@@ -11,6 +11,7 @@ from typing import Any
 from vp9gpu._config import Config, checked_integer, refuse_two_passes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
+from vp9gpu._input.filter_syntax import movies
 from vp9gpu._media.files import File, OutputFile
 from vp9gpu._media.image_files import Input, open_input
 from vp9gpu._media.paths import FixedPath
@@ -119,9 +120,10 @@ def encode(
         **settings,
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)
+    overlays = movies(options.edits.filters) if options.edits.filters else []
     if ladder is not None or (container is None and is_manifest(destination)):
         steps = Ladder(ladder, destination, options)
-        with closing(open_input(source)) as file:
+        with closing(open_input(source, overlays)) as file:
             steps.files.refuse_to_overwrite(file)
             with options.open(file, steps.files.kind) as opened:
                 configs = steps.configs(file.name, opened)
@@ -133,7 +135,7 @@ def encode(
         first_pass_file = FixedPath(first_pass_file)
     output = OutputFile(destination)
     container = options.container_for(output)
-    with closing(open_input(source)) as file:
+    with closing(open_input(source, overlays)) as file:
         output.refuse_to_overwrite(file)
         if file.is_live:
             runtime_for(options.settings.base)  # OpenCL starts while the producer does.

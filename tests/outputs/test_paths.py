@@ -44,6 +44,18 @@ def test_a_ladder_overwrites_its_input_under_no_name(link):
     assert Path("in.y4m").read_bytes() == CLIP
 
 
+@pytest.mark.parametrize(
+    "arguments", ["b.webm", "loop=1:filename=./b.webm", r"'file\:b.webm':loop=1"]
+)
+def test_what_a_filter_reads_is_not_overwritten(arguments, webm):
+    Path("b.webm").write_bytes(webm)
+    keywords = {"filters": f"movie={arguments}[b];[in][b]hstack", "speed": 9, "lookahead": 0}
+    with pytest.raises(vp9gpu.OutputError, match="is a part of the input"):
+        vp9gpu.encode(io.BytesIO(CLIP), "b.webm", **keywords)
+    assert Path("b.webm").read_bytes() == webm
+    assert vp9gpu.encode(io.BytesIO(CLIP), "c.webm", **keywords).frames >= 3
+
+
 def test_a_link_is_followed_before_the_dots_after_it(webm):
     Path("real/v.webm").write_bytes(webm)
     Path("v.webm").write_bytes(b"another file")

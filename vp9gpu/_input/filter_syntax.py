@@ -13,6 +13,7 @@ _FILTER = re.compile(
     re.DOTALL,
 )
 _QUOTED = re.compile(r"'([^']*)'|\\(.)", re.DOTALL)
+_OPTION = re.compile(r"(?:'[^']*'|\\.|[^:'\\])+", re.DOTALL)
 _LABEL = re.compile(r"\[([^\]]+)\]")
 
 
@@ -41,3 +42,15 @@ def parse(graph: str) -> list[Filter]:
         filters.append(Filter(found["name"], arguments, inputs, outputs, found["separator"] == ","))
         position = found.end()
     return filters
+
+
+def movies(graph: str) -> list[str]:
+    """The paths of the videos and pictures that its `movie` filters read."""
+    paths = []
+    for each in parse(graph):
+        options = _OPTION.findall(each.arguments) if each.name in ("movie", "amovie") else []
+        named = [option for option in options if option.startswith("filename=")]
+        for option in named or options[:1]:
+            path = _QUOTED.sub(r"\1\2", option.removeprefix("filename=").strip())
+            paths.append(path.removeprefix("file:"))
+    return paths

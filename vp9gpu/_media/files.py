@@ -96,6 +96,8 @@ class InputFile:
     def __init__(self, file: File) -> None:
         self.path = _path_of(file)
         self.name = _name_of(file, "input")
+        #: The real paths of other files that the job reads, which count among its parts.
+        self.companions: set[str] = set()
         self._peeked = b""
         if self.path is not None:
             try:
@@ -135,7 +137,7 @@ class InputFile:
     def parts(self) -> set[str]:
         """If it is a playlist, the real paths that it names. Call it before the first read."""
         listing = partial(playlists.parts, self.path or self.name, self.peek)
-        return self.on_a_thread(listing) if self.is_live else listing()
+        return self.companions | (self.on_a_thread(listing) if self.is_live else listing())
 
     def on_a_thread(self, read: Callable[[], T]) -> T:
         """Calls a function that reads, and stops it if the caller is interrupted.

@@ -21,10 +21,18 @@ class ImageFiles(InputFile):
         note_gaps(self.name, paths)
 
     def parts(self) -> set[str]:
-        return set(map(os.path.realpath, self.paths))
+        return self.companions | set(map(os.path.realpath, self.paths))
 
 
-def open_input(source: Input) -> InputFile:
+def open_input(source: Input, companions: Sequence[str] = ()) -> InputFile:
+    """`companions` are other files that the job reads, which no output may overwrite either."""
+    real = {os.path.realpath(path) for path in companions if os.path.exists(path)}
+    file = _opened(source)
+    file.companions = real
+    return file
+
+
+def _opened(source: Input) -> InputFile:
     if (paths := image_paths(source)) is None:
         return InputFile(source)  # type: ignore[arg-type]
     is_path = isinstance(source, str | os.PathLike)
