@@ -154,3 +154,35 @@ def test_after_a_full_disk_the_file_plays_or_the_error_says_that_it_will_not(nam
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     plays = room == 3000 and name != "out.mp4"
     assert (whole_packets(name) > 0, "will not play" in str(failure.value)) == (plays, not plays)
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize("name", ["out.webm", "out.mp4"])
+def test_a_disk_that_fills_before_the_first_frame_leaves_nothing_that_plays(name):
+    line = "-f lavfi -i anoisesrc=d=2 -itsoffset 1 -f lavfi -i testsrc2=64x48:r=10:d=1"
+    line += " -fps_mode passthrough -c:v ffv1 -c:a libvorbis in.mkv"
+    subprocess.run(["ffmpeg", "-v", "error", *line.split()], check=True, timeout=PATIENCE)
+    keywords = {"speed": 9, "lookahead": 0, "keyframe_max_distance": 5}
+    keywords["fragmented"] = name == "out.mp4"
+
+    def failure_with(room):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(vp9gpu.OutputError, match="File too large") as failure:
+                vp9gpu.encode("in.mkv", name, **keywords)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        return str(failure.value)
+
+    packets = []
+    vp9gpu.encode("in.mkv", name, on_packet=packets.append, **keywords)
+    failure_with(Path(name).stat().st_size - 1000)  # No index has moved the frames in this file.
+    start = Path(name).read_bytes().index(packets[0].data)
+    end = start + len(packets[0].data)
+    enough = end + 100
+    if name == "out.mp4":
+        end = enough = Path(name).read_bytes().index(b"moof", start) - 4
+    assert start > 1200
+    assert "will not play" in failure_with(end - 1)
+    assert "will not play" not in failure_with(enough) and whole_packets(name)

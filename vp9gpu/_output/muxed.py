@@ -32,7 +32,8 @@ _FINEST_MP4_TICK = Fraction(1, 90000)
 _LIVE_CLUSTER_MS = 400
 # It also loses the pictures that wait for sound that has stalled.
 _LIVE_WAIT_MICROSECONDS = 400_000
-_MOST_HEADER_BYTES = 1024
+# What a Matroska block group holds after its frame, besides the alpha.
+_MOST_TRAILER_BYTES = 48
 _FRAGMENTS = "frag_keyframe+empty_moov+delay_moov+default_base_moof"
 
 logger = logging.getLogger("vp9gpu")
@@ -121,9 +122,10 @@ class MuxedSink:
         with self._errors():
             if self._container is None:
                 self._file.open()
-                needs_index = self._kind == "mp4" and not self._is_fragmented()
-                first_frame = _MOST_HEADER_BYTES + len(data) + len(alpha or b"")
-                self._file.playable_bytes = math.inf if needs_index else first_frame
+                if self._kind == "mp4" and not self._is_fragmented():
+                    self._file.playable_bytes = math.inf
+                else:
+                    self._spool.await_frame(data, len(alpha or b"") + _MOST_TRAILER_BYTES)
             container = self._container or uninterrupted(partial(self._start, data))
             packet = self._video.packet(data, pts, is_keyframe)
             if alpha is not None:

@@ -2,11 +2,15 @@
 
 import math
 import os
+import sys
 from itertools import groupby
 from typing import Any
 
 from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
+
+_MARK_BYTES = 32
+_BOX_HEADER_BYTES = 8
 
 
 class Spool:
@@ -22,8 +26,28 @@ class Spool:
         self._position = self._size = 0  # before those steps
         self._is_torn = False
         self._failure: OutputError | None = None
+        self._mark = self._tail = b""
+        self._frame_bytes = 0
         self.write = self._steps.append
         self.seekable = file.seekable
+
+    def await_frame(self, data: bytes, more_bytes: int) -> None:
+        """The file plays once it holds this frame and so many bytes more, or its whole fragment.
+
+        Only the muxer knows what comes before: codecs' headers, tags, and sound that starts first.
+        """
+        self._mark, self._frame_bytes = data[:_MARK_BYTES], len(data) + more_bytes
+        self._file.playable_bytes = sys.maxsize
+
+    def _look_for_frame(self, data: bytes, position: int) -> None:
+        seen = self._tail + data
+        if (place := seen.find(self._mark)) >= 0:
+            size, header = self._frame_bytes, seen[max(place - _BOX_HEADER_BYTES, 0) : place]
+            if header.endswith(b"mdat"):  # A fragment's sound lies after all of its frames.
+                size = int.from_bytes(header[:4], "big") - _BOX_HEADER_BYTES
+            self._file.playable_bytes = position - len(self._tail) + place + size
+            self._mark = b""
+        self._tail = seen[-_MARK_BYTES - _BOX_HEADER_BYTES :]
 
     def drain(self) -> None:
         """After a drain that did not end, a file gets all of it again.
@@ -37,11 +61,17 @@ class Spool:
         if self._is_torn:
             self._file.seek(self._position)
         self._is_torn = True
+        position = self._position
         for kind, run in groupby(self._steps, type):
             if kind is int:
-                self._file.seek(list(run)[-1])
+                position = list(run)[-1]
+                self._file.seek(position)
             else:
-                self._file.write(b"".join(run))
+                data = b"".join(run)
+                if self._mark:
+                    self._look_for_frame(data, position)
+                self._file.write(data)
+                position += len(data)
         self._position, self._size = self._after_steps()
         self._steps[:], self._is_torn = [], False
 
