@@ -1,6 +1,7 @@
 """Closed descriptors, forks, a kill and a full disk."""
 
 import json
+import re
 import resource
 import signal
 import subprocess
@@ -186,3 +187,25 @@ def test_a_disk_that_fills_before_the_first_frame_leaves_nothing_that_plays(name
     assert start > 1200
     assert "will not play" in failure_with(end - 1)
     assert "will not play" not in failure_with(enough) and whole_packets(name)
+
+
+@pytest.mark.parametrize("room", [3, 8, 40, 70])
+def test_a_disk_that_fills_in_a_fragments_index_keeps_the_fragments_before_it(room):
+    Path("in.y4m").write_bytes(y4m(FRAMES[:24]))
+    keywords = {"speed": 9, "lookahead": 0, "keyframe_max_distance": 5, "fragmented": True}
+
+    def fill_at(size):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            with pytest.raises(vp9gpu.OutputError, match=r"File too large$"):
+                vp9gpu.encode("in.y4m", "out.mp4", **keywords)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        return Path("out.mp4").read_bytes()
+
+    vp9gpu.encode("in.y4m", "out.mp4", **keywords)
+    unmoved = fill_at(Path("out.mp4").read_bytes().rindex(b"moof") - 200)
+    third = [found.start() - 4 for found in re.finditer(b"moof", unmoved)][2]
+    assert fill_at(third + room) == unmoved[:third]
+    assert whole_packets("out.mp4") == 10

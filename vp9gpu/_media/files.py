@@ -395,6 +395,12 @@ class OutputFile:
             raise self._failed_write(error) from error
         return self.tell()
 
+    def truncate(self, size: int) -> None:
+        try:
+            self._file.truncate(self._origin + size)
+        except (OSError, ValueError, AttributeError) as error:  # A file object need not have it.
+            raise self.error(error) from error
+
     def _own_path(self) -> str | None:
         """A name by which a regular file can be read, though it is open only for writing."""
         path = _system.path_of_open_file(_descriptor_of(self._file), self.path)

@@ -18,6 +18,7 @@ from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS
+from vp9gpu._output.fragments import drop_torn_index
 from vp9gpu._output.spool import Spool
 from vp9gpu._output.tracks import Tracks
 from vp9gpu._output.video import VideoTrack
@@ -167,6 +168,9 @@ class MuxedSink:
             with suppress(OutputError):
                 self._spool.drain()
             self._spool.discard()
+            if self._is_fragmented() and self._file.can_read_back():
+                with suppress(OutputError):
+                    drop_torn_index(self._file)
             self._file.finish()
             raise
         self._file.finish()

@@ -8,9 +8,9 @@ from typing import Any
 
 from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
+from vp9gpu._output.fragments import BOX_HEADER_BYTES
 
 _MARK_BYTES = 32
-_BOX_HEADER_BYTES = 8
 
 
 class Spool:
@@ -42,12 +42,12 @@ class Spool:
     def _look_for_frame(self, data: bytes, position: int) -> None:
         seen = self._tail + data
         if (place := seen.find(self._mark)) >= 0:
-            size, header = self._frame_bytes, seen[max(place - _BOX_HEADER_BYTES, 0) : place]
+            size, header = self._frame_bytes, seen[max(place - BOX_HEADER_BYTES, 0) : place]
             if header.endswith(b"mdat"):  # A fragment's sound lies after all of its frames.
-                size = int.from_bytes(header[:4], "big") - _BOX_HEADER_BYTES
+                size = int.from_bytes(header[:4], "big") - BOX_HEADER_BYTES
             self._file.playable_bytes = position - len(self._tail) + place + size
             self._mark = b""
-        self._tail = seen[-_MARK_BYTES - _BOX_HEADER_BYTES :]
+        self._tail = seen[-_MARK_BYTES - BOX_HEADER_BYTES :]
 
     def drain(self) -> None:
         """After a drain that did not end, a file gets all of it again.
