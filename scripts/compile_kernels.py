@@ -66,7 +66,7 @@ def amd(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]
 
 
 def intel(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
-    options = " ".join(options_for("Intel(R) OpenCL Graphics", "cl_khr_integer_dot_product"))
+    options = " ".join(options_for("Intel(R) OpenCL Graphics", tools.intel_extensions))
     binary = source.with_name(f"{target}.bin")
     run(
         *(tools.ocloc, "compile", "-device", target, "-file", source, "-options", options),
@@ -117,6 +117,11 @@ def main() -> None:
     for tool in ("clang", "ocloc", "ptxas"):
         parser.add_argument(f"--{tool}", default=tool)
     parser.add_argument("--rocm", default="/opt/rocm", help="the folder that holds amdgcn/bitcode")
+    parser.add_argument(
+        "--intel-extensions",
+        default="",
+        help="cl_khr_integer_dot_product, if ocloc has it; Debian 12's leaves its calls unresolved",
+    )
     parser.add_argument("--libclc", default="/usr/lib/clc/nvptx64--nvidiacl.bc")
     tools = parser.parse_args()
     files = tools.files or program.FILES + program.LOOKAHEAD_FILES + conversion.FILES
