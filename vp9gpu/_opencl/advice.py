@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vp9gpu import _system
 
-INSTALL_POCL = "install PoCL 3 to 6 (Debian and Ubuntu: pocl-opencl-icd; conda: pocl=6)"
+INSTALL_POCL = "install PoCL (Debian and Ubuntu: pocl-opencl-icd; conda: pocl)"
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 _NVIDIA_ICD = (
