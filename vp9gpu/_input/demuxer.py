@@ -57,7 +57,7 @@ class Demuxer:
         """Each is given every packet, as soon as it is read."""
         self._held: deque[av.Packet[Any]] = deque()
         self._failure: Exception | None = None
-        self._vorbis_times: VorbisTimes | None = VorbisTimes(self.container)
+        self._vorbis_times = VorbisTimes(self.container)
         self._packets = self._read()
 
     def _open(self, reader: Reader, options: dict[str, str]) -> av.container.InputContainer:
@@ -103,12 +103,10 @@ class Demuxer:
             return not self.container.streams.audio
         return False
 
-    def _read(self) -> Iterator[av.Packet[Any]]:
+    def _read(self, *, is_at_start: bool = True) -> Iterator[av.Packet[Any]]:
         # After the last packet, PyAV may look for a stream that started late, and not find it.
         with suppress(IndexError):
-            for packet in self.container.demux():
-                if self._vorbis_times:
-                    self._vorbis_times.correct(packet)
+            for packet in self._vorbis_times.demux(is_at_start=is_at_start):
                 if packet.size:
                     yield packet
 
@@ -148,9 +146,8 @@ class Demuxer:
         """Ends the work of the observers."""
         self.container.seek(pts, stream=stream)
         self.observers.clear()
-        self._vorbis_times = None
         self._held.clear()
-        self._packets, self._failure = self._read(), None
+        self._packets, self._failure = self._read(is_at_start=False), None
 
 
 class Reader:
