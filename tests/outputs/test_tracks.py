@@ -51,7 +51,7 @@ def sounds(data):
     with media.open_media(data) as container:
         packets = [(packet.stream_index, packet.size) for packet in container.demux()]
         return [
-            (s.language, s.layout.nb_channels, sum(n for i, n in packets if i == s.index) / 375)
+            (s.language, s.codec_context.channels, sum(n for i, n in packets if i == s.index) / 375)
             for s in container.streams.audio
         ]
 

@@ -70,7 +70,8 @@ class AudioTrack:
         self._is_mp4 = kind in ("mp4", SEGMENTS)
         self._can_hide = kind != SEGMENTS
         self._sample_format = "fltp" if self._is_mp4 else "flt"
-        is_as_asked = not settings.kbps and settings.channels in (None, source.layout.nb_channels)
+        count = self._decoder.layout.nb_channels
+        is_as_asked = not settings.kbps and settings.channels in (None, count)
         self.is_copied = is_as_asked and _can_copy(source, kind)
         if self.is_copied:
             self.stream = container.add_stream_from_template(source)
