@@ -413,9 +413,14 @@ def buffer_levels_ms(config: Config) -> tuple[int, int]:
 
 def pixel_format_of(config: Config) -> PixelFormat:
     """What a profile leaves open is 10 bits and 4:4:4."""
-    is_deep, has_more_chroma = divmod(config.profile or 0, 2)
-    chroma = config.chroma or ("444" if has_more_chroma else "420")
-    return PixelFormat(config.bit_depth or (10 if is_deep else 8), *SUBSAMPLINGS[chroma])
+    return _pixel_format(config.profile, config.bit_depth, config.chroma)
+
+
+@functools.cache
+def _pixel_format(profile: int | None, bit_depth: int | None, chroma: str | None) -> PixelFormat:
+    is_deep, has_more_chroma = divmod(profile or 0, 2)
+    chroma = chroma or ("444" if has_more_chroma else "420")
+    return PixelFormat(bit_depth or (10 if is_deep else 8), *SUBSAMPLINGS[chroma])
 
 
 def tick_of(config: Config) -> Fraction:

@@ -334,13 +334,14 @@ class Encoder:
         last = self._last_pts
         if pts is None:
             return 0 if last is None else max(round(self._due_pts()), last + 1)
-        if isinstance(pts, bool) or not isinstance(pts, Integral):
+        if type(pts) is not int and (isinstance(pts, bool) or not isinstance(pts, Integral)):
             raise InputError(f"pts is {pts!r}, but must be an integer")
-        if abs(int(pts)) > _MAX_PTS:
+        stamp = int(pts)
+        if abs(stamp) > _MAX_PTS:
             raise InputError(f"pts is {pts}, but must fit in 64 bits")
-        if last is not None and int(pts) <= last:
+        if last is not None and stamp <= last:
             raise InputError(f"pts is {pts}, but must be above the previous frame's, {last}")
-        return int(pts)
+        return stamp
 
 
 class SessionEncoder(Encoder):
@@ -366,6 +367,10 @@ class SessionEncoder(Encoder):
     def acquire(self, layout: FrameLayout) -> Staged:
         """Memory to fill with a frame of any size. Any thread may wait here for some to be free."""
         return self._stream.acquire(layout)
+
+    def acquire_run(self, layout: FrameLayout, count: int) -> list[Staged]:
+        """The same for several frames, which go to the device together."""
+        return self._stream.acquire_run(layout, count)
 
     def begin_pass(self, own: FirstPass | SecondPass) -> None:
         """Before the first frame of a stream with look-ahead."""

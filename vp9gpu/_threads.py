@@ -160,8 +160,10 @@ def import_whole(name: str) -> ModuleType:
 def take(queue: SimpleQueue[T]) -> T:
     """Waits for the next item."""
     while True:
-        with suppress(Empty):
+        try:
             return queue.get(timeout=_WAKE_SECONDS)
+        except Empty:
+            continue
 
 
 class Condition:
@@ -196,8 +198,9 @@ class Queue(SimpleQueue[T]):
 
     def notify(self) -> None:
         """Ends a `wait`, which `put` alone does not."""
-        with suppress(RuntimeError):
-            self._wakeup.release()
+        if self._wakeup.locked():
+            with suppress(RuntimeError):
+                self._wakeup.release()
 
     def wait(self, seconds: float) -> bool:
         """Returns whether there is an item."""

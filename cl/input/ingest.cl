@@ -1,25 +1,50 @@
 /* From a frame as it arrives to a device picture. Each kernel fills the picture's whole buffer. */
 
 #include "base/arena.h"
+#include "base/blocks.h"
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/small_picture.h"
 #include "input/layout.h"
 #include "input/planes.h"
 #include "shared/kernel_records.h"
 
-/* Copies a frame that has the stream's depth and subsampling.
- *
- * A work-item owns YUV_RUN consecutive samples of the picture, which never span two planes.
- * Launch: one dimension, the buffer's samples / YUV_RUN rounded up to whole groups. */
-__kernel GROUP_SIZE(INGEST_GROUP)
-void ingest_yuv(Arena arena, const __global ulong *address, const Geometry geometry,
-                const __global pixel *frame, const FramePlanes frame_planes)
+/* What `shrink` would make of the luma that this frame is about to become. */
+INLINE uchar small_sample(const __global pixel *frame, const FramePlanes *planes, int2 at)
 {
-    __global pixel *picture = IN_ARENA(pixel, arena, *address);
+    int sum = SHRINK * SHRINK / 2;
+    UNROLL for (int y = 0; y < SHRINK; y++) {
+        const int2 row = row_of(planes, 0, min(SHRINK * at.y + y, planes->height - 1));
+        UNROLL for (int x = 0; x < SHRINK; x++) {
+            const int column = min(SHRINK * at.x + x, planes->width - 1);
+            sum += min((int)frame[row.x + column * row.y], (int)PIXEL_MAX);
+        }
+    }
+    return sum / (SHRINK * SHRINK) >> EXTRA_BITS;
+}
+
+/* Copies frames that have the stream's depth and subsampling, and makes their small copies.
+ *
+ * Each of the first work-groups shrinks a superblock. In the others, a work-item owns YUV_RUN
+ * consecutive samples of the picture, which never span two planes.
+ * Launch: a group for each superblock, plus the buffer's samples / YUV_RUN rounded up to whole
+ * groups. Dimension 2 counts the frames, which lie `spacing` bytes apart. */
+__kernel GROUP_SIZE(INGEST_GROUP)
+void ingest_yuv(Arena arena, const __global ulong *addresses, const Geometry geometry,
+                const __global pixel *frames, const FramePlanes frame_planes, int spacing)
+{
+    __global pixel *picture = IN_ARENA(pixel, arena, *OWN_JOB(addresses));
+    const __global pixel *frame = frames + get_group_id(2) * (spacing / sizeof(pixel));
     const Geometry g = geometry;
     const FramePlanes planes = frame_planes;
-    const int offset = get_global_id(0) * YUV_RUN;
+    const int offset = ((int)get_global_id(0) - g.sbs_wide * g.sbs_high * INGEST_GROUP) * YUV_RUN;
+    if (offset < 0) {
+        const int2 small = raster_position(get_group_id(0), g.sbs_wide) * SMALL_SB
+            + raster_position(get_local_id(0), SMALL_SB);
+        ((__global uchar *)picture)[SMALL_OFFSET(&g, small)] = small_sample(frame, &planes, small);
+        return;
+    }
     if (offset >= g.rows * g.stride)
         return;
     const PlanePosition at = plane_position(&g, offset % g.stride, offset / g.stride);
@@ -120,14 +145,16 @@ INLINE int weigh(const __global uchar *row, int x, int pixel_bytes, int4 weights
  *
  * A work-item owns RGB_RUN consecutive samples of the picture.
  * Launch: one dimension, the buffer's samples / RGB_RUN rounded up to whole groups.
+ * Dimension 2 counts the frames, which lie `spacing` bytes apart.
  * `to_y`, `to_u` and `to_v` hold the weights of the channels in memory order and then the offset,
  * all scaled by 1 << MATRIX_SHIFT. */
 __kernel GROUP_SIZE(INGEST_GROUP)
-void ingest_rgb(Arena arena, const __global ulong *address, const Geometry geometry,
-                const __global uchar *frame,
+void ingest_rgb(Arena arena, const __global ulong *addresses, const Geometry geometry,
+                const __global uchar *frames, int spacing,
                 int pixel_bytes, int4 to_y, int4 to_u, int4 to_v)
 {
-    __global pixel *picture = IN_ARENA(pixel, arena, *address);
+    __global pixel *picture = IN_ARENA(pixel, arena, *OWN_JOB(addresses));
+    const __global uchar *frame = frames + get_group_id(2) * spacing;
     const Geometry g = geometry;
     const int offset = get_global_id(0) * RGB_RUN;
     if (offset >= g.rows * g.stride)

@@ -7,11 +7,12 @@
 #include "base/small_picture.h"
 #include "shared/kernel_records.h"
 
-/* A work-group owns a superblock, and a work-item one small sample. The picture must be filled. */
+/* A work-group owns a superblock, and a work-item one small sample. Dimension 2 counts the
+ * pictures, which must be filled. */
 __kernel GROUP_SIZE(SMALL_SB * SMALL_SB)
-void shrink(Arena arena, const __global ulong *address, const Geometry geometry)
+void shrink(Arena arena, const __global ulong *addresses, const Geometry geometry)
 {
-    __global pixel *picture = IN_ARENA(pixel, arena, *address);
+    __global pixel *picture = IN_ARENA(pixel, arena, *OWN_JOB(addresses));
     const int2 at = raster_position(get_group_id(0), geometry.sbs_wide) * SMALL_SB
         + raster_position(get_local_id(0), SMALL_SB);
     const __global pixel *samples =

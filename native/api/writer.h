@@ -105,8 +105,11 @@ Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *su
 /* Wakes an idle prompt writer's threads for a frame that will be submitted within a moment. */
 void vp9w_expect(Writer *writer);
 
-/* Whether there is a frame that can be collected without waiting. It waits until there is, for
- * `timeout_ns` at most, and not at all if no frame is in flight. */
+/* Whether there is a frame that can be collected without waiting. */
+bool vp9w_ready(Writer *writer);
+
+/* The same, but waits until there is, for `timeout_ns` at most, and not at all if no frame is in
+ * flight. */
 bool vp9w_wait(Writer *writer, int64_t timeout_ns);
 
 /* Waits for the oldest frame, and fills `rates`, unless it is NULL, with what symbols are expected

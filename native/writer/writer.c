@@ -107,6 +107,8 @@ Status vp9w_submit(Writer *writer, const FrameHeader *header, const SubFrame *su
 
 void vp9w_expect(Writer *writer) { vp9w_expect_frame(&writer->scheduler); }
 
+bool vp9w_ready(Writer *writer) { return vp9w_wait(writer, 0); }
+
 bool vp9w_wait(Writer *writer, int64_t timeout_ns)
 {
     return writer->in_flight && vp9w_wait_for_oldest(&writer->scheduler, timeout_ns);

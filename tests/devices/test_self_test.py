@@ -24,7 +24,7 @@ from vp9gpu._opencl import source
 read = source.read
 source.read = lambda name: read(name).replace("void ingest_yuv(", "void unused(") + (
     "\\n__kernel void ingest_yuv(__global int *a, __global int *b, Geometry c, __global int *d,"
-    " FramePlanes e) {}" if name == "input/ingest.cl" else ""
+    " FramePlanes e, int f) {}" if name == "input/ingest.cl" else ""
 )
 """
 CRASHING = """

@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from unittest import mock
 
 import av
 import numpy as np
@@ -15,6 +16,7 @@ from ingest_rig import Rig
 
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._opencl.runtime import start_upload
 from vp9gpu._stages import staging
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
 from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS
@@ -296,12 +298,12 @@ def test_a_stalled_device_holds_up_the_caller_and_adds_no_buffers():
 
 
 def test_readers_that_ask_at_once_do_not_count_on_the_same_spare_buffer(monkeypatch):
-    class SlowStaged(staging.Staged):
+    class SlowLoan(staging.Loan):
         def __init__(self, *arguments):
             time.sleep(0.01)
             super().__init__(*arguments)
 
-    monkeypatch.setattr(staging, "Staged", SlowStaged)
+    monkeypatch.setattr(staging, "Loan", SlowLoan)
     rig, layout = Rig(16, 16), FrameLayout("i420", 16, 16)
     dropped = [rig.acquire(layout) for _ in range(SPARE_BUFFERS)]
     dropped.clear()
@@ -322,6 +324,36 @@ def test_waiting_readers_get_a_dropped_buffer_or_learn_of_the_close():
     for reader in refused:
         with pytest.raises(InputError, match="closed"):
             reader.result()
+
+
+@pytest.mark.parametrize("format", ["i420", "nv12", "rgb"])
+@pytest.mark.parametrize(
+    ("frames", "pictures", "copies", "launches"),
+    [
+        ((0, 1, 2, 3), (0, 1, 2, 3), 1, 1),
+        ((0, 1, 2, 3, 4, 5), (0, 1, 2, 3, 4, 5), 2, 2),
+        ((0, 2, 3, 1), (0, 1, 2, 3), 3, 1),
+        ((0, 1, 2, 3), (0, 1, 4, 5), 2, 2),
+    ],
+)
+def test_neighbours_share_a_copy_and_a_launch(format, frames, pictures, copies, launches):
+    rig, layout = Rig(67, 21, pictures=6, max_delay=12), FrameLayout(format, 67, 21)
+    samples = noise(6, layout.nbytes)
+    expected = [rig.resized(layout, each) for each in samples]
+    run = rig.ingest.staging.lend(layout, rig.ingest.allocate, 6)
+    with (
+        mock.patch("vp9gpu._stages.ingest.start_upload", wraps=start_upload) as copy,
+        mock.patch.object(
+            cl, "enqueue_nd_range_kernel", wraps=cl.enqueue_nd_range_kernel
+        ) as launch,
+    ):
+        for frame, picture in zip(frames, pictures, strict=True):
+            run[frame].data[:] = samples[frame]
+            rig.upload(run[frame], rig.pictures[picture])
+        rig.ingest.convert()
+    assert (copy.call_count, launch.call_count) == (copies, launches * (1 + (format == "rgb")))
+    for frame, picture in zip(frames, pictures, strict=True):
+        assert_same(rig.read(rig.pictures[picture]), expected[frame])
 
 
 def test_a_staged_frame_is_uploaded_once():

@@ -272,6 +272,9 @@ class HostMemory:
         assert layout.nbytes <= 8192 * 8192 * 3 // 2
         return self.Slot(layout)
 
+    def acquire_run(self, layout, count):
+        return [self.acquire(layout) for _ in range(count)]
+
 
 def read_all(file):
     """The frames that a y4m holds, and whether reading ended in an error."""

@@ -28,14 +28,15 @@ class Rig:
         self.geometry = geometry = settings.geometry
         self._span = aligned(geometry.picture_bytes + geometry.small_picture_bytes) + 2 * ALIGNMENT
         self._arena = device_buffer(runtime, np.full(pictures * self._span, GUARD, np.uint8))
+        offsets = np.arange(ALIGNMENT, self._arena.size, self._span, np.uint64)
         self.pictures = [
-            Picture(offset, device_buffer(runtime, np.array(offset, np.uint64)))
-            for offset in range(ALIGNMENT, self._arena.size, self._span)
+            Picture(offset, device_buffer(runtime, offsets[index:]), offset + self._span)
+            for index, offset in enumerate(offsets.tolist())
         ]
         self.ingest = Ingest(runtime, self.queue, runtime.queue(), self._arena, settings, None)
 
     def acquire(self, layout):
-        return self.ingest.staging.lend(layout, self.ingest.allocate)
+        return self.ingest.staging.lend(layout, self.ingest.allocate)[0]
 
     def stage(self, frame, format=None):
         layout, arrays = recognise(frame, format, self.config)
@@ -44,11 +45,12 @@ class Rig:
         return staged
 
     def upload(self, staged, picture):
-        self.ingest.staging.end_loan(staged)
+        staged.post()
         self.ingest.upload(staged, picture)
 
     def read(self, picture):
         """Its planes. Its guard bytes are then laid over it, for the next upload."""
+        self.ingest.convert()
         geometry, start = self.geometry, picture.offset - ALIGNMENT
         found, expected = np.empty(self._span, np.uint8), np.full(self._span, GUARD, np.uint8)
         cl.enqueue_copy(self.queue, found, self._arena, src_offset=start)

@@ -23,10 +23,11 @@ def open_stages(runtime, settings):
 def uploaded(stages, frame):
     """The source picture that the frame is on its way to."""
     layout = FrameLayout("i420", *frame[0].shape[::-1])
-    staged = stages.ingest.staging.lend(layout, stages.ingest.allocate)
+    (staged,) = stages.ingest.staging.lend(layout, stages.ingest.allocate)
     staged.data[:] = np.concatenate(frame, axis=None)
     picture = stages.sources.take()
     stages.ingest.upload(staged, picture)
+    stages.ingest.convert()
     return picture
 
 

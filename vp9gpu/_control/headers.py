@@ -25,21 +25,24 @@ def frame_header(
     filter_strength: float = 1,
 ) -> FrameHeader:
     depth = pixel_format_of(config).bit_depth
-    bounds = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
-    qindex = 0 if config.lossless else qindex_of(step, depth, *bounds)
+    least, most = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
+    qindex = 0 if config.lossless else qindex_of(step, depth, least, most)
+    segment_qindex: tuple[int, ...] = ()
+    if segment_steps:
+        segment_qindex = tuple([qindex_of(own, depth, least, most) for own in segment_steps])
     return FrameHeader(
         is_key=spec.is_key,
         is_shown=spec.is_shown,
         qindex=qindex,
         filter_level=_filter_level(qindex, depth, filter_strength),
         sharpness=config.sharpness,
-        reference_slots=tuple(reference.slot for reference in spec.references) or (0, 0, 0),
+        reference_slots=tuple([reference.slot for reference in spec.references]) or (0, 0, 0),
         refresh_mask=spec.refresh_mask,
         altref_sign_bias=altref_sign_bias,
         context=context,
         error_resilient=error_resilient,
         frame_parallel=config.frame_parallel,
-        segment_qindex=tuple(qindex_of(own, depth, *bounds) for own in segment_steps),
+        segment_qindex=segment_qindex,
         color_space=COLOR_SPACES.index(config.color_space),
         full_range=config.color_range == "full",
     )

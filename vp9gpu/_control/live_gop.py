@@ -75,6 +75,7 @@ class LiveGop:
         needed = {self._golden, *self._anchors}
         if self.slots.count == _MOST_SLOTS:
             needed.add(last)
+        reference = self.slots.reference
         return FrameSpec(
             display_index=display_index,
             coding_index=self._next,
@@ -82,8 +83,10 @@ class LiveGop:
             is_shown=True,
             level=0 if place == 0 else 1,
             temporal_layer=layer,
-            references=tuple(
-                self.slots.reference(frame, display_index) for frame in (last, golden, altref)
+            references=(
+                reference(last, display_index),
+                reference(golden, display_index),
+                reference(altref, display_index),
             ),
             reference_mask=mask,
             refresh_mask=1 << self.slots.free_slot(needed),
@@ -91,8 +94,8 @@ class LiveGop:
 
     def previous_references(self, spec: FrameSpec) -> tuple[int, ...]:
         """As `FramePlan` has them."""
-        searched = self._searched
-        return tuple(searched.get(own.coding_index, const.NOT_SEARCHED) for own in spec.references)
+        searched, unknown = self._searched, const.NOT_SEARCHED
+        return tuple([searched.get(own.coding_index, unknown) for own in spec.references])
 
     def advance(self, spec: FrameSpec) -> None:
         """Records that a frame was coded."""

@@ -64,6 +64,7 @@ class LivePlanner:
         self._anchor_ratio = _ANCHOR_RATIO
         self._last_base = 0.0
         self._has_dropped = False
+        self._caught_up = -1
 
     def configure(self, config: Config) -> None:
         self._config = config
@@ -78,6 +79,7 @@ class LivePlanner:
 
     def apply_feedback(self, index: int) -> None:
         """It needs all that the fixed delays call for. A caller may do this ahead of `begin`."""
+        self._caught_up = index
         self.feedback.apply(index - ESTIMATE_DELAY, index - self._preset.size_delay)
 
     def begin(
@@ -85,7 +87,8 @@ class LivePlanner:
     ) -> Draft | None:
         """None drops the frame."""
         rate = self._rate
-        self.apply_feedback(index)
+        if self._caught_up != index:
+            self.apply_feedback(index)
         is_cut = self._cuts.is_cut(difficulty)
         is_key = wants_key or is_key_due(self._config, index - self._last_key, is_cut)
         self._has_dropped = not is_key and not self._has_dropped and rate.wants_drop()

@@ -40,10 +40,12 @@ class ReferenceSlots:
 
     def store(self, spec: FrameSpec) -> None:
         """Does what a decoder does at the end of a frame."""
-        for slot in range(len(self._coding_indices)):
-            if spec.refresh_mask >> slot & 1:
-                self._coding_indices[slot] = spec.coding_index
-                self._display_indices[slot] = spec.display_index
+        mask = spec.refresh_mask & (1 << len(self._coding_indices)) - 1
+        while mask:
+            slot = mask.bit_length() - 1
+            self._coding_indices[slot] = spec.coding_index
+            self._display_indices[slot] = spec.display_index
+            mask ^= 1 << slot
 
 
 def key_frame(display_index: int, coding_index: int) -> FrameSpec:

@@ -64,11 +64,27 @@ class LivePipeline(Pipeline):
         self._planning = self._plan_frames()
 
     def advance(self) -> bool:
-        moved = self._fetch() | self._poll_searches()
+        """Most stages have nothing to do in most rounds, and are not even called."""
+        moved = False
+        if self._on_device:
+            moved = self._fetch()
+        if self._in_search:
+            moved |= self._poll_searches()
         if next(self._planning):
             return True  # The device may be idle, so the launch goes before all else.
-        self._release_sources()
-        return self._write_finished() | self._collect() | self._upload() | self._search() | moved
+        while self._used and self._used[0].display_index + 1 < self._searches_done:
+            self.stages.sources.release(self._used.popleft().picture)
+        if self._written:
+            moved |= self._collect()
+        if self._finished:
+            self._write_finished()
+            moved = True
+        if self._arrived:
+            moved |= self._upload()
+        if self._uploaded:
+            moved |= self._search()
+        self.stages.ingest.poll()
+        return moved
 
     def wait_for_news(self) -> bool:
         """Only with `max_delay` 0, where the caller can add nothing meanwhile."""
@@ -112,7 +128,8 @@ class LivePipeline(Pipeline):
             coded = _Coded(source, self._code(source, draft) if draft else None)
             if draft:
                 yield True
-                yield from self._recode_until_accepted(coded, draft)
+                if draft.needs_measuring:
+                    yield from self._recode_until_accepted(coded, draft)
                 self._planner.commit(draft)
                 self.stages.keep_references(self._planner.slots.held)
             self._on_device.append(coded)
@@ -168,8 +185,6 @@ class LivePipeline(Pipeline):
 
     def _fetch(self) -> bool:
         """Takes the oldest frame off the device, if it is finished."""
-        if not self._on_device:
-            return False
         coded = self._on_device[0]
         if job := coded.job:
             coded.sub_frames = coded.sub_frames or job.results.poll()
@@ -181,22 +196,13 @@ class LivePipeline(Pipeline):
         self._fetched += 1
         return True
 
-    def _write_finished(self) -> bool:
-        if not self._finished:
-            return False
+    def _write_finished(self) -> None:
         self._written.append(coded := self._finished.popleft())
         if coded.job and coded.sub_frames:
             self._write(coded.job, coded.sub_frames)
             coded.sub_frames = None
-        return True
-
-    def _release_sources(self) -> None:
-        while self._used and self._used[0].display_index + 1 < self._searches_done:
-            self.stages.sources.release(self._used.popleft().picture)
 
     def _collect(self) -> bool:
-        if not self._written:
-            return False
         source, job = self._written[0].source, self._written[0].job
         if job is None:
             self._planner.feedback.note_size(source.display_index, 0, None, None)

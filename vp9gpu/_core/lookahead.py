@@ -136,6 +136,7 @@ class LookaheadPipeline(Pipeline):
         self._planner.forgive_past_bits()
 
     def advance(self) -> bool:
+        self.stages.ingest.poll()
         moved = self._fetch() | self._take_searched()
         return next(self._planning) | self._collect() | self._upload() | self._search() | moved
 

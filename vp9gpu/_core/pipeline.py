@@ -125,6 +125,7 @@ class Pipeline(ABC):
 
     def _search_uploaded(self) -> None:
         """Searches frames against the one before, and a stream's first against itself."""
+        self.stages.ingest.convert()
         searches: list[Search] = []
         while self._uploaded and len(searches) < self.stages.motion.capacity:
             frame = self._uploaded.popleft()
@@ -139,7 +140,6 @@ class Pipeline(ABC):
         for difficulty in difficulties:
             self._searched.append(self._in_search.popleft())
             self._searched[-1].difficulty = difficulty
-        self.stages.ingest.poll()
         return bool(difficulties)
 
     def _write(self, job: Job, sub_frames: SubFrames, measure_only: bool = False) -> None:
@@ -169,8 +169,10 @@ class Pipeline(ABC):
         reconstruction: Planes | None,
     ) -> None:
         self._follow_buffer(arrival, len(data))
-        geometry = self.stages.settings.geometry
-        samples, peak = geometry.samples, geometry.pixel_format.max_sample
+        psnr = None
+        if errors is not None:
+            geometry = self.stages.settings.geometry
+            psnr = decibels(sum(errors), geometry.samples, geometry.pixel_format.max_sample)
         if self.stages.clock:
             self.stages.clock.gather()
         self._delivered += 1
@@ -186,7 +188,7 @@ class Pipeline(ABC):
                 buffer_ms=self._buffer.level_ms,
                 encode_ms=1000 * (time.perf_counter() - arrival.time),
                 squared_error=errors,
-                psnr=None if errors is None else decibels(sum(errors), samples, peak),
+                psnr=psnr,
                 reconstruction=reconstruction,
             )
         )

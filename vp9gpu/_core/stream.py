@@ -16,7 +16,7 @@ from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._packet import Packet
 from vp9gpu._stages.settings import for_short_stream
-from vp9gpu._stages.staging import Staged, StagingPool
+from vp9gpu._stages.staging import Staged, StagingPool, run_length
 from vp9gpu._threads import submitting
 
 T = TypeVar("T")
@@ -40,13 +40,14 @@ class Stream:
         self._submitter = submitter = submitter_for(runtime)
         self._client = client = Client()
         self._added = 0
+        self._unused: list[Staged] = []  # of the latest run, the next one last
         self._full = (config.lookahead or 0) + LEAST_FULL_DELAY
         # The garbage collector passes over arrays, so this one outlasts any owner's `__del__`.
         self._lifetime = np.empty(0)
         submitter.close_when_dropped(client, self._lifetime)
         try:
             opening = partial(_open, submitter, client, config, packets, most_frames)
-            self._staging = submitter.call(opening)
+            self._staging, self._most_at_once = submitter.call(opening)
         except BaseException:
             self.close()
             raise
@@ -58,7 +59,20 @@ class Stream:
     def acquire(self, layout: FrameLayout) -> Staged:
         """Memory for the caller to fill with a frame of any size. Blocks while none is free."""
         try:
-            return self._staging.lend(layout, self._allocate)
+            staged = self._unused.pop()
+        except IndexError:
+            staged = None
+        if staged and not self._client.failure and staged.layout == layout:
+            return staged
+        staged, self._unused = None, []  # The old loan must not last through the wait.
+        first, *rest = self.acquire_run(layout, run_length(layout.nbytes, self._most_at_once))
+        self._unused = rest[::-1]
+        return first
+
+    def acquire_run(self, layout: FrameLayout, count: int) -> list[Staged]:
+        """The same for several frames, which go to the device together."""
+        try:
+            return self._staging.lend(layout, self._allocate, count)
         except Exception:
             self._raise_failure()
             raise
@@ -67,7 +81,7 @@ class Stream:
         return self.call(lambda pipeline: pipeline.stages.ingest.allocate(nbytes))
 
     def add(self, staged: Staged, arrival: Arrival) -> None:
-        self._staging.end_loan(staged)
+        staged.post()
         message = partial(_add, self._submitter, self._client, staged, arrival)
         self._added += 1  # No call comes between these two lines, so no interrupt does.
         self._submitter.inbox.put(message)
@@ -83,7 +97,8 @@ class Stream:
         if client.delivered < due:
             client.awaited = due = due + min(max(most_pending - self._full, 0) // 2, _MOST_AT_ONCE)
             client.changed.wait_for(lambda: client.failure or client.delivered >= due)
-        self._raise_failure()
+        if client.failure:
+            self._raise_failure()
 
     def call(self, function: Callable[[Pipeline], T]) -> T:
         """Runs a function of the pipeline on the submitter, after all that was added."""
@@ -111,7 +126,7 @@ def _open(
     config: Config,
     packets: list[Packet],
     most_frames: int | None,
-) -> StagingPool:
+) -> tuple[StagingPool, int]:
     def deliver(packet: Packet | None) -> None:
         if packet:
             packets.append(packet)
@@ -125,7 +140,7 @@ def _open(
         else (LivePipeline, live_settings(config))
     )
     make = partial(kind, config=config, deliver=deliver)
-    return submitter.open(client, settings, make).stages.ingest.staging
+    return submitter.open(client, settings, make).stages.ingest.staging, settings.searches_at_once
 
 
 def _add(submitter: Submitter, client: Client, staged: Staged, arrival: Arrival) -> None:

@@ -111,8 +111,9 @@ class Submitter:
             self._thread = thread
             self._read_inbox()
             while self.pipelines and _last_thread is None:
-                self._step()
-                self._read_inbox(waits=bool(self.pipelines) and not self._busy())
+                if busy := self._busy():
+                    self._step(busy)
+                self._read_inbox(waits=not busy)
         finally:
             submitting.remove(threading.get_ident())
             self._serving.release()
@@ -126,7 +127,7 @@ class Submitter:
         try:
             while self._busy() or not self.inbox.empty():
                 self._read_inbox()
-                self._step()
+                self._step(self._busy())
             with suppress(Error), device_errors():
                 self._resources.wait_for_device()
         finally:
@@ -134,11 +135,12 @@ class Submitter:
 
     def _read_inbox(self, *, waits: bool = False) -> None:
         """Takes only the messages that are there now, so that a flood of them stops no stream."""
-        for _ in range(max(self.inbox.qsize(), waits)):
-            self.inbox.get()()
+        if count := self.inbox.qsize() or waits:
+            for _ in range(count):
+                self.inbox.get()()
+                if not self.pipelines:
+                    break  # The caller may be waiting for the thread to end.
             self._last_move = time.monotonic()
-            if not self.pipelines:
-                return  # The caller may be waiting for the thread to end.
 
     def _answer(self, function: Callable[[], Any], reply: Callable[[Any], None]) -> None:
         result = error = None
@@ -152,31 +154,33 @@ class Submitter:
     def _busy(self) -> dict[Client, Pipeline]:
         return {client: own for client, own in self.pipelines.items() if not own.is_idle}
 
-    def _step(self) -> None:
-        if self._advance():
+    def _step(self, busy: dict[Client, Pipeline]) -> None:
+        if self._advance(busy):
             self._last_move = time.monotonic()
-        elif self.inbox.empty() and (busy := self._busy().values()):
-            if len(self.pipelines) == 1 and any(own.wait_for_news() for own in busy):
+        elif self.inbox.empty() and (waiting := self._busy().values()):
+            if len(self.pipelines) == 1 and any(own.wait_for_news() for own in waiting):
                 return
             idle = time.monotonic() - self._last_move
             seconds = min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)
-            if not any(pipeline.wait_for_writer(seconds) for pipeline in busy):
+            if not any(pipeline.wait_for_writer(seconds) for pipeline in waiting):
                 self.inbox.wait(seconds)
 
-    def _advance(self) -> bool:
+    def _advance(self, busy: dict[Client, Pipeline]) -> bool:
         """Lets every stream do what it can, and then launches the frames that they have planned."""
-        moved, busy = False, self._busy()
+        moved, coders = False, {}
         for client, pipeline in busy.items():
             try:
                 moved |= pipeline.advance()
             except Exception as error:
                 self._fail(client, error)
-        coders = {coder: own for own in busy.values() for coder in own.stages.coders}
+            for coder in pipeline.stages.coders:
+                coders[coder] = pipeline
         for coder, pipeline in coders.items():
             try:
                 started = time.perf_counter()
-                moved |= coder.launch()
-                pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
+                if coder.launch():
+                    moved = True
+                    pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
             except Exception as error:
                 for client, own in self._busy().items():
                     if coder in own.stages.coders:

@@ -14,7 +14,7 @@ from vp9gpu._threads import Queue, Thread, take
 
 T = TypeVar("T")
 
-#: Reads under way or waiting. They hold fewer frames than there are staging buffers, so that a
+#: Reads under way or waiting. They hold fewer staging buffers than there may be, so that a
 #: reader waits only while the device copies one, and never for the thread that encodes.
 DEPTH = 5
 IDLE_SECONDS = 0.1

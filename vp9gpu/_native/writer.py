@@ -42,7 +42,8 @@ class BitstreamWriter:
             cores = _system.usable_cores()
             threads = cores - cores // 4  # the rest feed the device and read the input
         opened = ffi.new("Writer **")
-        _check(lib.vp9w_open(opened, _c_settings(geometry, threads, depth, prompt)))
+        if status := lib.vp9w_open(opened, _c_settings(geometry, threads, depth, prompt)):
+            raise _error(status)
         self._opened = [opened[0]]  # until it is closed
         self.work_ms = 0.0
         """What its threads have spent on the frames collected."""
@@ -63,9 +64,9 @@ class BitstreamWriter:
         c_sub_frames, buffers = _c_sub_frames(sub_frames)
         self._in_flight.append(buffers)
         status = lib.vp9w_submit(writer, c_header, c_sub_frames, len(c_sub_frames), measure_only)
-        if status != lib.VP9W_OK:
+        if status:
             self._in_flight.pop()
-        _check(status)
+            raise _error(status)
 
     def expect(self) -> None:
         """Wakes an idle prompt writer's threads, for a frame that is about to be submitted."""
@@ -73,7 +74,7 @@ class BitstreamWriter:
 
     def ready(self) -> bool:
         """Whether `collect` would return a frame without waiting."""
-        return bool(lib.vp9w_wait(self._writer, 0))
+        return bool(lib.vp9w_ready(self._writer))
 
     def wait(self, seconds: float) -> bool:
         """Like `ready`, but waits without the GIL until that is so, for `seconds` at most.
@@ -85,10 +86,14 @@ class BitstreamWriter:
 
     def collect(self, rates: NDArray[Any] | None = None) -> bytes:
         """Waits for the oldest frame, and fills `rates` as they stand after it."""
-        result = lib.vp9w_collect(self._writer, _c_rates(rates))
+        writer = self._writer
+        if not lib.vp9w_ready(writer):
+            self.wait(_LONGEST_WAIT_SECONDS)  # `vp9w_collect` would wait with the GIL.
+        result = lib.vp9w_collect(writer, _c_rates(rates))
         if result.status != lib.VP9W_NO_FRAME:
             self._in_flight.popleft()
-        _check(result.status, result.x, result.y)
+        if result.status:
+            raise _error(result.status, result.x, result.y)
         self.work_ms += result.work_ns / 1e6
         return bytes(ffi.buffer(result.data, result.size))
 
@@ -117,11 +122,6 @@ def _close(opened: list[Any], in_flight: deque[list[Any]], owner_pid: int) -> No
         lib.vp9w_close(opened.pop())
     opened.clear()
     in_flight.clear()
-
-
-def _check(status: int, x: int = 0, y: int = 0) -> None:
-    if status != lib.VP9W_OK:
-        raise _error(status, x, y)
 
 
 def _error(status: int, x: int = 0, y: int = 0) -> BitstreamError:

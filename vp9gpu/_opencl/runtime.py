@@ -31,7 +31,6 @@ _OUT_OF_MEMORY = (
     cl.status_code.INVALID_BUFFER_SIZE,
 )
 _STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
-_COMPLETE = int(cl.command_execution_status.COMPLETE)
 
 
 class OutOfMemoryError(DeviceError):
@@ -151,17 +150,21 @@ def _failure(code: int | None, detail: str) -> DeviceError:
     return DeviceError(f"the OpenCL device failed: {detail}")
 
 
-def is_done(event: cl.Event) -> bool:
-    """Whether the event's command has finished, so that the host and any queue see what it wrote.
-
-    Raises if it failed.
-    """
-    status = cast("int", event.get_info(_STATUS))
+def has_ended(event: cl.Event) -> bool:
+    """Whether the event's command has finished, so that a map can be read or a copy's source
+    changed. Raises if it failed."""
+    status: Any = event.get_info(_STATUS)
     if status < 0:
         raise _failure(status, f"a command ended with status {status}")
-    if status == _COMPLETE:
-        event.wait()  # OpenCL makes this a point of synchronisation, and not the query.
-    return status == _COMPLETE
+    return not status  # which is COMPLETE
+
+
+def is_done(event: cl.Event) -> bool:
+    """Like `has_ended`, and any queue then sees what the command wrote. It releases the GIL."""
+    if not has_ended(event):
+        return False
+    event.wait()  # OpenCL makes this a point of synchronisation, and not the query.
+    return True
 
 
 def spin_until_done(event: cl.Event) -> None:
@@ -175,9 +178,11 @@ def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
     return cl.Buffer(runtime.context, flags, hostbuf=contents)
 
 
-def start_upload(queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8]) -> cl.Event:
+def start_upload(
+    queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8], offset: int = 0
+) -> cl.Event:
     """What `cl.enqueue_copy` comes to, in half the time. Dropping the event waits for the copy."""
-    return cl._cl._enqueue_write_buffer(queue, buffer, data, 0, None, False)  # noqa: SLF001
+    return cl._cl._enqueue_write_buffer(queue, buffer, data, offset, None, False)  # noqa: SLF001
 
 
 def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.uint8]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ import pyopencl as cl
 
 from vp9gpu._control.presets import Preset
 from vp9gpu._opencl.launches import Launcher, StageClock, Variable
-from vp9gpu._opencl.runtime import Runtime, is_done
+from vp9gpu._opencl.runtime import Runtime, has_ended
 from vp9gpu._stages.coding_launches import CodingLaunches
-from vp9gpu._stages.frame_params import FrameKind, Job, fill_params, kind_of
+from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
@@ -47,6 +47,8 @@ class _Ready(NamedTuple):
 class _Table:
     jobs: JobTable
     packed: cl.Event | None = None
+    kinds: list[FrameKind | None] = field(default_factory=lambda: [None] * MAX_JOBS)
+    """Which each record was last filled for."""
 
 
 class Coder:
@@ -72,14 +74,14 @@ class Coder:
             )
         ]
 
+        unused = const.MAX_SUPERBLOCKS - geometry.sbs
         self._tables = deque(
-            _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS))
+            _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS, unused))
             for _ in range(LAUNCHES_IN_FLIGHT)
         )
         for table in self._tables:
             for params in table.jobs.jobs:
                 params.geometry = new_record("Geometry", geometry.fields())
-        self._unused_bytes = const.MAX_SUPERBLOCKS - geometry.sbs
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._serial = 0
 
@@ -87,6 +89,9 @@ class Coder:
         """Takes jobs that need nothing of each other. They run after the stream's earlier ones,
         and `after` those of another coder."""
         waiting = self._waiting.setdefault(stream, deque())
+        if len(jobs) == 1:
+            waiting.append(_Ready(kind_of(jobs[0].plan), jobs, after))
+            return
         for kind, run in groupby(jobs, lambda job: kind_of(job.plan)):
             alike = list(run)
             waiting += (
@@ -96,7 +101,7 @@ class Coder:
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
         table = self._tables[0]
-        if not self._waiting or (table.packed and not is_done(table.packed)):
+        if not self._waiting or (table.packed and not has_ended(table.packed)):
             return False
         if not (ready := self._gather()):
             return False
@@ -105,15 +110,12 @@ class Coder:
             cl.enqueue_barrier(self._queue, [job.finished for job in after if job.finished])
         self._serial = self._serial % _SERIALS + 1
         for index, job in enumerate(jobs):
-            fill_params(
-                table.jobs.jobs[index],
-                table.jobs.job_bytes[index],
-                job,
-                kind,
-                self._serial,
-                self._bit_depth,
-            )
-        table.jobs.upload(len(jobs), self._unused_bytes)
+            params = table.jobs.jobs[index]
+            if table.kinds[index] is not kind:
+                table.kinds[index] = kind
+                fill_kind(params, kind)
+            fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
+        table.jobs.upload(len(jobs))
         self._launches.jobs.bind(table.jobs.buffer)
         for launch in self._launches.codings[kind]:
             settled = launch(len(jobs))
@@ -158,12 +160,14 @@ class Coder:
             for launch in launches.loop_filter:
                 launch(count)
         finished = launches.extend_borders(count)
-        if any(job.results.wants_errors for job in jobs):
+        with_extras = [job for job in jobs if job.results.has_extras]
+        if with_extras and any(job.results.wants_errors for job in with_extras):
             finished = launches.measure_error(count)
         for job in jobs:
+            job.finished = finished
+        for job in with_extras:
             errors_at, picture_at = job.workspace.record.errors, job.target.offset
-            copied = job.results.copy_extras(self._queue, self._arena, errors_at, picture_at)
-            job.finished = copied or finished
+            job.finished = job.results.copy_extras(self._queue, self._arena, errors_at, picture_at)
         self._queue.flush()
 
     def forget(self, stream: object) -> None:

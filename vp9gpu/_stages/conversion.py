@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from vp9gpu._frames.layout import CHANNELS, UINT8, UINT16, YUV_FORMATS, FrameLayout
 from vp9gpu._frames.samples import FLOAT_DEPTH
 from vp9gpu._frames.tensors import BFLOAT16
+from vp9gpu._opencl.arena import aligned
 from vp9gpu._opencl.launches import Launch, Launcher, Variable
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages.conversion_weights import Coding, color_matrix, depth_change, resize_taps
 from vp9gpu._stages.program import program_source
 from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.staging import run_length
 from vp9gpu._stages.tone_map import tone_map
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.pixel_format import PixelFormat
@@ -66,18 +68,24 @@ class Conversion:
         layout: FrameLayout,
         settings: StageSettings,
     ) -> None:
-        self.frame = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, layout.nbytes)
+        self.layout, self.spacing = layout, aligned(layout.nbytes)
         self.address = Variable()
         self.clipped: cl.Buffer | None = None
         """For floats, a byte that turns 1 once any was out of range."""
         self.launches: list[Launch] = []
-        """Together they fill the picture at `address` from `frame`."""
+        """Together they fill the pictures at `address` from `frame`."""
         self._runtime, self._launcher, self._settings = runtime, launcher, settings
         self._geometry = geometry = settings.geometry
         self._format = geometry.pixel_format
         self._picture = (arena, self.address, geometry.record())
         size = (layout.width, layout.height, layout.shape)
         self._fits = size == (geometry.width, geometry.height, 1)
+        most = settings.searches_at_once if self._goes_straight_in(layout) else 1
+        self.capacity = run_length(layout.nbytes, most)
+        """How many frames `frame` holds, `spacing` apart."""
+        nbytes = (self.capacity - 1) * self.spacing + layout.nbytes
+        self.frame = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, nbytes)
+        self._has_shrunk = False
 
         pixels, layout = self._as_integers(layout)
         if layout.dtype == UINT8 and layout.format not in YUV_FORMATS:
@@ -86,7 +94,14 @@ class Conversion:
             self._fill(self._recoloured(pixels, layout), layout, self._wide_coding())
         else:
             self._fill(_planes_of(pixels, layout), layout, self._coding(layout.depth))
-        self._add("shrink", const.SMALL_SB * const.SMALL_SB, (geometry.sbs, 1), *self._picture)
+        if not self._has_shrunk:
+            self._add("shrink", const.SMALL_SB * const.SMALL_SB, (geometry.sbs, 1), *self._picture)
+
+    def _goes_straight_in(self, layout: FrameLayout) -> bool:
+        if layout.format not in YUV_FORMATS:
+            return self._fits and layout.dtype == UINT8 and not layout.is_planar
+        own = PixelFormat(layout.depth, *layout.subsampling)
+        return self._fits and not layout.hdr and own == self._format
 
     def _add(self, name: str, group: int, groups: tuple[int, int], *arguments: Any) -> None:
         stage = "tone map" if name == "tone_map" else "ingest"
@@ -94,8 +109,7 @@ class Conversion:
         self.launches.append(launch)
 
     def _add_runs(self, name: str, run: int, geometry: Geometry, *arguments: Any) -> None:
-        groups = -(-geometry.rows * geometry.stride // (run * const.INGEST_GROUP))
-        self._add(name, const.INGEST_GROUP, (groups, 1), *arguments)
+        self._add(name, const.INGEST_GROUP, (_run_groups(geometry, run), 1), *arguments)
 
     def _buffer(self, nbytes: int) -> cl.Buffer:
         return cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, nbytes)
@@ -134,7 +148,7 @@ class Conversion:
         matrix = color_matrix(settings.color_space, color_range, format.bit_depth)
         if layout.format.startswith("bgr"):
             matrix = np.ascontiguousarray(matrix[:, [2, 1, 0, 3]])
-        arguments = (pixels, CHANNELS[layout.format], *matrix)
+        arguments = (pixels, self.spacing, CHANNELS[layout.format], *matrix)
         if self._fits:
             self._add_runs("ingest_rgb", const.RGB_RUN, self._geometry, *self._picture, *arguments)
             return
@@ -180,7 +194,9 @@ class Conversion:
         if not self._fits or source.subsampling != self._format.subsampling:
             self._resize(source, layout, *arguments, change)
         elif source.depth == depth:
-            self._add_runs("ingest_yuv", const.YUV_RUN, geometry, *arguments)
+            groups = (geometry.sbs + _run_groups(geometry, const.YUV_RUN), 1)
+            self._add("ingest_yuv", const.INGEST_GROUP, groups, *arguments, self.spacing)
+            self._has_shrunk = True
         else:
             self._add_runs("change_depth", const.RGB_RUN, geometry, *arguments, change)
 
@@ -204,6 +220,10 @@ class Conversion:
         groups = (target.stride // side, target.rows // side)
         arguments = (*arguments, table, axes, windows, black)
         self.launches.append(self._launcher.prepare("resize", (side, side), groups, *arguments))
+
+
+def _run_groups(geometry: Geometry, run: int) -> int:
+    return -(-geometry.rows * geometry.stride // (run * const.INGEST_GROUP))
 
 
 def _windows(target: Geometry, shape: float) -> NDArray[np.int32]:

@@ -45,7 +45,10 @@ def frame_kinds(preset: Preset) -> list[FrameKind]:
 
 
 def kind_of(plan: FramePlan) -> FrameKind:
-    return FrameKind(plan.preset, plan.spec.is_key, plan.header.qindex == 0, plan.has_intra)
+    return _kind(plan.preset, plan.spec.is_key, plan.header.qindex == 0, plan.has_intra)
+
+
+_kind = functools.cache(FrameKind)
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -66,10 +69,16 @@ class Job:
     """Once it is launched: its last use of its pictures."""
 
 
-def fill_params(
-    params: Any, memory: memoryview, job: Job, kind: FrameKind, serial: int, bit_depth: int
-) -> None:
-    """Sets all but the geometry. `memory` is the same record as bytes."""
+def fill_kind(params: Any, kind: FrameKind) -> None:
+    """Sets the fields that all frames of a kind share."""
+    params.tools = _tools(kind)
+    params.is_key, params.lossless = kind.is_key, kind.is_lossless
+    layers = kind.intra_layers
+    params.first_intra_layer, params.end_intra_layer = layers.start, layers.stop
+
+
+def fill_params(params: Any, memory: memoryview, job: Job, serial: int, bit_depth: int) -> None:
+    """Sets all but the geometry and the kind. `memory` is the record's bytes that are in use."""
     plan = job.plan
     header = plan.header
     params.source, params.target = job.source.offset, job.target.offset
@@ -77,28 +86,23 @@ def fill_params(
     params.original = job.original.offset
     _fill_proposals(params, job)
     params.workspace, params.previous = job.workspace.record, job.previous.record
-    params.tools = _tools(kind)
     qindices = header.segment_qindex or (header.qindex,)
     gain = 1 << bit_depth - 8 if header.qindex else 0
     params.quantizers = [
-        _quantizer(qindices[segment], round(gain * step), bit_depth, segment, kind.preset)
+        _quantizer(qindices[segment], round(gain * step), bit_depth, segment, plan.preset)
         for segment, step in plan.quantizers
     ]
     params.serial = serial
-    params.is_key, params.lossless = kind.is_key, kind.is_lossless
     params.reference_mask = plan.spec.reference_mask
     params.altref_sign_bias = header.altref_sign_bias
     params.previous_mvs = plan.use_prev_frame_mvs
     params.previous_reference = plan.previous_references
-    layers = kind.intra_layers
-    params.first_intra_layer, params.end_intra_layer = layers.start, layers.stop
     params.static_threshold = min(plan.static_threshold, _MOST_STATIC_THRESHOLD)
     params.filter_level, params.sharpness = header.filter_level, header.sharpness
-    rates = _default_rates(kind.is_key) if plan.rates is None else plan.rates
+    rates = _default_rates(plan.spec.is_key) if plan.rates is None else plan.rates
     memory[_RATES : _RATES + rates.size] = rates.data
-    sbs = params.geometry.sbs_wide * params.geometry.sbs_high
-    indices = bytes(sbs) if plan.quantizer_map is None else plan.quantizer_map.data
-    memory[_SB_QUANTIZERS : _SB_QUANTIZERS + sbs] = indices
+    indices = memory[_SB_QUANTIZERS:]
+    indices[:] = bytes(len(indices)) if plan.quantizer_map is None else plan.quantizer_map.data
 
 
 def _fill_proposals(params: Any, job: Job) -> None:

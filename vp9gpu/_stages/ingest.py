@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.runtime import Runtime, is_done, pinned, start_upload
+from vp9gpu._opencl.runtime import Runtime, has_ended, is_done, pinned, start_upload
 from vp9gpu._stages.conversion import Conversion, ingest_program
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.settings import StageSettings
-from vp9gpu._stages.staging import Staged, StagingPool
+from vp9gpu._stages.staging import Loan, Staged, StagingPool
 
 _KEPT_CONVERSIONS = 4
 
@@ -21,6 +21,8 @@ logger = logging.getLogger("vp9gpu")
 
 
 class Ingest:
+    """Gathers frames, so that one copy and one launch serve several."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -34,7 +36,10 @@ class Ingest:
         self._queue, self._spare_queue = queue, spare_queue
         self._program = ingest_program(runtime, settings.geometry.pixel_format)
         self._conversions: dict[FrameLayout, Conversion] = {}
-        self._copies: deque[tuple[cl.Event, Staged]] = deque()
+        self._conversion: Conversion  # of the frames gathered
+        self._gathered: list[Picture] = []
+        self._uncopied: list[Staged] = []  # the last of those, side by side in one loan
+        self._copies: deque[tuple[cl.Event, Loan]] = deque()
         self._clip_flags: dict[FrameLayout, NDArray[np.uint8]] = {}
         self._clip_reads: deque[tuple[cl.Event, NDArray[np.uint8]]] = deque()
         self._has_clipped = False
@@ -45,17 +50,53 @@ class Ingest:
         return pinned(self._runtime, self._spare_queue, nbytes)
 
     def upload(self, staged: Staged, picture: Picture) -> None:
-        """Enqueues the work that fills every byte of the picture, and its small copy."""
-        conversion = self._conversions.get(staged.layout) or self._prepare(staged.layout)
-        copy = start_upload(self._queue, conversion.frame, staged.data)
-        self._copies.append((copy, staged))
+        """By the next `convert`, the work that fills the picture and its small copy is enqueued."""
+        gathered, layout, loan = self._gathered, staged.layout, staged.loan
+        if gathered and (
+            gathered[-1].next_offset != picture.offset
+            or (layout is not self._conversion.layout and layout != self._conversion.layout)
+        ):
+            self.convert()
+        if not gathered:
+            self._conversion = self._conversions.get(layout) or self._prepare(layout)
+        elif self._uncopied:
+            last = self._uncopied[-1]
+            if last.loan is not loan or last.start + self._conversion.spacing != staged.start:
+                self._copy()
+        gathered.append(picture)
+        self._uncopied.append(staged)
+        if len(gathered) == self._conversion.capacity:
+            self.convert()
+        elif staged.is_last:
+            self._copy()  # A reader may be waiting for the buffer.
+            self._queue.flush()
+
+    def _copy(self) -> None:
+        frames, conversion = self._uncopied, self._conversion
+        first, last = frames[0], frames[-1]
+        assert first.loan
+        data = first.loan.memory[first.start : last.start + last.layout.nbytes]
+        offset = (len(self._gathered) - len(frames)) * conversion.spacing
+        copy = start_upload(self._queue, conversion.frame, data, offset)
+        self._copies.append((copy, first.loan))
         if self._clock:
             self._clock.note("upload", copy)
-        conversion.address.bind(picture.address)
+        while frames:
+            frames.pop().loan = None
+
+    def convert(self) -> None:
+        """Enqueues what is left to do for the frames gathered."""
+        if not self._gathered:
+            return
+        if self._uncopied:
+            self._copy()
+        conversion = self._conversion
+        conversion.address.bind(self._gathered[0].address)
         for launch in conversion.launches:
-            launch()
+            launch(len(self._gathered))
+        self._gathered.clear()
         if conversion.clipped is not None and not self._has_clipped:
-            flag = self._clip_flags[staged.layout]
+            flag = self._clip_flags[conversion.layout]
             read = cl.enqueue_copy(self._queue, flag, conversion.clipped, is_blocking=False)
             self._clip_reads.append((read, flag))
         self._queue.flush()
@@ -66,8 +107,8 @@ class Ingest:
 
     def poll(self) -> None:
         """Gives back the staging buffers that the device has copied."""
-        while self._copies and is_done(self._copies[0][0]):
-            self.staging.give_back(self._copies.popleft()[1])
+        while self._copies and has_ended(self._copies[0][0]):
+            self._copies.popleft()
         if self._clip_reads:
             self._note_clipping()
 
@@ -93,7 +134,9 @@ class Ingest:
     def close(self) -> None:
         self.staging.close()
         self._queue.finish()
+        self._uncopied.clear()
         self._copies.clear()
         self._clip_reads.clear()
         self._clip_flags.clear()
         self._conversions.clear()
+        self._gathered.clear()

@@ -10,18 +10,24 @@ class JobTable:
     """Records in pinned memory, which must not change before their upload has finished."""
 
     def __init__(
-        self, runtime: Runtime, queue: cl.CommandQueue, record: str, capacity: int
+        self,
+        runtime: Runtime,
+        queue: cl.CommandQueue,
+        record: str,
+        capacity: int,
+        unused_bytes: int = 0,
     ) -> None:
+        """`unused_bytes` are at the end of each record."""
         self._queue = queue
-        self._record_bytes = record_dtype(record).itemsize
-        self.memory = pinned(runtime, queue, capacity * self._record_bytes)
-        self.memory.fill(0)
-        self.jobs = records_in(record, self.memory)
-        self.job_bytes = [row.data for row in self.memory.reshape(capacity, -1)]
-        self.buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, self.memory.size)
+        size = record_dtype(record).itemsize
+        memory = pinned(runtime, queue, capacity * size)
+        memory.fill(0)
+        self.jobs = list(records_in(record, memory))
+        self.job_bytes = [row[: size - unused_bytes].data for row in memory.reshape(capacity, -1)]
+        self._heads = [memory[: (last + 1) * size - unused_bytes] for last in range(capacity)]
+        self.buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, memory.size)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
 
-    def upload(self, count: int, unused_bytes: int = 0) -> None:
-        """Enqueues the copy of the first jobs, short of the last one's unused end."""
-        used = self.memory[: count * self._record_bytes - unused_bytes]
-        self._upload = start_upload(self._queue, self.buffer, used)
+    def upload(self, count: int) -> None:
+        """Enqueues the copy of the first jobs."""
+        self._upload = start_upload(self._queue, self.buffer, self._heads[count - 1])

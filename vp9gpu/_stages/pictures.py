@@ -17,7 +17,9 @@ from vp9gpu._vp9.records import record_dtype
 class Picture:
     offset: int
     address: cl.Buffer
-    """Holds the offset, for kernels without a job: setting an integer costs more than a launch."""
+    """Holds its offset and those of the pool's next pictures, for kernels without a job table."""
+    next_offset: int | None = None
+    """The second of those."""
     motion: dict[int, int] = field(default_factory=dict)
     """The offsets of its motion fields, by the signed distance to the picture searched."""
 
@@ -35,7 +37,11 @@ class PicturePool:
         self, runtime: Runtime, memory: Divider, geometry: Geometry, pictures: int, fields: int = 0
     ) -> None:
         offsets = [memory.take(_picture_bytes(geometry)) for _ in range(pictures)]
-        self._all = [Picture(at, device_buffer(runtime, np.array(at, np.uint64))) for at in offsets]
+        ring = np.array(offsets * 2, np.uint64)
+        self._all = [
+            Picture(offset, device_buffer(runtime, ring[index:]), int(ring[index + 1]))
+            for index, offset in enumerate(offsets)
+        ]
         self._free = deque(self._all)
         self._free_fields = [memory.take(_field_bytes(geometry)) for _ in range(fields)]
 
@@ -63,7 +69,9 @@ class PicturePool:
 
     def release(self, picture: Picture) -> None:
         """Takes back a picture and its motion fields."""
-        self.keep_fields(picture, ())
+        if picture.motion:
+            self._free_fields += picture.motion.values()
+            picture.motion.clear()
         self._free.append(picture)
 
     def release_all(self) -> None:

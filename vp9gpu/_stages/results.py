@@ -1,17 +1,19 @@
 """Brings a coded frame's blocks and levels, and on request its picture, back to the host."""
 
+import struct
+
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
+from vp9gpu._opencl.runtime import Runtime, has_ended, pinned, spin_until_done
 from vp9gpu._packet import Planes
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
-from vp9gpu._vp9.records import const
-from vp9gpu._vp9.superblock import superblock_dtype
+from vp9gpu._vp9.records import const, field_offset
 
-_TOTALS = ["levels_so_far", "estimated_bits_so_far", "filter_level"]
+_TOTALS = struct.Struct("<3I")  # levels_so_far, estimated_bits_so_far and filter_level
+_TOTALS_AT = field_offset("Superblock", "levels_so_far")
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
 
@@ -32,8 +34,9 @@ class Results:
         self._geometry = geometry = settings.geometry
         self._layout = layout
         self._spare_queue = spare_queue
-        self._totals = superblock_dtype(geometry.pixel_format)[_TOTALS]
-        record, most_levels = self._totals.itemsize, geometry.per_superblock.sb_samples
+        record = geometry.per_superblock.superblock_bytes
+        most_levels = geometry.per_superblock.sb_samples
+        self._totals_from_end = _TOTALS_AT - record
         self.sub_frames = SubFrames(
             runtime, spare_queue, layout, record + most_levels * _LEVEL_BYTES
         )
@@ -42,6 +45,7 @@ class Results:
             count * (record + _FIRST_LEVELS * _LEVEL_BYTES) for count in layout.superblocks
         ]
         self.wants_errors = settings.psnr
+        self.has_extras = settings.psnr or settings.reconstruction
         self._errors = self._picture = None
         if settings.psnr:
             self._errors = pinned(runtime, spare_queue, 8 * const.PLANES * geometry.sbs)
@@ -74,14 +78,13 @@ class Results:
 
     def poll(self) -> list[tuple[int, NDArray[np.uint8]]] | None:
         """Once, when the device is done: each sub-frame's rows and bytes, for the writer."""
-        if not self._events or not all(map(is_done, self._events)):
+        if not self._events or not all(map(has_ended, self._events)):
             return None
         self._events = []
         estimate, is_cut_short = 0, False
+        views, back = self.sub_frames.views, self._totals_from_end
         for index, records in enumerate(self._record_bytes):
-            view = self.sub_frames.views[index]
-            last = np.frombuffer(view, self._totals, 1, records - self._totals.itemsize)
-            levels, bits, self.filter_level = last.item()
+            levels, bits, self.filter_level = _TOTALS.unpack_from(views[index], records + back)
             estimate += bits
             used = records + levels * _LEVEL_BYTES
             if used > self._lengths[index]:
@@ -93,7 +96,7 @@ class Results:
             self._spare_queue.flush()
             return None
         self.estimated_bits = estimate
-        return list(zip(self._layout.rows, self.sub_frames.views, strict=True))
+        return list(zip(self._layout.rows, views, strict=True))
 
     def squared_error(self) -> tuple[int, ...] | None:
         if self._errors is None:

@@ -1,6 +1,7 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import filterfalse, repeat
 from typing import NamedTuple
 
 from vp9gpu._control.plan import FramePlan
@@ -96,15 +97,12 @@ class Stages:
         and their references handed over before."""
         share = self._shares[is_upper]
         jobs: list[Job] = []
-        while len(jobs) < len(frames):
+        at_once = len(share.workspaces[0])
+        for first in range(0, len(frames), at_once):
             share.workspaces.rotate()
             previous = self._blank or share.workspaces[1][0]
-            own = [
-                self._job(planned, workspace, previous)
-                for planned, workspace in zip(
-                    frames[len(jobs) :], share.workspaces[0], strict=False
-                )
-            ]
+            planned = frames[first : first + at_once]
+            own = list(map(self._job, planned, share.workspaces[0], repeat(previous)))
             after: list[Job] = []
             if len(self._shares) > 1:
                 after = self._shares[not is_upper].awaited_by(own)
@@ -135,7 +133,7 @@ class Stages:
 
     def keep_references(self, coding_indices: Collection[int]) -> None:
         """Frees all other coded pictures, for the frames handed over from now on."""
-        for index in [index for index in self._coded if index not in coding_indices]:
+        for index in list(filterfalse(coding_indices.__contains__, self._coded)):
             self._targets.release(self._coded.pop(index))
 
     def release_results(self, job: Job) -> None:

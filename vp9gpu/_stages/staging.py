@@ -1,8 +1,12 @@
-"""The pinned host memory in which frames wait for the device."""
+"""The pinned host memory in which frames wait for the device.
+
+A buffer is lent for a run of frames. They lie evenly spaced, so that one copy takes several.
+"""
 
 import threading
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -10,50 +14,60 @@ from numpy.typing import NDArray
 
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._opencl.arena import aligned
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._threads import Condition
 
 BUFFERS = 20
 SPARE_BUFFERS = 2
 """With this many not on loan, the next frame can be written while the device copies the last."""
+_RUN_BYTES = 12 << 20
+_MOST_BYTES = 8 * _RUN_BYTES
 
 Allocator = Callable[[int], NDArray[np.uint8]]
 
 
-class StagingBuffer:
-    def __init__(self) -> None:
-        self.memory: NDArray[np.uint8] = np.empty(0, np.uint8)
-        self.loan: weakref.ref[Staged] | None = None
-        self.is_uploading = False
-
-    @property
-    def is_free(self) -> bool:
-        return self.loan is None or self.loan() is None
+def run_length(frame_bytes: int, most: int) -> int:
+    """How many frames of this size to handle at once."""
+    return min(max(_RUN_BYTES // frame_bytes, 1), most)
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Loan:
+    """Of a buffer. It ends with its last reference."""
+
+    memory: NDArray[np.uint8]
+    unposted: int
+    """How many of its frames have yet to be given to the stream."""
+
+
+@dataclass(slots=True, eq=False)
 class Staged:
-    """The loan of a staging buffer for one frame, whose samples go in the flat array `data`.
+    """One frame's part of a loan. Its samples go in the flat array `data`."""
 
-    Encoding the frame ends the loan, and so does dropping the last reference.
-    """
-
-    __slots__ = ("__weakref__", "_owner", "buffer", "layout")
-
-    def __init__(self, layout: FrameLayout, buffer: StagingBuffer) -> None:
-        self.buffer = buffer
-        self.layout = layout
-        self._owner: Staged | None = None
-
-    @property
-    def data(self) -> NDArray[np.uint8]:
-        return self.buffer.memory[: self.layout.nbytes]
+    layout: FrameLayout
+    data: NDArray[np.uint8]
+    loan: Loan | None
+    """None once the copy to the device holds it."""
+    start: int
+    """In the loan's memory."""
+    is_shared: bool = False
+    is_posted: bool = False
+    is_last: bool = False
+    """Whether its copy should wait for no other frame of its loan."""
 
     def share(self) -> "Staged":
-        """The same memory for one of several streams. This loan lasts until all are dropped."""
-        shared = Staged(self.layout, StagingBuffer())
-        shared.buffer.memory, shared.buffer.loan = self.buffer.memory, weakref.ref(shared)
-        shared._owner = self
-        return shared
+        """The same memory for one of several streams."""
+        return Staged(self.layout, self.data, self.loan, self.start, is_shared=True)
+
+    def post(self) -> None:
+        """The frame belongs to the stream from now on."""
+        if self.is_posted or not self.loan:
+            raise InputError("this frame's memory was given back: a staged frame is encoded once")
+        self.is_posted = True
+        if not self.is_shared:
+            self.loan.unposted -= 1
+        self.is_last = self.is_shared or not self.loan.unposted
 
 
 class Staging(Protocol):
@@ -61,48 +75,52 @@ class Staging(Protocol):
 
     def acquire(self, layout: FrameLayout) -> Staged: ...
 
+    def acquire_run(self, layout: FrameLayout, count: int) -> list[Staged]: ...
+
+
+@dataclass(slots=True, eq=False)
+class _Buffer:
+    memory: NDArray[np.uint8]
+    loan: Callable[[], Loan | None] = lambda: None
+
 
 class StagingPool:
     """Up to BUFFERS buffers. Loans make it grow, and a slow device does not. Thread-safe."""
 
     def __init__(self) -> None:
-        self._buffers: list[StagingBuffer] = []
+        self._buffers: list[_Buffer] = []
         self._lending = threading.Lock()
         self._changed = Condition()
         self._is_closed = False
 
-    def lend(self, layout: FrameLayout, allocate: Allocator) -> Staged:
+    def lend(self, layout: FrameLayout, allocate: Allocator, count: int = 1) -> list[Staged]:
         """Blocks until a buffer is free. One assignment takes it, so no interrupt can lose it."""
         refuse_forked_child()
+        nbytes, spacing = layout.nbytes, aligned(layout.nbytes)
+        most = BUFFERS if count == 1 else min(_MOST_BYTES // (count * nbytes), BUFFERS)
         with self._lending:
-            buffer = self._changed.wait_for(self._free_buffer)
-            staged = Staged(layout, buffer)
-            buffer.is_uploading = False
-            buffer.loan = weakref.ref(staged, self._changed.notify)
-        if buffer.memory.size < layout.nbytes:
-            buffer.memory = allocate(layout.nbytes)
-        return staged
+            buffer = self._changed.wait_for(lambda: self._free_buffer(most))
+            loan = Loan(buffer.memory, count)
+            buffer.loan = weakref.ref(loan, self._changed.notify)
+        if loan.memory.size < count * spacing:
+            loan.memory = buffer.memory = allocate(count * spacing)
+        return [
+            Staged(layout, loan.memory[start : start + nbytes], loan, start)
+            for start in range(0, count * spacing, spacing)
+        ]
 
-    def _free_buffer(self) -> StagingBuffer | None:
+    def _free_buffer(self, most_buffers: int) -> _Buffer | None:
         if self._is_closed:
             raise InputError("the encoder is closed, and takes no more frames")
-        spare = [each for each in self._buffers if each.is_uploading or each.is_free]
-        if len(self._buffers) < BUFFERS and len(spare) < SPARE_BUFFERS:
-            self._buffers.append(StagingBuffer())
-            return self._buffers[-1]
-        return next(iter([each for each in spare if each.is_free]), None)
-
-    def end_loan(self, staged: Staged) -> None:
-        """The frame belongs to the stream from now on, until `give_back`."""
-        buffer = staged.buffer
-        if buffer.is_uploading or buffer.loan is None or buffer.loan() is not staged:
-            raise InputError("this frame's memory was given back: a staged frame is encoded once")
-        buffer.is_uploading = True
-
-    def give_back(self, staged: Staged) -> None:
-        """Once the device has copied the frame."""
-        staged.buffer.loan = None
-        self._changed.notify(None)
+        free, spare = None, 0
+        for buffer in self._buffers:
+            loan = buffer.loan()
+            if not loan:
+                free = free or buffer
+            spare += not loan or not loan.unposted
+        if len(self._buffers) < most_buffers and spare < SPARE_BUFFERS:
+            self._buffers.append(free := _Buffer(np.empty(0, np.uint8)))
+        return free
 
     def close(self) -> None:
         """`lend` raises from now on, in waiting threads too. A loan keeps its memory."""

@@ -4,6 +4,7 @@ Planners see every stream as if it had 8 bits: a step of the format counts for h
 each further bit. A quantiser's step still depends on the depth, since the finer ones grow less.
 """
 
+import functools
 from bisect import bisect_left
 
 from vp9gpu._vp9.pixel_format import BIT_DEPTHS
@@ -13,6 +14,7 @@ QINDEX_OF_QUANTIZER: list[int] = table("quantizer_to_qindex").tolist()
 MAX_QINDEX = 255
 
 
+@functools.cache
 def coded_steps(qindex: int, bit_depth: int) -> tuple[int, int]:
     """The format's own, for DC and AC."""
     place = BIT_DEPTHS.index(bit_depth), qindex
@@ -30,7 +32,7 @@ LARGEST_STEP = AC_STEPS[8][MAX_QINDEX]
 
 def lossy_qindex(quantizer: int) -> int:
     """The index for a quantiser of 0 to 63. Index 0 would switch the frame to lossless mode."""
-    return max(QINDEX_OF_QUANTIZER[quantizer], 1)
+    return QINDEX_OF_QUANTIZER[quantizer] or 1
 
 
 def step_of(quantizer: int, bit_depth: int) -> float:
@@ -43,4 +45,4 @@ def quantizer_of(qindex: int) -> int:
 
 def qindex_of(step: float, bit_depth: int, least: int, most: int) -> int:
     """The first index whose AC step reaches `step`, within bounds."""
-    return min(max(bisect_left(AC_STEPS[bit_depth], step), least), most)
+    return bisect_left(AC_STEPS[bit_depth], step, min(least, most), most)
