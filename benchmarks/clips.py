@@ -102,6 +102,16 @@ class Clip:
             _write_y4m(path, self.width, self.height, self.fps, self.frames())
         return path
 
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Clip":
+        """A part of the picture, whose corner must be even, in a file of exactly these frames."""
+        name = f"{self.y4m.stem}-{width}x{height}+{left}+{top}-{self.length}-{self.fingerprint()}"
+        if not (path := self.y4m.with_stem(name)).exists():
+            luma = np.s_[top : top + height, left : left + width]
+            chroma = np.s_[top // 2 : (top + height + 1) // 2, left // 2 : (left + width + 1) // 2]
+            parts = ((y[luma], u[chroma], v[chroma]) for y, u, v in self.frames())
+            _write_y4m(path, width, height, self.fps, parts)
+        return replace(self, y4m=path, width=width, height=height, stored_frames=self.length)
+
     def scaled(self, width: int, height: int) -> "Clip":
         """The same clip at another size, with its rates in proportion to the area."""
         path = self.y4m.with_stem(f"{self.y4m.stem}-{width}x{height}-{self.fingerprint()}")

@@ -1,0 +1,240 @@
+"""Measures many small clips and many streams, where the host's time for a frame is the limit.
+
+    python -m benchmarks.small_clips street_1080p.264 --gpu
+
+batch: vp9gpu-batch on links to crops of the clip, less its time for a few of the jobs, against
+    x264 veryfast with one job on each core.
+writers: the same crops as RGB arrays, through a Writer for each clip on several threads.
+keys: one Writer at the last size, with a key frame every second frame.
+live: many Encoders at 30 frames/s, and the share of their packets that come within a frame time.
+"""
+
+import argparse
+import itertools
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+import vp9gpu
+from benchmarks import results, tables
+from benchmarks.anchor import CORES
+from benchmarks.clips import Clip, Plane, video_frame
+from benchmarks.encoding import device_name, worker_pool
+from benchmarks.options import clip_parser, device_settings, load_clips, positive
+from benchmarks.results import Record
+from benchmarks.yardstick import yardstick_config
+
+CROPS = 8
+X264 = {"preset": "veryfast", "crf": "23"}
+LIVE_FPS = 30
+LIVE_BITS_A_SAMPLE = 0.07  # about 2 Mbit/s at 720p
+LIVE_HELD_FRAMES = 60
+WARM_UP_FRAMES = 10
+
+
+def size(text: str) -> tuple[int, int]:
+    width, height = map(positive, text.split("x"))
+    return width, height
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parts = {"batch": batch_rows, "writers": writer_rows, "keys": key_rows, "live": live_rows}
+    parser = clip_parser(__doc__, "small-clips.json", has_rates=False)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=list(parts), default=list(parts))
+    add("--sizes", nargs="+", type=size, default=[(256, 256), (640, 480)], metavar="WxH")
+    add("--frames", type=positive, default=100, metavar="N", help="of each small clip")
+    add("--jobs", type=positive, default=336, metavar="N", help="of the batch")
+    add("--few-jobs", type=positive, default=16, metavar="N", help="whose time is taken off")
+    add("--streams", nargs="+", type=positive, default=[None], metavar="N", help="of the batch")
+    add("--no-x264", action="store_true")
+    add("--threads", type=positive, default=8, metavar="N", help="that have a Writer")
+    add("--writers", type=positive, default=64, metavar="N", help="clips that those write in all")
+    add("--key-frames", type=positive, default=1000, metavar="N", help="frames of the part `keys`")
+    add("--encoders", type=positive, default=64, metavar="N")
+    add("--live-size", type=size, default=(1280, 720), metavar="WxH")
+    add("--seconds", type=float, default=10, metavar="S", help="of each live stream")
+    args = parser.parse_args(arguments)
+    if args.jobs <= args.few_jobs:
+        parser.error("--jobs must be more than --few-jobs")
+    clips = load_clips(parser, args, needs_rates=False)
+    for clip, (width, height) in itertools.product(clips, args.sizes):
+        if width > clip.width or height > clip.height:
+            parser.error(f"{clip.name} is too small for crops of {width}x{height}")
+    record: Record = {"device": device_name(device_settings(args)), "cores": CORES, "rows": []}
+    for part, clip in itertools.product(args.parts, clips):
+        for row in parts[part](clip, args):
+            record["rows"].append({"part": part, "clip": clip.name, "encoder": "vp9gpu", **row})
+            results.save(args.output, record)
+            print(record["rows"][-1], file=sys.stderr, flush=True)
+    print(tables.figures(record))
+
+
+def crops(clip: Clip, width: int, height: int, frames: int) -> list[Clip]:
+    """They lie evenly along the picture's diagonal."""
+    spare_x, spare_y, last = clip.width - width, clip.height - height, CROPS - 1
+    corners = ((spare_x * n // last & ~1, spare_y * n // last & ~1) for n in range(CROPS))
+    return [clip.with_length(frames).cropped(*corner, width, height) for corner in corners]
+
+
+def batch_rows(clip: Clip, args: argparse.Namespace) -> Iterator[Record]:
+    for width, height in args.sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            links = [Path(folder, f"{number}.y4m") for number in range(args.jobs)]
+            for link, crop in zip(links, itertools.cycle(crops(clip, width, height, args.frames))):
+                link.symlink_to(crop.y4m.resolve())
+            shown: Record = {"size": f"{width}x{height}"}
+            peer = 0.0 if args.no_x264 else args.jobs * args.frames / _x264_seconds(links)
+            if peer:
+                figures: Record = shown | {"frames/s": peer}
+                yield {"encoder": "x264", "preset": X264["preset"], "figures": figures}
+            for preset, streams in itertools.product(args.presets, args.streams):
+                flags = [f"--cpu-used={preset}"] + [f"--streams={streams}"] * bool(streams)
+                flags += [f"--device={args.device}"] * bool(args.device) + ["--gpu"] * args.gpu
+                counts = (1, args.few_jobs, args.jobs)  # The first fills the cache of kernels.
+                _, few, many = (_batch_seconds(links[:count], flags) for count in counts)
+                frames = (args.jobs - args.few_jobs) * args.frames
+                seconds, cpu_seconds = many - few
+                figures = shown | {"frames/s": frames / seconds, "streams": streams or "default"}
+                figures["host CPU a frame, ms"] = 1000 * cpu_seconds / frames
+                if peer:
+                    figures["times x264"] = figures["frames/s"] / peer
+                yield {"preset": preset, "figures": figures}
+
+
+def _batch_seconds(inputs: list[Path], flags: list[str]) -> Any:
+    """On the clock, and of CPU time."""
+
+    def now() -> Any:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return np.array([time.perf_counter(), usage.ru_utime + usage.ru_stime])
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "vp9gpu._cli.batch", "-q", *flags, f"--out-dir={folder}"]
+        start = now()
+        subprocess.run([*command, *inputs], check=True)
+        return now() - start
+
+
+def _x264_seconds(inputs: list[Path]) -> float:
+    """Without the start of the workers."""
+    with worker_pool(CORES) as pool:
+        list(pool.map(_x264, inputs[: 2 * CORES]))
+        start = time.perf_counter()
+        list(pool.map(_x264, inputs))
+        return time.perf_counter() - start
+
+
+def _x264(path: Path) -> None:
+    with av.open(str(path)) as source, av.open(str(path.with_suffix(".mp4")), "w") as output:
+        video = source.streams.video[0]
+        stream = output.add_stream("libx264", video.guessed_rate, X264)
+        stream.width, stream.height, stream.pix_fmt = video.width, video.height, "yuv420p"
+        stream.codec_context.thread_count = 1
+        for frame in source.decode(video):
+            frame.pict_type = av.video.frame.PictureType.NONE  # Or each would be a key frame.
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+
+
+def _rgb(clip: Clip) -> list[Plane]:
+    frames = map(video_frame, clip.frames())
+    return [np.ascontiguousarray(frame.to_ndarray(format="rgb24"), np.uint8) for frame in frames]
+
+
+def _writer_rate(clips: Sequence[Sequence[Plane]], threads: int, settings: Record) -> float:
+    """In frames a second, with opening and closing, after a run that compiles the kernels."""
+
+    def write(number: int, images: Sequence[Plane]) -> None:
+        with vp9gpu.Writer(Path(folder, f"{number}.webm"), **settings) as writer:
+            for image in images:
+                writer.write(image)
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(threads) as pool:
+        write(0, clips[0][:WARM_UP_FRAMES])
+        start = time.perf_counter()
+        list(pool.map(write, itertools.count(1), clips))
+        return sum(map(len, clips)) / (time.perf_counter() - start)
+
+
+def writer_rows(clip: Clip, args: argparse.Namespace) -> Iterator[Record]:
+    for width, height in args.sizes:
+        images = [_rgb(crop) for crop in crops(clip, width, height, args.frames)]
+        clips = [images[number % CROPS] for number in range(args.writers)]
+        for preset in args.presets:
+            settings = device_settings(args) | {"fps": clip.fps, "speed": preset}
+            figures: Record = {"size": f"{width}x{height}", "threads": args.threads}
+            figures["frames/s"] = _writer_rate(clips, args.threads, settings)
+            yield {"preset": preset, "figures": figures}
+
+
+def key_rows(clip: Clip, args: argparse.Namespace) -> Iterator[Record]:
+    width, height = args.sizes[-1]
+    held = _rgb(crops(clip, width, height, args.frames)[CROPS // 2])
+    images = list(itertools.islice(itertools.cycle(held + held[-2:0:-1]), args.key_frames))
+    for preset in args.presets:
+        settings = device_settings(args) | {"fps": clip.fps, "speed": preset}
+        rate = _writer_rate([images], 1, settings | {"keyframe_max_distance": 2})
+        yield {"preset": preset, "figures": {"size": f"{width}x{height}", "frames/s": rate}}
+
+
+def live_rows(clip: Clip, args: argparse.Namespace) -> Iterator[Record]:
+    width, height = args.live_size
+    scaled = clip.scaled(width, height)
+    held = list(scaled.with_length(LIVE_HELD_FRAMES).frames(in_memory=True))
+    kbps = max(round(LIVE_BITS_A_SAMPLE * width * height * LIVE_FPS / 1000), 1)
+    for preset in args.presets:
+        settings = device_settings(args) | {"fps": Fraction(LIVE_FPS), "speed": preset}
+        config = yardstick_config(scaled, kbps, **settings)
+        count = max(round(args.seconds * LIVE_FPS), 1)
+        delays = np.array(_live_delays(config, held + held[-2:0:-1], args.encoders, count))
+        figures = {
+            "size": f"{width}x{height}",
+            "encoders": args.encoders,
+            "within a frame time, %": 100 * float(np.mean(delays <= 1 / LIVE_FPS)),
+            "median, ms": 1000 * float(np.median(delays)),
+            "99th percentile, ms": 1000 * float(np.percentile(delays, 99)),
+            "frames/s": delays.size / ((count - 1) / LIVE_FPS + float(delays[:, -1].max())),
+        }
+        yield {"preset": preset, "figures": figures}
+
+
+def _live_delays(
+    config: vp9gpu.Config, loop: Sequence[object], streams: int, count: int
+) -> list[list[float]]:
+    """[stream][frame], in seconds from when a frame is due, so that falling behind counts. The
+    streams' clocks are spread over a frame time."""
+
+    def warm_up(number: int, encoder: vp9gpu.Encoder) -> None:
+        for index in range(WARM_UP_FRAMES):
+            encoder.encode(loop[(number + index) % len(loop)])
+
+    def run(number: int, encoder: vp9gpu.Encoder) -> list[float]:
+        delays = []
+        for index in range(count):
+            due = start + (index + number / streams) / LIVE_FPS
+            time.sleep(max(due - time.perf_counter(), 0))
+            encoder.encode(loop[(number + WARM_UP_FRAMES + index) % len(loop)])
+            delays.append(time.perf_counter() - due)
+        return delays
+
+    with ExitStack() as stack, ThreadPoolExecutor(streams) as pool:
+        encoders = [stack.enter_context(vp9gpu.Encoder(config)) for _ in range(streams)]
+        list(pool.map(warm_up, range(streams), encoders))
+        start = time.perf_counter() + 1 / LIVE_FPS
+        return list(pool.map(run, range(streams), encoders))
+
+
+if __name__ == "__main__":
+    main()
