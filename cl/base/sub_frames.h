@@ -1,6 +1,6 @@
 /* Launches that write to sub-frames. One launch takes the sub-buffers of up to four, and has a
  * work-group for each of their superblocks. `starts` holds the first superblock of each sub-frame,
- * then the end of the last, then the job that they take, if only one. Sub-frames that do not
+ * then the end of the last, then the first job that `pack` takes. Sub-frames that do not
  * exist are empty and have a null sub-buffer. */
 #pragma once
 

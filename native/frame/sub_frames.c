@@ -21,8 +21,10 @@ Status vp9w_locate_rows(FrameInput *input, const Layout *layout, const SubFrame 
                 .levels = (const int16_t *)(superblocks + records),
                 .level_count = (sub_frame->size - records) / sizeof(int16_t),
             };
-        input->level_count +=
+        const uint32_t first = ((const Superblock *)superblocks)->first_level;
+        const uint32_t last =
             superblock_in(&input->rows[row - 1], layout, layout->sbs_wide - 1)->first_level;
+        input->level_count += last > first ? last - first : 0;
     }
     return row == layout->sbs_high ? VP9W_OK : VP9W_BAD_SUB_FRAMES;
 }

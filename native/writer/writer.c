@@ -4,6 +4,8 @@
 
 /* Fewer superblocks than this are not worth waking another thread for. */
 enum { SBS_PER_THREAD = 32 };
+/* Starting a thread takes as long as writing a small frame, so small frames get few. */
+enum { SBS_IN_FLIGHT_PER_THREAD = 256, FEW_THREADS = 4 };
 
 struct Writer {
     Layout layout;
@@ -50,8 +52,10 @@ Status vp9w_open(Writer **opened, const WriterSettings *settings)
     Writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return VP9W_NO_RESOURCES;
-    const int useful =
-        imax(depth * layout.tile_count, layout.sbs_wide * layout.sbs_high / SBS_PER_THREAD);
+    const int sbs = layout.sbs_wide * layout.sbs_high;
+    const int most =
+        prompt ? MAX_THREADS : imax(depth * sbs / SBS_IN_FLIGHT_PER_THREAD, FEW_THREADS);
+    const int useful = imax(imin(depth * layout.tile_count, most), sbs / SBS_PER_THREAD);
     const int threads = imin(settings->threads, imin(useful, MAX_THREADS));
     /* Frames that overlap keep the threads busy by themselves, and need few slices. */
     vp9w_cut_tiles(&layout, prompt ? threads : imin(threads, 2));

@@ -50,6 +50,11 @@ def test_each_new_arena_is_as_large_as_all_before(runtime):
     assert arena_sizes([arenas.allocate(ALIGNMENT) for _ in range(9)]) == [1, 1, 2, 4, 8]
 
 
+def test_expected_blocks_get_one_arena(runtime):
+    arenas = Arenas(runtime)
+    assert arena_sizes([arenas.allocate(ALIGNMENT, 5) for _ in range(6)]) == [5, 5]
+
+
 def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
     device = replace(runtime.device, memory_bytes=16 * 3 * ALIGNMENT)
     arenas = Arenas(
@@ -109,12 +114,12 @@ def pool_of(runtime, geometry, pictures, fields):
 
 @pytest.mark.parametrize("size", [(1, 1), (65, 49), (1920, 1080)])
 def test_pictures_and_fields_fill_their_block_without_overlap(runtime, size):
-    geometry, queue, address = Geometry(*size), runtime.queue(), np.zeros(1, np.uint64)
+    geometry, queue, address = Geometry(*size), runtime.queue(), np.zeros(2, np.uint64)
     pool, block = pool_of(runtime, geometry, 3, 6)
     spans = []
     for picture in [pool.take() for _ in range(3)]:
         cl.enqueue_copy(queue, address, picture.address)
-        assert address[0] == picture.offset
+        assert address.tolist() == [picture.offset, picture.next_offset]
         spans.append((picture.offset, geometry.picture_bytes + geometry.small_picture_bytes))
         field_bytes = geometry.sbs * record_dtype("SuperblockMotion").itemsize
         spans += [(pool.add_field(picture, distance), field_bytes) for distance in (-1, 4)]

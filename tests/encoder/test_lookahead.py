@@ -181,6 +181,15 @@ def test_any_sub_frames(tall, sub_frames):
     assert tall.encode(sub_frames=sub_frames) == tall.expected
 
 
+@pytest.mark.parametrize("sub_frames", [2, 4])
+def test_frames_that_share_sub_frames_may_outgrow_the_first_map(monkeypatch, sub_frames):
+    frames, settings = scenes.noise(40, 72, 10), {"lookahead": 12, "lossless": True}
+    monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 1)
+    alone = Clip(frames, **settings)
+    monkeypatch.undo()
+    assert alone.encode(sub_frames=sub_frames) == alone.expected
+
+
 @pytest.mark.parametrize(
     ("variable", "value"),
     [("VP9GPU_SCHEDULE", "wait"), ("VP9GPU_SCHEDULE", "steps"), ("VP9GPU_PORTABLE", "1")],

@@ -159,6 +159,18 @@ def test_stages_are_kept_only_meanwhile_and_for_streams_like_theirs(watch):
     polled(lambda: not submitters())
 
 
+def test_small_look_ahead_stages_are_kept_while_other_streams_are_open(watch):
+    fresh = [packet.data for packet in encode(SMALL, lookahead=4)]
+    assert watch.open == []
+    with encoder_for(SMALL):
+        for frames in (SMALL[::-1], SMALL):
+            packets = encode(frames, lookahead=4)
+        assert [packet.data for packet in packets] == fresh
+        encode(SMALL)
+        assert watch.open == [1, 2]
+    assert watch.open == []
+
+
 def test_reusers_add_up(watch):
     with reusing_stages(1):
         with reusing_stages(1):

@@ -28,7 +28,7 @@ def guarded_arena(nbytes):
     arena, queue = device_buffer(runtime, memory), runtime.queue()
     take, clear, free, ends = Divider.take, Block.clear, Arenas.free, [ALIGNMENT]
 
-    def allocate(arenas, size):
+    def allocate(arenas, size, expected=0):
         ends.append(ends[-1] + size + _ROOM_FOR_GUARDS)
         assert ends[-1] <= nbytes, "the test needs a larger arena"
         return Block(arena, *ends[-2:])

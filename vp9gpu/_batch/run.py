@@ -22,12 +22,15 @@ from vp9gpu._batch.placement import DeviceName, usable
 from vp9gpu._batch.scheduling import Batch
 from vp9gpu._batch.workers import Cluster, Threads, Workers
 from vp9gpu._config import checked_integer
+from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.paths import FixedPath, reserve_standard_descriptors
 from vp9gpu._session.options import Options
 from vp9gpu._threads import Call, take
 
 DEFAULT_STREAMS = 4
+_MOST_DEFAULT_STREAMS = 12
+_BYTES_A_STREAM = 8 << 30  # ample for 2160p with look-ahead
 MAX_STREAMS = 256
 _BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} jobs [{elapsed}<{remaining}]"
 
@@ -153,13 +156,20 @@ def _check_chunk_seconds(seconds: object) -> None:
         raise ConfigError(f"chunk_seconds is {seconds!r}, but must be a positive number")
 
 
+def _default_streams(device: Device) -> int:
+    """Small clips need many to fill their launches, and large ones need the memory."""
+    fitting = device.memory_bytes // _BYTES_A_STREAM if device.is_gpu else 0
+    return min(max(fitting, DEFAULT_STREAMS), _MOST_DEFAULT_STREAMS)
+
+
 def _workers(
     client: Any, streams: int | None, devices: Sequence[DeviceName], options: Options
 ) -> Workers:
     if client is None:
-        each = DEFAULT_STREAMS if streams is None else streams
-        each = checked_integer("streams", each, 1, MAX_STREAMS)
-        return Threads(each * len(usable(devices, options.settings.base.require_gpu)))
+        if streams is not None:
+            streams = checked_integer("streams", streams, 1, MAX_STREAMS)
+        chosen = usable(devices, options.settings.base.require_gpu)
+        return Threads((streams or min(map(_default_streams, chosen))) * len(chosen))
     if streams is not None:
         raise ConfigError("streams cannot be set for a cluster, where each thread runs one")
     return Cluster(client)

@@ -22,7 +22,7 @@ from vp9gpu._errors import Error
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
-from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.settings import StageSettings, is_small
 from vp9gpu._stages.stages import Stages
 from vp9gpu._threads import Condition, Queue, Thread, cannot_wait, submitting, take
 
@@ -191,7 +191,7 @@ class Submitter:
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]
     ) -> Pipeline:
         with _stream_errors(settings):
-            stages = self._resources.open(settings)
+            stages = self._resources.open(settings, sum(_kept_stages))
         try:
             self.pipelines[client] = make(stages)
         except BaseException:
@@ -205,11 +205,14 @@ class Submitter:
         client.owner, client.failure = None, cause or Error("the encoder is closed")
         try:
             pipeline.close()
-            if _kept_stages and pipeline.is_drained and not cause and not pipeline.stages.clock:
-                self._resources.keep(pipeline.stages)
-                self.trim()
+            stages, settings = pipeline.stages, pipeline.stages.settings
+            is_wanted = _kept_stages or (settings.lookahead and is_small(settings.geometry))
+            if is_wanted and pipeline.is_drained and not cause and not stages.clock:
+                self._resources.keep(stages)
             else:
-                self._resources.close(pipeline.stages)
+                self._resources.close(stages)
+            # Threads that write small clips side by side will each open another.
+            self._resources.trim(sum(_kept_stages) or len(self.pipelines))
         finally:
             client.changed.notify(None)
 

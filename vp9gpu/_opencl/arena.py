@@ -54,7 +54,8 @@ class Arenas:
         self._runtime = runtime
         self._blocks: dict[cl.Buffer, list[Block]] = {}
 
-    def allocate(self, nbytes: int) -> Block:
+    def allocate(self, nbytes: int, expected: int = 0) -> Block:
+        """A new arena has room for `expected` such blocks, so that they share launches."""
         nbytes, largest = aligned(nbytes), self._runtime.largest_buffer_bytes
         if nbytes > largest:
             raise OutOfMemoryError(
@@ -67,7 +68,8 @@ class Arenas:
                 if limit - start >= nbytes:
                     blocks.insert(index, Block(arena, start, start + nbytes))
                     return blocks[index]
-        spare = min(sum(arena.size for arena in self._blocks), self._most_shared_bytes(), largest)
+        wanted = max(sum(arena.size for arena in self._blocks), expected * nbytes)
+        spare = min(wanted, self._most_shared_bytes(), largest)
         size = max(spare // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)
         self._blocks[arena] = [Block(arena, 0, nbytes)]

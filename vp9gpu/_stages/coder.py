@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import NamedTuple
 
 import pyopencl as cl
@@ -86,17 +85,9 @@ class Coder:
         self._serial = 0
 
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
-        """Takes jobs that need nothing of each other. They run after the stream's earlier ones,
-        and `after` those of another coder."""
-        waiting = self._waiting.setdefault(stream, deque())
-        if len(jobs) == 1:
-            waiting.append(_Ready(kind_of(jobs[0].plan), jobs, after))
-            return
-        for kind, run in groupby(jobs, lambda job: kind_of(job.plan)):
-            alike = list(run)
-            waiting += (
-                _Ready(kind, alike[i : i + MAX_JOBS], after) for i in range(0, len(alike), MAX_JOBS)
-            )
+        """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
+        They run after the stream's earlier ones, and `after` those of another coder."""
+        self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
 
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
@@ -145,11 +136,14 @@ class Coder:
 
     def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> cl.Event:
         for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
-            job.results.sub_frames.lend(self._sub_frames, self._pack_queue)
+            if job.results.index:
+                continue  # It goes with the first of its buffer.
+            buffer = job.results.buffer
+            buffer.sub_frames.lend(self._sub_frames, self._pack_queue)
             for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
                 variable.bind(starts)
-                pack(1, [settled])
-            mapped = job.results.map(self._pack_queue)
+                pack(buffer.users, [settled])
+            mapped = buffer.map(self._pack_queue)
         self._pack_queue.flush()
         return mapped
 
@@ -160,14 +154,15 @@ class Coder:
             for launch in launches.loop_filter:
                 launch(count)
         finished = launches.extend_borders(count)
-        with_extras = [job for job in jobs if job.results.has_extras]
-        if with_extras and any(job.results.wants_errors for job in with_extras):
+        if any(job.results.buffer.errors for job in jobs):
             finished = launches.measure_error(count)
         for job in jobs:
-            job.finished = finished
-        for job in with_extras:
-            errors_at, picture_at = job.workspace.record.errors, job.target.offset
-            job.finished = job.results.copy_extras(self._queue, self._arena, errors_at, picture_at)
+            buffer, job.finished = job.results.buffer, finished
+            if buffer.errors or buffer.pictures:
+                places = job.workspace.record.errors, job.target.offset
+                job.finished = buffer.copy_extras(
+                    job.results.index, self._queue, self._arena, *places
+                )
         self._queue.flush()
 
     def forget(self, stream: object) -> None:

@@ -112,14 +112,26 @@ def _fill_proposals(params: Any, job: Job) -> None:
         params.proposals = [*fields.values()] * len(references)
         params.proposal_scales = [1 << const.PROPOSAL_SCALE_SHIFT] * len(references)
         return
-    for index, (*_, distance) in enumerate(references):
-        nearest = min(fields, key=lambda own: (own * distance < 0, abs(own - distance)))
-        params.proposals[index] = fields[nearest]
-        scale = distance / nearest if job.plan.scales_proposals else 1
-        params.proposal_scales[index] = round(scale * (1 << const.PROPOSAL_SCALE_SHIFT))
+    distances = [each.distance for each in references]
+    nearest, scales = _nearest_fields((*fields,), (*distances,), job.plan.scales_proposals)
+    params.proposals, params.proposal_scales = [fields[each] for each in nearest], scales
 
 
 @functools.lru_cache(maxsize=4096)
+def _nearest_fields(
+    fields: tuple[int, ...], distances: tuple[int, ...], is_scaled: bool
+) -> tuple[list[int], list[int]]:
+    """For each reference's distance: its field's, and the scale from that."""
+    found, scales = [], []
+    for distance in distances:
+        nearest = min(fields, key=lambda own: (own * distance < 0, abs(own - distance)))
+        scale = distance / nearest if is_scaled else 1
+        found.append(nearest)
+        scales.append(round(scale * (1 << const.PROPOSAL_SCALE_SHIFT)))
+    return found, scales
+
+
+@functools.lru_cache(maxsize=16384)
 def _quantizer(qindex: int, step: int, bit_depth: int, segment: int, preset: Preset) -> Any:
     fields = quantizer_fields(qindex, step, bit_depth, preset)
     return new_record("Quantizer", fields | {"segment": segment})

@@ -17,12 +17,13 @@ class DeviceResources:
         self._open: list[Stages] = []
         self._idle: list[Stages] = []  # among the open ones, the oldest first
 
-    def open(self, settings: StageSettings) -> Stages:
+    def open(self, settings: StageSettings, expected: int = 0) -> Stages:
+        """`expected` is how many streams like this one may be open at once."""
         for stages in self._idle:
             if stages.settings == settings:
                 self._idle.remove(stages)
                 return stages
-        block = self._arenas.allocate(Stages.nbytes(settings))
+        block = self._arenas.allocate(Stages.nbytes(settings), expected)
         try:
             self._open.append(Stages(self._runtime, settings, block, self._coder_for))
         except BaseException:

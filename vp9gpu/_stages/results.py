@@ -1,6 +1,9 @@
-"""Brings a coded frame's blocks and levels, and on request its picture, back to the host."""
+"""Brings coded frames' blocks and levels, and on request their pictures, back to the host."""
 
 import struct
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -17,9 +20,28 @@ _TOTALS_AT = field_offset("Superblock", "levels_so_far")
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
 
+Parts = list[tuple[int, NDArray[np.uint8]]]
+"""Each sub-frame's rows, and its bytes from one frame's records on."""
 
-class Results:
-    """One frame's sub-frames. They are filled again only after the writer has finished with them.
+
+class _Place(NamedTuple):
+    """Of one frame's records in a sub-frame, in bytes."""
+
+    rows: int
+    start: int
+    totals: int
+    end: int
+
+
+class _Fetched(NamedTuple):
+    parts: Parts
+    estimated_bits: int
+    filter_level: int
+
+
+class ResultBuffer:
+    """The sub-frames of one stream's frames in one launch, laid out as cl/encode/pack.cl says.
+    They are filled again only after the writer has finished with all those frames.
 
     `spare_queue` holds no kernels, so a map that blocks does not wait long there.
     """
@@ -30,29 +52,42 @@ class Results:
         spare_queue: cl.CommandQueue,
         layout: SubFrameLayout,
         settings: StageSettings,
+        capacity: int,
     ) -> None:
-        self._geometry = geometry = settings.geometry
-        self._layout = layout
+        self.geometry = geometry = settings.geometry
+        self.capacity = capacity
         self._spare_queue = spare_queue
         record = geometry.per_superblock.superblock_bytes
-        most_levels = geometry.per_superblock.sb_samples
-        self._totals_from_end = _TOTALS_AT - record
-        self.sub_frames = SubFrames(
-            runtime, spare_queue, layout, record + most_levels * _LEVEL_BYTES
-        )
-        self._record_bytes = [count * record for count in layout.superblocks]
-        self._lengths = [
-            count * (record + _FIRST_LEVELS * _LEVEL_BYTES) for count in layout.superblocks
-        ]
-        self.wants_errors = settings.psnr
-        self.has_extras = settings.psnr or settings.reconstruction
-        self._errors = self._picture = None
-        if settings.psnr:
-            self._errors = pinned(runtime, spare_queue, 8 * const.PLANES * geometry.sbs)
-        if settings.reconstruction:
-            self._picture = pinned(runtime, spare_queue, geometry.picture_bytes)
-        self._events: list[cl.Event] = []  # none until the frame is launched
-        self.estimated_bits = self.filter_level = 0
+        most = record + geometry.per_superblock.sb_samples * _LEVEL_BYTES
+        self.sub_frames = SubFrames(runtime, spare_queue, layout, capacity * most)
+        self._places: list[list[_Place]] = [[] for _ in range(capacity)]
+        for rows, count in zip(layout.rows, layout.superblocks, strict=True):
+            for index, places in enumerate(self._places):
+                start, end = index * count * record, (index + 1) * count * record
+                places.append(_Place(rows, start, end - record + _TOTALS_AT, end))
+        usual = capacity * (record + _FIRST_LEVELS * _LEVEL_BYTES)
+        self._lengths = [count * usual for count in layout.superblocks]
+
+        def for_each_frame(nbytes: int) -> list[NDArray[np.uint8]]:
+            return list(pinned(runtime, spare_queue, capacity * nbytes).reshape(capacity, -1))
+
+        self.errors = for_each_frame(8 * const.PLANES * geometry.sbs) if settings.psnr else []
+        self.pictures = for_each_frame(geometry.picture_bytes) if settings.reconstruction else []
+        self._events: list[cl.Event] = []  # none until the frames are launched
+        self._count = 0
+        self.fetched: list[_Fetched] = []
+        self.users = 0
+        """How many of its frames have not been released."""
+
+    def map_once(self) -> None:
+        """NVIDIA's driver blocks in the first map, which must not wait behind kernels."""
+        self.sub_frames.map_all(self._lengths)
+        self._spare_queue.finish()
+
+    def expect(self, count: int) -> None:
+        """Forgets the last frames, for so many that are about to be coded."""
+        self._count = self.users = count
+        self.fetched = []
 
     def map(self, queue: cl.CommandQueue) -> cl.Event:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
@@ -60,52 +95,126 @@ class Results:
         return self._events[0]
 
     def copy_extras(
-        self, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
-    ) -> cl.Event | None:
-        """Enqueues the copies of the squared errors and of the picture, and returns the last."""
-        event = None
-        for copy, offset in ((self._errors, errors_at), (self._picture, picture_at)):
-            if copy is not None:
-                event = cl.enqueue_copy(queue, copy, arena, src_offset=offset, is_blocking=False)
-                self._events.append(event)
-        return event
+        self, index: int, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
+    ) -> cl.Event:
+        """Enqueues the copies of a frame's squared errors and picture, and returns the last."""
+        for own, offset in ((self.errors, errors_at), (self.pictures, picture_at)):
+            if own:
+                self._events.append(
+                    cl.enqueue_copy(queue, own[index], arena, src_offset=offset, is_blocking=False)
+                )
+        return self._events[-1]
 
     def wait(self) -> bool:
-        """Until `poll` has something to do. False if the frame is not on the device."""
+        """Until `fetch` has something to do. False if the frames are not on the device."""
         for event in self._events:
             spin_until_done(event)
         return bool(self._events)
 
-    def poll(self) -> list[tuple[int, NDArray[np.uint8]]] | None:
-        """Once, when the device is done: each sub-frame's rows and bytes, for the writer."""
+    def fetch(self) -> bool:
+        """Fills `fetched` if the device is done."""
         if not self._events or not all(map(has_ended, self._events)):
-            return None
+            return False
         self._events = []
-        estimate, is_cut_short = 0, False
-        views, back = self.sub_frames.views, self._totals_from_end
-        for index, records in enumerate(self._record_bytes):
-            levels, bits, self.filter_level = _TOTALS.unpack_from(views[index], records + back)
-            estimate += bits
-            used = records + levels * _LEVEL_BYTES
-            if used > self._lengths[index]:
-                self._lengths[index] = min(2 * used - records, self.sub_frames.sizes[index])
-                is_cut_short = True
+        fetched, is_cut_short = [], False
+        for places in self._places[: self._count]:
+            parts, estimate = [], 0
+            for view, (rows, start, totals, end) in zip(self.sub_frames.views, places, strict=True):
+                levels, bits, filter_level = _TOTALS.unpack_from(view, totals)
+                estimate += bits
+                parts.append((rows, view[start:] if start else view))
+                if end + levels * _LEVEL_BYTES > len(view):
+                    is_cut_short = True
+            fetched.append(_Fetched(parts, estimate, filter_level))
         if is_cut_short:
-            self.sub_frames.unmap_all()
-            self._events = [self.sub_frames.map_all(self._lengths)]
-            self._spare_queue.flush()
-            return None
-        self.estimated_bits = estimate
-        return list(zip(self._layout.rows, views, strict=True))
+            self._map_more()
+            return False
+        self.fetched = fetched
+        return True
+
+    def _map_more(self) -> None:
+        """Twice the levels that end with the last frame's."""
+        for index, (_, _, totals, end) in enumerate(self._places[self._count - 1]):
+            level_bytes = (
+                _TOTALS.unpack_from(self.sub_frames.views[index], totals)[0] * _LEVEL_BYTES
+            )
+            if end + level_bytes > self._lengths[index]:
+                self._lengths[index] = min(end + 2 * level_bytes, self.sub_frames.sizes[index])
+        self.sub_frames.unmap_all()
+        self._events = [self.sub_frames.map_all(self._lengths)]
+        self._spare_queue.flush()
+
+
+@dataclass(slots=True)
+class Results:
+    """One frame's. All but `poll` and `wait` are for after `poll` has returned its parts."""
+
+    buffer: ResultBuffer
+    index: int
+
+    def poll(self) -> Parts | None:
+        """What the writer needs, once the device is done."""
+        buffer = self.buffer
+        return buffer.fetched[self.index].parts if buffer.fetched or buffer.fetch() else None
+
+    def wait(self) -> bool:
+        return self.buffer.wait()
+
+    @property
+    def estimated_bits(self) -> int:
+        return self.buffer.fetched[self.index].estimated_bits
+
+    @property
+    def filter_level(self) -> int:
+        return self.buffer.fetched[self.index].filter_level
 
     def squared_error(self) -> tuple[int, ...] | None:
-        if self._errors is None:
+        if not self.buffer.errors:
             return None
-        by_plane = self._errors.view(np.int64).reshape(const.PLANES, -1)
+        by_plane = self.buffer.errors[self.index].view(np.int64).reshape(const.PLANES, -1)
         return tuple(by_plane.sum(axis=1).tolist())
 
     def reconstruction(self) -> Planes | None:
-        if self._picture is None:
+        if not self.buffer.pictures:
             return None
-        y, u, v = self._geometry.planes(self._picture)
+        y, u, v = self.buffer.geometry.planes(self.buffer.pictures[self.index])
         return y.copy(), u.copy(), v.copy()
+
+
+class ResultPool:
+    """Live, all buffers are made at once. With look-ahead the groups' shapes decide which sizes
+    are needed, so the pool grows until two groups fit."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        spare_queue: cl.CommandQueue,
+        layout: SubFrameLayout,
+        settings: StageSettings,
+    ) -> None:
+        self._make = partial(ResultBuffer, runtime, spare_queue, layout, settings)
+        self._all = [] if settings.lookahead else [self._make(1) for _ in range(settings.results)]
+        self._free: list[list[ResultBuffer]] = [[] for _ in range(settings.frames_at_once + 1)]
+        """By capacity."""
+        self._free[1] += self._all
+
+    def take(self, count: int) -> list[Results]:
+        """For frames that share a launch."""
+        capacity = min(1 << (count - 1).bit_length(), len(self._free) - 1)
+        if self._free[capacity]:
+            buffer = self._free[capacity].pop()
+        else:
+            self._all.append(buffer := self._make(capacity))
+            buffer.map_once()
+        buffer.expect(count)
+        return [Results(buffer, index) for index in range(count)]
+
+    def release(self, results: Results) -> None:
+        buffer = results.buffer
+        buffer.users -= 1
+        if not buffer.users:
+            self._free[buffer.capacity].append(buffer)
+
+    def close(self) -> None:
+        for buffer in self._all:
+            buffer.sub_frames.unmap_all()

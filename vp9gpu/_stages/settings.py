@@ -9,6 +9,8 @@ from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
+_SMALL_SUPERBLOCKS = 128
+
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings:
@@ -37,11 +39,19 @@ class StageSettings:
     filtered_pictures: int = 0
 
 
+def is_small(geometry: Geometry) -> bool:
+    """Whether its frames take the host longer than a GPU."""
+    return geometry.sbs <= _SMALL_SUPERBLOCKS
+
+
 def stage_settings(config: Config, **own: Any) -> StageSettings:
     """`own` are the fields that depend on the pipeline."""
+    geometry = geometry_of(config)
+    # A launch of look-ahead covers many frames, of which a small one is not worth cutting up.
+    is_whole = config.lookahead and config.sub_frames == Config.sub_frames and is_small(geometry)
     return StageSettings(
-        geometry=geometry_of(config),
-        sub_frames=config.sub_frames,
+        geometry=geometry,
+        sub_frames=1 if is_whole else config.sub_frames,
         color_space=config.color_space,
         color_range=config.color_range,
         psnr=config.psnr,

@@ -1,7 +1,7 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import filterfalse, repeat
+from itertools import filterfalse, groupby, repeat
 from typing import NamedTuple
 
 from vp9gpu._control.plan import FramePlan
@@ -10,13 +10,13 @@ from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings
 from vp9gpu._stages.coder_share import CoderShare
-from vp9gpu._stages.frame_params import Job
+from vp9gpu._stages.frame_params import Job, kind_of
 from vp9gpu._stages.ingest import Ingest
 from vp9gpu._stages.lookahead import LookaheadStages
 from vp9gpu._stages.motion import MotionSearch
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import main_program
-from vp9gpu._stages.results import Results
+from vp9gpu._stages.results import ResultPool, Results
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.workspace import Workspace
 
@@ -32,6 +32,13 @@ def _frames_at_once(settings: StageSettings) -> list[int]:
     """For each coder. Half of a pyramid's frames are of one height."""
     upper = min(-(-settings.upper_frames // 2), settings.frames_at_once)
     return [settings.frames_at_once, upper] if upper else [settings.frames_at_once]
+
+
+def _by_launch(frames: Sequence[Planned], most: int) -> list[Sequence[Planned]]:
+    if len(frames) == 1:
+        return [frames]
+    kinds = [list(alike) for _, alike in groupby(frames, lambda each: kind_of(each.plan))]
+    return [alike[i : i + most] for alike in kinds for i in range(0, len(alike), most)]
 
 
 class Stages:
@@ -86,23 +93,18 @@ class Stages:
             for index, frames in enumerate(_frames_at_once(settings))
         ]
         self.coders = [share.coder for share in self._shares]
-        self._results = [
-            Results(runtime, self._spare_queue, self.coders[0].layout, settings)
-            for _ in range(settings.results)
-        ]
-        self._free_results = list(self._results)
+        self._results = ResultPool(runtime, self._spare_queue, self.coders[0].layout, settings)
 
     def code(self, frames: Sequence[Planned], *, is_upper: bool = False) -> list[Job]:
         """Hands a coder frames that need nothing of each other. Their sources must be searched,
         and their references handed over before."""
         share = self._shares[is_upper]
         jobs: list[Job] = []
-        at_once = len(share.workspaces[0])
-        for first in range(0, len(frames), at_once):
+        for planned in _by_launch(frames, len(share.workspaces[0])):
             share.workspaces.rotate()
-            previous = self._blank or share.workspaces[1][0]
-            planned = frames[first : first + at_once]
-            own = list(map(self._job, planned, share.workspaces[0], repeat(previous)))
+            previous = repeat(self._blank or share.workspaces[1][0])
+            results = self._results.take(len(planned))
+            own = list(map(self._job, planned, share.workspaces[0], previous, results))
             after: list[Job] = []
             if len(self._shares) > 1:
                 after = self._shares[not is_upper].awaited_by(own)
@@ -111,7 +113,9 @@ class Stages:
             jobs += own
         return jobs
 
-    def _job(self, planned: Planned, workspace: Workspace, previous: Workspace) -> Job:
+    def _job(
+        self, planned: Planned, workspace: Workspace, previous: Workspace, results: Results
+    ) -> Job:
         spec = planned.plan.spec
         self._coded[spec.coding_index] = target = self._targets.take()
         return Job(
@@ -122,13 +126,14 @@ class Stages:
             original=planned.original,
             workspace=workspace,
             previous=previous,
-            results=self._free_results.pop(),
+            results=results,
         )
 
     def recode(self, job: Job, plan: FramePlan) -> None:
         """Codes a live stream's last frame again, once the writer has finished with its results."""
         job.plan = plan
         job.finished = None
+        job.results.buffer.expect(1)
         self.coders[0].add(self, [job])
 
     def keep_references(self, coding_indices: Collection[int]) -> None:
@@ -137,15 +142,16 @@ class Stages:
             self._targets.release(self._coded.pop(index))
 
     def release_results(self, job: Job) -> None:
-        self._free_results.append(job.results)
+        self._results.release(job.results)
 
     def reset(self) -> None:
         """Makes stages that have finished all their frames ready for another stream."""
         self.keep_references(())
         self.sources.release_all()
-        for workspaces in self._shares[0].workspaces:
-            for workspace in workspaces:
-                workspace.analyses.clear(self._queue)
+        if not self._blank:  # Otherwise no frame builds on another's workspace.
+            for workspaces in self._shares[0].workspaces:
+                for workspace in workspaces:
+                    workspace.analyses.clear(self._queue)
 
     def wait_for_device(self) -> None:
         for coder in self.coders:
@@ -161,7 +167,6 @@ class Stages:
         self.motion.close()
         if self.lookahead:
             self.lookahead.close()
-        for results in self._results:
-            results.sub_frames.unmap_all()
+        self._results.close()
         self._spare_queue.finish()
         self._queue.finish()
