@@ -33,9 +33,10 @@ from vp9gpu._session.session import Session
 from vp9gpu._session.settings import Settings
 from vp9gpu._session.summary import Summary
 from vp9gpu._session.worker_exit import also_in_workers
-from vp9gpu._stages.staging import Staged
+from vp9gpu._stages.staging import Staged, run_length
 from vp9gpu._threads import Condition, Queue, Thread, checked
 
+_MOST_QUEUED = 16
 _MAX_PTS = 2**62 - 1
 # FFmpeg's muxers count microseconds in 63 bits.
 _MAX_MUXED_SECONDS = 2**62 // 10**6
@@ -265,8 +266,11 @@ class _Worker:
     def stage(self, layout: FrameLayout, arrays: Sequence[Plane]) -> Staged:
         """Waits until `frames` has room, and copies the picture."""
         self.thread.start()
+        room = DEPTH - 1
+        if self.config.lookahead:  # Nobody is waiting, so the threads take turns less often.
+            room = max(room, run_length(layout.nbytes, _MOST_QUEUED))
         self._changed.wait_for(
-            lambda: self.frames.qsize() < DEPTH - 1 or self._failure or self._is_finishing
+            lambda: self.frames.qsize() < room or self._failure or self._is_finishing
         )
         self._refuse_if_ended()
         try:

@@ -23,6 +23,16 @@ def test_a_long_copy_is_whole_however_its_rows_lie(shapes, view):
     np.testing.assert_array_equal(memory, np.append(expected, 0))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float16, np.float32])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1), (5, 7, 3)])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[:, ::2]])
+def test_a_short_copy_is_whole(dtype, shape, view):
+    array = np.random.default_rng(0).integers(256, size=shape).astype(dtype)[view]
+    target = np.zeros(array.nbytes, np.uint8)
+    ingest_copy.copy_arrays(target, [array])
+    assert target.tobytes() == array.tobytes()
+
+
 def test_the_threads_that_share_a_long_copy_end_and_start_again():
     script = """
 import os, time, numpy as np

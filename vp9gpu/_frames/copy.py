@@ -10,10 +10,14 @@ from vp9gpu._native._bitstream import ffi, lib
 
 _COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
 _MOST_PARTS = lib.MAX_COPIED_PARTS
+_QUICK_BYTES = 1 << 18  # are copied in less time than it takes to hand over the GIL and get it back
 
 
 def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
     """Lays the arrays end to end."""
+    if len(arrays) == 1 and target.size <= _QUICK_BYTES and arrays[0].flags.c_contiguous:
+        target.data[:] = arrays[0].reshape(-1).view(np.uint8).data
+        return
     parts = [_rows(array) for array in arrays]
     if None in parts or len(parts) > _MOST_PARTS:
         _gather(target, arrays)

@@ -2,11 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import invoker
+
+
+@cache
+def _remember_invokers() -> None:
+    """For each kernel object pyopencl loads some Python from disk, which took half of the time to
+    open a stream. It is the same for all kernels of one name and number of arguments."""
+    load: Callable[..., object] = invoker.generate_enqueue_and_set_args
+    known: dict[str, object] = {}
+
+    def remembered(*arguments: object, **keywords: object) -> object:
+        if (key := repr((arguments, keywords))) not in known:
+            known[key] = load(*arguments, **keywords)
+        return known[key]
+
+    vars(invoker)["generate_enqueue_and_set_args"] = remembered
 
 
 class StageClock:
@@ -83,6 +99,7 @@ class Launcher:
     def __init__(
         self, program: cl.Program, queue: cl.CommandQueue, clock: StageClock | None
     ) -> None:
+        _remember_invokers()
         self._program = program
         self._queue = queue
         self._clock = clock

@@ -140,6 +140,10 @@ class Geometry:
 
     def fields(self) -> dict[str, object]:
         """Of the `Geometry` record that kernels read."""
+        return dict(self._fields)
+
+    @cached_property
+    def _fields(self) -> dict[str, object]:
         names = record_dtype("Geometry").names or ()
         return {name: getattr(self, "origins" if name == "origin" else name) for name in names}
 

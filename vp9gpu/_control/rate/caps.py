@@ -1,5 +1,6 @@
 """The limits on packets that hold hidden frames too: a buffer, a level, and the config's caps."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,8 +32,13 @@ def is_fixed(config: Config) -> bool:
 
 def step_range(config: Config) -> tuple[float, float]:
     depth = pixel_format_of(config).bit_depth
-    least, most = step_of(config.min_q, depth), step_of(config.max_q, depth)
-    has_headroom = lossy_qindex(config.max_q) == MAX_QINDEX and not is_fixed(config)
+    return _step_range(config.min_q, config.max_q, depth, is_fixed(config))
+
+
+@functools.cache
+def _step_range(min_q: int, max_q: int, depth: int, fixed: bool) -> tuple[float, float]:
+    least, most = step_of(min_q, depth), step_of(max_q, depth)
+    has_headroom = lossy_qindex(max_q) == MAX_QINDEX and not fixed
     return least, COARSEST_STEP if has_headroom else most
 
 
