@@ -147,7 +147,7 @@ def test_each_chunk_is_the_stream_of_its_own_frames():
 def blocks(monkeypatch):
     sizes, allocate = [], Arenas.allocate
 
-    def noting(arenas, nbytes):
+    def noting(arenas, nbytes, expected=0):
         sizes.append(nbytes)
         return allocate(arenas, nbytes)
 
