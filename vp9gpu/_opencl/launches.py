@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from pyopencl import invoker
 
 
 @cache
 def _remember_invokers() -> None:
     """For each kernel object pyopencl loads some Python from disk, which took half of the time to
     open a stream. It is the same for all kernels of one name and number of arguments."""
+    from pyopencl import invoker  # This opens its cache, which must have been mended by now.
+
     load: Callable[..., object] = invoker.generate_enqueue_and_set_args
     known: dict[str, object] = {}
 
