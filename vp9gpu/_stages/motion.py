@@ -21,6 +21,7 @@ from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, new_record, record_dtype
 
 _SUMS = record_dtype("ProposalSums")
+_SUM_NAMES = _SUMS.names or ()
 _SUPERBLOCK_BYTES = _SUMS.itemsize + record_dtype("Proposal").itemsize
 _LAUNCHES_IN_FLIGHT = 3
 _GROUP = (const.PROPOSE_GROUP, 1)
@@ -140,11 +141,11 @@ class MotionSearch:
             return []
         parts = zip(sub_frames.views, self._sums_bytes, strict=True)
         heads = [view.reshape(self.capacity, -1)[:count, :length] for view, length in parts]
-        sums = np.concatenate(heads, axis=1).view(_SUMS)
-        totals = {name: (sums[name] @ self._ones).tolist() for name in _SUMS.names or ()}
+        sums = np.concatenate(heads, axis=1)
+        totals = (self._ones @ sums.view(np.uint32).reshape(count, -1, len(_SUM_NAMES))).tolist()
         return [
-            Difficulty(sums[job], **{name: each[job] for name, each in totals.items()})
-            for job in range(count)
+            Difficulty(own, **dict(zip(_SUM_NAMES, total, strict=True)))
+            for own, total in zip(sums.view(_SUMS), totals, strict=True)
         ]
 
     def close(self) -> None:

@@ -15,8 +15,10 @@ from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, field_offset
 
-_TOTALS = struct.Struct("<3I")  # levels_so_far, estimated_bits_so_far and filter_level
+_TOTALS = struct.Struct("<3I")  # far quicker than NumPy
 _TOTALS_AT = field_offset("Superblock", "levels_so_far")
+assert field_offset("Superblock", "estimated_bits_so_far") == _TOTALS_AT + 4
+assert field_offset("Superblock", "filter_level") == _TOTALS_AT + 8
 _LEVEL_BYTES = 2
 _FIRST_LEVELS = 512  # a superblock
 
