@@ -99,20 +99,53 @@ INLINE bool is_usable(FramePointer frame, Motion motion, int candidate)
         && (candidate >= VARIED_CANDIDATES || frame->tools.candidates >> candidate & 1);
 }
 
-/* Lists candidates `first` to `end` and queues the usable, new ones. Holds two barriers. */
+/* A motion's first or second vector. The filter does nothing to one of whole samples. */
+INLINE Vector motion_vector(Motion motion, bool is_second)
+{
+    const uint mv = is_second ? motion.mv[1] : motion.mv[0];
+    const bool is_used = is_inter(motion) && (!is_second || is_compound(motion.reference));
+    const int reference = is_second ? REF_ALTREF : first_reference(motion.reference);
+    const int filter = mv & pack_mv((int2)7) ? motion.filter : 0;
+    const Vector vector = {mv, is_used ? reference * FILTERS + filter : 0};
+    return vector;
+}
+
+/* A work-item owns one of the `count` entries of DecideScratch.vectors. */
+INLINE void find_distinct_vectors(__local DecideScratch *scratch, int entry, int count)
+{
+    const Vector own = scratch->vectors[entry];
+    int first = entry;
+    _Pragma("unroll 4") for (int other = count - 1; other >= 0; other--) {
+        const Vector vector = scratch->vectors[other];
+        if ((vector.mv == own.mv) & (vector.reference_and_filter == own.reference_and_filter))
+            first = other;
+    }
+    scratch->first_alike[entry] = first;
+    if (first == entry && own.reference_and_filter) {
+        const int place = atomic_inc(&scratch->distinct_count);
+        scratch->distinct[place] = entry;
+        scratch->places[entry] = place;
+    }
+}
+
+/* Lists candidates `first` to `end`, and queues the usable, new ones. The first half of the group
+ * owns the candidates, and the second their vectors. Holds two barriers. */
 INLINE void list_motions(DecideArgs args, Node node, int first, int end)
 {
     __local DecideScratch *scratch = args.scratch;
-    const int candidate = first + get_local_id(0);
+    const int item = get_local_id(0), candidate = first + item, entry = item - DECIDE_GROUP / 2;
     Motion motion = make_motion(REF_NONE, 0, 0, 0);
     if (candidate < end) {
-        motion = first ? varied_motion(args, candidate - first)
-                       : first_motion(args, node, candidate);
+        motion = first ? varied_motion(args, item) : first_motion(args, node, candidate);
         if (!is_usable(args.frame, motion, candidate))
             motion.reference = REF_NONE;
         scratch->motions[candidate] = motion;
         scratch->errors[candidate] = 0;
+        scratch->vectors[2 * item] = motion_vector(motion, false);
+        scratch->vectors[2 * item + 1] = motion_vector(motion, true);
     }
+    if (entry == 0)
+        scratch->distinct_count = 0;
     LOCAL_BARRIER();
     if (motion.reference != REF_NONE) {
         bool is_repeat = false;
@@ -121,30 +154,84 @@ INLINE void list_motions(DecideArgs args, Node node, int first, int end)
         if (!is_repeat)
             scratch->queue[atomic_inc(&scratch->queued)] = candidate;
     }
+    if (entry >= 0 && entry < 2 * (end - first))
+        find_distinct_vectors(scratch, entry, 2 * (end - first));
     LOCAL_BARRIER();
+}
+
+/* A power of two of a node's units, in raster order, whose predictions are held at once. */
+typedef struct { int first, log2_count; } UnitRun;
+
+/* Tasks go through the run's units, and then on to the next vector or motion. */
+INLINE int task_unit(UnitRun run, int task) { return task & ((1 << run.log2_count) - 1); }
+
+INLINE int2 task_offset(Node node, UnitRun run, int task)
+{
+    const int log2_side = DEPTHS - 1 - node.depth, unit = run.first + task_unit(run, task);
+    return (int2)(unit & ((1 << log2_side) - 1), unit >> log2_side);
+}
+
+/* Work-items share the pairs of luma unit and distinct vector. */
+INLINE void predict_run(DecideArgs args, Node node, UnitRun run, int count)
+{
+    FramePointer frame = args.frame;
+    __local DecideScratch *scratch = args.scratch;
+    for (int task = get_local_id(0); task < count << run.log2_count; task += DECIDE_GROUP) {
+        const int2 unit = node.unit + task_offset(node, run, task);
+        if (!is_within(unit, grid_units(frame)))
+            continue;
+        const Vector vector = scratch->vectors[scratch->distinct[task >> run.log2_count]];
+        const Pixels8x8 predicted = predict_8x8(
+            &frame->geometry,
+            reference_picture(frame, args.arena, vector.reference_and_filter / FILTERS), 0,
+            unit * UNIT_SIZE, unpack_mv(vector.mv), vector.reference_and_filter % FILTERS);
+        UNROLL for (int y = 0; y < UNIT_SIZE; y++)
+            scratch->predictions[y][task] = predicted.rows[y];
+    }
 }
 
 /* Work-items share the pairs of luma unit and motion queued from `first` to `end`. Chroma is left
  * out: it changes almost no choice, and its residual is still judged in full afterwards. */
-INLINE void try_queued(DecideArgs args, Node node, int first, int end)
+INLINE void judge_run(DecideArgs args, Node node, UnitRun run, int listed, int first, int end)
 {
     FramePointer frame = args.frame;
-    const int log2_side = DEPTHS - 1 - node.depth;
-    for (int task = get_local_id(0); task < (end - first) << 2 * log2_side; task += DECIDE_GROUP) {
-        const int2 offset = (int2)(task, task >> log2_side) & ((1 << log2_side) - 1);
+    __local DecideScratch *scratch = args.scratch;
+    for (int task = get_local_id(0); task < (end - first) << run.log2_count; task += DECIDE_GROUP) {
+        const int2 offset = task_offset(node, run, task);
         if (!is_within(node.unit + offset, grid_units(frame)))
             continue;
-        const int candidate = args.scratch->queue[first + (task >> 2 * log2_side)];
-        const Motion motion = args.scratch->motions[candidate];
+        const int candidate = scratch->queue[first + (task >> run.log2_count)];
+        const __local uchar *entries = &scratch->first_alike[2 * (candidate - listed)];
+        const int2 places =
+            (int2)(scratch->places[entries[0]],
+                   scratch->places[entries[is_compound(scratch->motions[candidate].reference)]]);
+        const int2 held = (places << run.log2_count) + task_unit(run, task);
+        Pixels8x8 predicted;
+        UNROLL for (int y = 0; y < UNIT_SIZE; y++)
+            predicted.rows[y] =
+                average8(scratch->predictions[y][held.x], scratch->predictions[y][held.y]);
         const int2 at = (node.unit + offset) * UNIT_SIZE;
-        const Pixels8x8 predicted =
-            predict_motion(frame, args.arena, 0, at, motion.reference,
-                           (uint2)(motion.mv[0], motion.mv[1]), motion.filter);
         const Pixels8x8 wanted =
             load_8x8(args.source + sample_offset(frame, 0, at), frame->geometry.stride);
-        atomic_add((__local uint *)&args.scratch->errors[candidate] + quadrant_at(node, offset),
+        atomic_add((__local uint *)&scratch->errors[candidate] + quadrant_at(node, offset),
                    luma_cost(frame, args.quantizer, &wanted, &predicted));
     }
+}
+
+/* Finds the errors of the motions queued from `first` to `end`, which were listed from candidate
+ * `listed` on. It ends with a barrier. */
+INLINE void try_queued(DecideArgs args, Node node, int listed, int first, int end)
+{
+    const int log2_units = 2 * (DEPTHS - 1 - node.depth);
+    const int count = first < end ? args.scratch->distinct_count : 0;
+    const int log2_room = clz(max(count, 1) - 1) - clz(HELD_PREDICTIONS - 1);
+    UnitRun run = {0, min(log2_units, log2_room)};
+    do {
+        predict_run(args, node, run, count);
+        LOCAL_BARRIER();
+        judge_run(args, node, run, listed, first, end);
+        LOCAL_BARRIER();
+    } while ((run.first += 1 << run.log2_count) < 1 << log2_units);
 }
 
 INLINE uint part_error(const __local DecideScratch *scratch, Node node, int part, int candidate)
@@ -235,8 +322,7 @@ INLINE void choose_all_parts(DecideArgs args, Node node)
         list_motions(args, node, first, end);
         const int queued = args.scratch->queued;
         fresh = queued - max(priced, 1);
-        try_queued(args, node, queued - fresh, queued);
-        LOCAL_BARRIER();
+        try_queued(args, node, first, queued - fresh, queued);
         choose_parts(args, node, 0, priced, queued);
         LOCAL_BARRIER();
         priced = queued;

@@ -34,6 +34,12 @@ enum { WHOLE, TOP, BOTTOM, LEFT, RIGHT, QUARTER, PARTS = QUARTER + 4 };
 /* A part's neighbours: those of find_mv_refs, the previous frame's block, the adjacent units. */
 enum { FROM_PREVIOUS = MVREF_NEIGHBOURS, FROM_ABOVE, FROM_LEFT, PART_NEIGHBOURS };
 
+/* One or two make a motion. Candidates that share one share its prediction. */
+typedef struct { uint mv, reference_and_filter; } Vector;
+#define MAX_VECTORS (2 * VARIED_CANDIDATES)
+STATIC_ASSERT(vectors_have_owners, MAX_VECTORS <= DECIDE_GROUP / 2);
+#define HELD_PREDICTIONS ((16 << 10) / (int)sizeof(Pixels8x8))
+
 typedef struct {
     int index, depth;
     int2 at;   /* in units, in the superblock */
@@ -62,7 +68,16 @@ typedef struct {
     uchar queue[MAX_CANDIDATES];          /* the candidates that are tried, INTRA_CANDIDATE first */
     int queued;
     uint choices[PARTS];
+
+    /* Of the candidates being tried, two entries each. */
+    Vector vectors[MAX_VECTORS];
+    uchar first_alike[MAX_VECTORS];       /* the first entry with the same vector */
+    uchar distinct[MAX_VECTORS];          /* those entries, in any order */
+    uchar places[MAX_VECTORS];            /* the inverse of that */
+    int distinct_count;
+    pixel8 predictions[UNIT_SIZE][HELD_PREDICTIONS]; /* by row, then by place and unit */
 } DecideScratch;
+STATIC_ASSERT(decide_scratch_fits, sizeof(DecideScratch) <= 32 << 10);
 
 #define NO_PART BLOCK_SIZES
 

@@ -10,10 +10,11 @@
 #include "base/platform.h"
 #include "base/small_picture.h"
 #include "base/sub_frames.h"
+#include "lookahead/column_sads.h"
 #include "shared/kernel_records.h"
 
 #define QUADRANT (SB_SIZE / 2)
-#define WINDOW 8 /* a fine search covers WINDOW x WINDOW vectors around a centre */
+#define WINDOW COLUMN_VECTORS /* a fine search covers WINDOW x WINDOW vectors around a centre */
 
 /* A vector that is not zero costs STRAY_BIAS, and as much again for each sample that it lies from
  * the superblock's motion, up to MAX_STRAY. */
@@ -39,28 +40,55 @@ STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
  * and those of the quadrants that touch it in the next superblock of its row and of its column. */
 enum { CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN };
 
-/* Adds the vectors within `reach` of a superblock to its nodes' best. Work-items share them. */
+/* The SADs of a small superblock's quadrants on every other row, for a column of vectors two rows
+ * apart. No row past `last_row` is read. */
+INLINE void small_sads(uint4 sads[COLUMN_VECTORS], const __local bytes16 *rows,
+                       const __global uchar *moved, int stride, int last_row)
+{
+    uint2 halves[COLUMN_VECTORS][2];
+    UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
+        halves[down][0] = halves[down][1] = 0;
+    UNROLL for (int row = 0; row < COLUMN_VECTORS + SMALL_SB / 2 - 1; row++) {
+        const bytes16 other = load_bytes16(moved + min(2 * row, last_row) * stride);
+        UNROLL for (int down = 0; down < COLUMN_VECTORS; down++) {
+            const int y = 2 * (row - down);
+            if (y >= 0 && y < SMALL_SB)
+                halves[down][y / 8] = add_sad16(halves[down][y / 8], rows[y], other);
+        }
+    }
+    UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
+        sads[down] = (uint4)(halves[down][0], halves[down][1]);
+}
+
+/* Adds the vectors within `reach` of a superblock to its nodes' best. Work-items share the columns
+ * of vectors, of which two interleave in each run of rows. */
 INLINE void search_small(__local uint best[COARSE_NODES], const __local bytes16 *rows,
                          const __global Geometry *geometry, const __global uchar *reference,
                          int2 origin, int2 reach)
 {
+    enum { RUN = 2 * COLUMN_VECTORS };
     const int stride = geometry->sbs_wide * SMALL_SB;
     const int2 limit = ((int2)(geometry->sbs_wide, geometry->sbs_high) - 1) * SMALL_SB;
-    const int2 least = max(-origin, -reach), span = min(limit - origin, reach) - least + 1;
+    const int2 least = max(-origin, -reach), most = min(limit - origin, reach);
+    const int across = most.x - least.x + 1, runs = (most.y - least.y) / RUN + 1;
     uint whole = UINT_MAX;
     uint4 quadrants = UINT_MAX;
-    for (int index = get_local_id(0); index < span.x * span.y; index += PROPOSE_GROUP) {
-        const int2 mv = raster_position(index, span.x) + least;
-        const __global uchar *moved = reference + SMALL_OFFSET(geometry, origin + mv);
-        uint2 sums[2] = {(uint2)0, (uint2)0};
-        UNROLL for (int y = 0; y < SMALL_SB; y += 2)
-            sums[y / 8] = add_sad16(sums[y / 8], rows[y], load_bytes16(moved + y * stride));
-        const uint length = (abs(mv.x) + abs(mv.y) + 1) / 2;
-        const uint position = (mv.y + MAX_REACH) * COARSE_SPAN + mv.x + MAX_REACH;
-        const uint4 costs = (uint4)(sums[0], sums[1]) + length;
-        quadrants = min(quadrants, costs << POSITION_BITS | position);
-        const uint total = costs.x + costs.y + costs.z + costs.w - 2 * length;
-        whole = min(whole, total << POSITION_BITS | position);
+    for (int index = get_local_id(0); index < across * 2 * runs; index += PROPOSE_GROUP) {
+        const int2 place = raster_position(index, across);
+        const int2 top = least + (int2)(place.x, place.y / 2 * RUN + place.y % 2);
+        uint4 sads[COLUMN_VECTORS];
+        small_sads(sads, rows, reference + SMALL_OFFSET(geometry, origin + top), stride,
+                   most.y - top.y + SMALL_SB - 2);
+        UNROLL for (int down = 0; down < COLUMN_VECTORS; down++) {
+            const int y = top.y + 2 * down;
+            const uint length = (abs(top.x) + abs(y) + 1) / 2 << POSITION_BITS;
+            const uint rank = length + (y + MAX_REACH) * COARSE_SPAN + top.x + MAX_REACH;
+            const uint total = sads[down].x + sads[down].y + sads[down].z + sads[down].w;
+            if (y <= most.y) {
+                quadrants = min(quadrants, (sads[down] << POSITION_BITS) + rank);
+                whole = min(whole, (total << POSITION_BITS) + rank + length);
+            }
+        }
     }
     atomic_min(&best[0], whole);
     atomic_min(&best[1], quadrants.x);
@@ -126,21 +154,6 @@ INLINE int2 fine_centre(const __global Geometry *geometry, const __global Superb
                  sbs * SB_SIZE - (index == CENTRE_SB ? SB_SIZE : QUADRANT) + slack - origin);
 }
 
-INLINE bytes16 block_row(const __global pixel *block, int y, int stride)
-{
-    return top_bytes(*(const __global pixel16 *)(block + y * stride));
-}
-
-/* SADs of the four units of a 16x16 block. */
-INLINE uint4 unit_sads(const __global pixel *block, const __global pixel *moved, int stride)
-{
-    uint2 sums[2] = {(uint2)0, (uint2)0};
-    UNROLL for (int y = 0; y < 16; y++)
-        sums[y / 8] = add_sad16(sums[y / 8], block_row(block, y, stride),
-                                top_bytes(load16(moved + y * stride)));
-    return (uint4)(sums[0], sums[1]);
-}
-
 /* The sum over a 16x16 block's units of their distance from their own mean. */
 INLINE uint flatness_sad(const __global pixel *block, int stride)
 {
@@ -159,38 +172,99 @@ INLINE uint flatness_sad(const __global pixel *block, int stride)
 }
 
 /* A vector's number, under a small cost for being neither zero nor the superblock's motion. */
-INLINE uint ranked_vector(const __local int2 *centres, int index, int spot)
+INLINE uint ranked_vector(const __local int2 *centres, int index, int2 place)
 {
-    const int2 mv = centres[index] + raster_position(spot, WINDOW) - WINDOW / 2;
+    const int2 mv = centres[index] + place - WINDOW / 2;
     const uint2 stray = abs(mv - centres[CENTRE_SB]);
     const uint bias = mv.x || mv.y ? STRAY_BIAS * (1 + min(stray.x + stray.y, MAX_STRAY)) : 0;
-    return bias << FINE_BITS | (index * WINDOW * WINDOW + spot);
+    return bias << FINE_BITS | ((index * WINDOW + place.y) * WINDOW + place.x);
 }
 
 INLINE bool is_new_centre(const __local int2 *centres, int index)
 {
     bool is_new = true;
-    for (int earlier = 0; earlier < index; earlier++) {
-        const uint2 distance = abs(centres[earlier] - centres[index]);
-        is_new &= distance.x + distance.y != 0;
-    }
+    UNROLL for (int other = 0; other < MAX_CENTRES - 1; other++)
+        is_new &= (other >= index) | (centres[other].x != centres[index].x)
+            | (centres[other].y != centres[index].y);
     return is_new;
 }
 
+typedef struct {
+    int2 centres[4][MAX_CENTRES];
+    uint quadrant_sads[4][MAX_CENTRES][WINDOW * WINDOW];
+    uint best[NODES], totals[3];
+} FineScratch;
+
+#define MACROBLOCK_COLUMNS (SB_MACROBLOCKS * WINDOW)
+
+/* A work-item owns a macroblock and one column of the vectors of every other window. */
+INLINE void search_windows(__local FineScratch *scratch, const __global pixel *source,
+                           const __global pixel *reference, int stride, int centre_count)
+{
+    const int item = get_local_id(0), x = item % WINDOW, block = item / WINDOW % SB_MACROBLOCKS;
+    const __local int2 *centres = scratch->centres[block / 4];
+    const int2 corner = z_position(block) * MACROBLOCK_SIZE;
+    uint4 best_units = UINT_MAX;
+    uint best_block = UINT_MAX;
+    for (int index = item / MACROBLOCK_COLUMNS; index < centre_count;
+         index += PROPOSE_GROUP / MACROBLOCK_COLUMNS) {
+        if (!is_new_centre(centres, index))
+            continue;
+        const int2 top = corner + centres[index] + (int2)(x, 0) - WINDOW / 2;
+        uint4 sads[WINDOW];
+        macroblock_sads(sads, source + corner.y * stride + corner.x,
+                        reference + top.y * stride + top.x, stride);
+        UNROLL for (int y = 0; y < WINDOW; y++) {
+            const uint sad = sads[y].x + sads[y].y + sads[y].z + sads[y].w;
+            const uint rank = ranked_vector(centres, index, (int2)(x, y));
+            best_units = min(best_units, (sads[y] << FINE_BITS) + rank);
+            best_block = min(best_block, (sad << FINE_BITS) + rank);
+            atomic_add(&scratch->quadrant_sads[block / 4][index][y * WINDOW + x], sad);
+        }
+    }
+    __local uint *units = &scratch->best[first_node(3) + 4 * block];
+    atomic_min(units, best_units.x);
+    atomic_min(units + 1, best_units.y);
+    atomic_min(units + 2, best_units.z);
+    atomic_min(units + 3, best_units.w);
+    atomic_min(&scratch->best[first_node(2) + block], best_block);
+}
+
+/* A work-item owns a quadrant and one vector of each window. */
+INLINE void choose_large_nodes(__local FineScratch *scratch, int centre_count)
+{
+    const int quadrant = get_local_id(0) / (WINDOW * WINDOW);
+    const int spot = get_local_id(0) % (WINDOW * WINDOW);
+    const int2 place = raster_position(spot, WINDOW);
+    const __local int2 *centres = scratch->centres[quadrant];
+    uint best = UINT_MAX;
+    UNROLL for (int index = 0; index < MAX_CENTRES; index++)
+        if (index < centre_count && is_new_centre(centres, index))
+            best = min(best, (scratch->quadrant_sads[quadrant][index][spot] << FINE_BITS)
+                                 + ranked_vector(centres, index, place));
+    atomic_min(&scratch->best[1 + quadrant], best);
+    if (quadrant == 0) {
+        uint sad = 0;
+        UNROLL for (int each = 0; each < 4; each++)
+            sad += scratch->quadrant_sads[each][CENTRE_SB][spot];
+        atomic_min(&scratch->best[0],
+                   (sad << FINE_BITS) + ranked_vector(centres, CENTRE_SB, place));
+    }
+}
+
 /* Searches the full-size pictures around up to MAX_CENTRES centres for each 32x32 quadrant, and
- * sums 8x8 SADs into every larger block. A work-group owns a superblock; a work-item owns one
- * quadrant and one vector of each window. propose_coarse must be finished. */
+ * sums 8x8 SADs into every larger block. A work-group owns a superblock. propose_coarse must be
+ * finished. */
 __kernel GROUP_SIZE(PROPOSE_GROUP)
 void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
 {
-    __local uint best[NODES], whole_sads[WINDOW * WINDOW], totals[3];
-    __local int2 centres[4][MAX_CENTRES];
+    __local FineScratch scratch;
+    __local uint *best = scratch.best, *totals = scratch.totals;
     const __global MotionJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
     const __global pixel *source = IN_ARENA(pixel, arena, job->picture);
     const __global pixel *reference = IN_ARENA(pixel, arena, job->reference);
     __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
-    const int centre_count = job->centres;
 
     const int item = get_local_id(0), sb = get_group_id(0), stride = geometry->stride;
     const int quadrant = item / (WINDOW * WINDOW), spot = item % (WINDOW * WINDOW);
@@ -198,54 +272,18 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
     const int sb_offset = geometry->origin[0] + SB_SIZE * (at.y * stride + at.x);
     if (item < NODES)
         best[item] = UINT_MAX;
-    if (item < WINDOW * WINDOW)
-        whole_sads[item] = 0;
+    UNROLL for (int index = 0; index < MAX_CENTRES; index++)
+        scratch.quadrant_sads[quadrant][index][spot] = 0;
     if (item < 3)
         totals[item] = 0;
     if (spot < MAX_CENTRES)
-        centres[quadrant][spot] = fine_centre(geometry, field, at, quadrant, spot);
+        scratch.centres[quadrant][spot] = fine_centre(geometry, field, at, quadrant, spot);
     LOCAL_BARRIER();
 
-    const int2 shift = raster_position(spot, WINDOW) - WINDOW / 2;
-    uint sums[MAX_CENTRES] = {0};
-    for (int block = 4 * quadrant; block < 4 * quadrant + 4; block++) {
-        const int2 corner = z_position(block) * 16;
-        const int offset = sb_offset + corner.y * stride + corner.x;
-        uint4 best_units = UINT_MAX;
-        uint best_block = UINT_MAX;
-        for (int index = 0; index < centre_count; index++) {
-            if (!is_new_centre(centres[quadrant], index))
-                continue;
-            const int2 mv = centres[quadrant][index] + shift;
-            const uint4 sads =
-                unit_sads(source + offset, reference + offset + mv.y * stride + mv.x, stride);
-            const uint sad = sads.x + sads.y + sads.z + sads.w;
-            const uint base = ranked_vector(centres[quadrant], index, spot);
-            best_units = min(best_units, (sads << FINE_BITS) + base);
-            best_block = min(best_block, (sad << FINE_BITS) + base);
-            UNROLL for (int i = 0; i < MAX_CENTRES; i++)
-                sums[i] += i == index ? sad : 0;
-        }
-        __local uint *units = &best[first_node(3) + 4 * block];
-        atomic_min(units, best_units.x);
-        atomic_min(units + 1, best_units.y);
-        atomic_min(units + 2, best_units.z);
-        atomic_min(units + 3, best_units.w);
-        atomic_min(&best[first_node(2) + block], best_block);
-    }
-    uint best_quadrant = UINT_MAX;
-    UNROLL for (int index = 0; index < MAX_CENTRES; index++) {
-        if (index >= centre_count || !is_new_centre(centres[quadrant], index))
-            continue;
-        const uint base = ranked_vector(centres[quadrant], index, spot);
-        best_quadrant = min(best_quadrant, (sums[index] << FINE_BITS) + base);
-    }
-    atomic_min(&best[1 + quadrant], best_quadrant);
-    atomic_add(&whole_sads[spot], sums[CENTRE_SB]);
+    search_windows(&scratch, source + sb_offset, reference + sb_offset, stride, job->centres);
     LOCAL_BARRIER();
 
-    if (item < WINDOW * WINDOW)
-        atomic_min(&best[0], (whole_sads[item] << FINE_BITS) + ranked_vector(centres[0], 0, item));
+    choose_large_nodes(&scratch, job->centres);
     const int2 corner = z_position(item % 16) * 16;
     if (item < 16 && is_within(at * SB_SIZE + corner, (int2)(geometry->width, geometry->height))) {
         const int offset = sb_offset + corner.y * stride + corner.x;
@@ -261,7 +299,7 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
         const int owner = item < first_node(2) ? max(item - 1, 0)
             : item < first_node(3) ? (item - first_node(2)) / 4 : (item - first_node(3)) / 16;
         const int position = best[item] & ((1 << FINE_BITS) - 1);
-        const int2 mv = centres[owner][position / (WINDOW * WINDOW)]
+        const int2 mv = scratch.centres[owner][position / (WINDOW * WINDOW)]
             + raster_position(position % (WINDOW * WINDOW), WINDOW) - WINDOW / 2;
         field[sb].proposal.mv[item] = pack_mv(mv * 8);
     }
