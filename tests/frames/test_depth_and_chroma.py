@@ -14,6 +14,7 @@ from planar import av_frame, dtype_of, ffmpeg_name, noise, yuv_noise
 from vp9gpu import Config, InputError
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.layout import UINT16, FrameLayout
+from vp9gpu._input.pixels import Converter
 from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
 
 # Each costs a compilation. Between them they have every depth and every subsampling.
@@ -132,6 +133,14 @@ def test_an_rgb_stream_has_green_blue_and_red():
     assert_near(rig.planes(av_frame("yuv444p", red, colorspace=1)), (0, 0, 255), 1)
     bars = rig.resized(FrameLayout("rgb", 35, 19, 0.5), rgb)
     assert_near([plane[:, :8] for plane in bars], (0, 0, 0), 0)
+
+
+@pytest.mark.parametrize("depth", [10, 12, 14, 16])
+def test_deep_planar_rgb_with_alpha_keeps_every_sample(depth):
+    planes = [noise((19, 35), depth, seed) for seed in range(4)]
+    frame, config = av_frame(f"gbrap{depth}le", planes), Config(width=35, height=19)
+    for picture in (recognise(frame, None, config), Converter(config).convert(frame, False)[0]):
+        assert_near(picture.arrays, (planes[2], *planes[:2]), 0)
 
 
 def test_samples_beyond_the_depth_never_reach_the_picture():

@@ -151,6 +151,9 @@ class Reformatter:
             frame = _grey_in_integers(frame)
         elif frame.format.name == "yuvj420p" and own_range == "limited":
             frame = _without_implied_range(frame)
+        elif format.startswith("gbrp") and frame.format.name == format.replace("gbr", "gbra"):
+            # The scaler leaves half of the last row of each of its slices unwritten.
+            return _relabelled(frame, format)
         if format in ("yuv420p", "yuva420p") and (planar := _detour(frame)):
             frame = Reformatter().reformat(frame, planar)
         to_rgb = samples_in(format).kind == "rgb" and samples_in(frame.format.name).is_yuv
@@ -196,11 +199,17 @@ def refusal(frame: Any, cause: Exception) -> InputError:
 
 def _without_implied_range(frame: Any) -> Any:
     """A decoder may keep that format when the range changes, and the scaler would trust it."""
-    copy = type(frame)(frame.width, frame.height, "yuv420p")
+    return _relabelled(frame, "yuv420p")
+
+
+def _relabelled(frame: Any, format: str) -> Any:
+    """A copy of as many planes as that format has."""
+    copy = type(frame)(frame.width, frame.height, format)
     copy.color_primaries, copy.color_trc = frame.color_primaries, frame.color_trc
-    for target, plane in zip(copy.planes, frame.planes, strict=True):
+    dtype = UINT8 if samples_in(format).depth == 8 else UINT16
+    for target, plane in zip(copy.planes, frame.planes, strict=False):
         shape = (plane.height, plane.width)
-        view(target, shape)[:] = view(plane, shape)
+        view(target, shape, dtype)[:] = view(plane, shape, dtype)
     return copy
 
 
