@@ -17,8 +17,10 @@ from profiles import each_format
 import vp9gpu
 from vp9gpu import rtp
 from vp9gpu._cli.main import main
+from vp9gpu._cli.parser import in_flag_terms
 from vp9gpu._config import pixel_format_of
-from vp9gpu._frames.samples import Samples, with_format_for
+from vp9gpu._frames.notices import note_conversion
+from vp9gpu._frames.samples import PQ, Hdr, Samples, with_format_for
 
 LIVE = {"lookahead": 0, "speed": 9}
 FLAGS = ["--lag-in-frames=0", "--cpu-used=9"]
@@ -190,6 +192,26 @@ def test_the_notice_of_a_conversion_names_the_flags_that_avoid_it(tmp_path, caps
         "unless you give --bit-depth=12 and --chroma=422\n"
     ) in capsys.readouterr().err
     assert play("out.webm").frames[0].format.name == "yuv420p"
+
+
+@pytest.mark.parametrize(
+    ("samples", "is_hdr", "settings", "remedy"),
+    [
+        (("420", 10), False, {"chroma": 444}, "--bit-depth=10"),
+        (("420", 10), True, {"color_space": "srgb"}, "--bit-depth=10"),
+        (("420", 10), True, {"profile": 1}, "--profile=3 and --bit-depth=10"),
+        (("422", 10), False, {"profile": 2}, "--profile=3 and --chroma=422"),
+        (("rgb", 12), False, {}, "--bit-depth=12 and --color-space=srgb"),
+        (("rgb", 16), True, {}, "--bit-depth=10"),
+        (("420", 8), False, {"lossless": True, "profile": 1}, "--profile=0 and --chroma=420"),
+    ],
+)
+def test_a_remedy_keeps_what_is_lost_and_fits_the_other_settings(
+    samples, is_hdr, settings, remedy, caplog
+):
+    config = vp9gpu.Config(width=8, height=8, **settings)
+    note_conversion("it", Samples(*samples), Hdr(PQ) if is_hdr else None, config)
+    assert in_flag_terms(caplog.messages[0]).endswith(f", unless you give {remedy}")
 
 
 @media.needs("ffmpeg")

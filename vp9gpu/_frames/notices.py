@@ -17,7 +17,7 @@ from vp9gpu._frames.samples import (
     is_exact,
     stream_samples,
 )
-from vp9gpu._vp9.pixel_format import SUBSAMPLINGS
+from vp9gpu._vp9.pixel_format import SUBSAMPLINGS, PixelFormat
 
 logger = logging.getLogger("vp9gpu")
 
@@ -26,7 +26,7 @@ def note_conversion(
     name: str, samples: Samples, hdr: Hdr | None, config: Config, *, alpha: bool = False
 ) -> None:
     """RGB and floats are expected to become 8-bit 4:2:0, unless the stream is lossless."""
-    stream, remedy = stream_samples(config), " and ".join(_remedies(samples, config))
+    stream, remedy = stream_samples(config), _remedy(samples, hdr, config)
     unless = ", as alpha needs" if alpha else f", unless you give {remedy}" if remedy else ""
     loses_bits = stream.depth < samples.depth < FLOAT_DEPTH
     if hdr:
@@ -43,17 +43,26 @@ def _loses_chroma(samples: Samples, stream: Samples) -> bool:
     return own[0] < kept[0] or own[1] < kept[1]
 
 
-def _remedies(samples: Samples, config: Config) -> list[str]:
-    stream, remedies = stream_samples(config), []
-    if stream.depth < depth_for(samples):
-        remedies.append(f"bit_depth={depth_for(samples)}")
+def _remedy(samples: Samples, hdr: Hdr | None, config: Config) -> str:
+    """The settings that avoid a conversion. HDR is kept in 10 bits, however many more it has."""
+    stream = kept = stream_samples(config)
+    settings: dict[str, object] = {}
+    if stream.depth < (depth := depth_for(samples)):
+        settings["bit_depth"] = 10 if hdr and samples.depth > MOST_BITS else depth
+        kept = kept._replace(depth=depth)
     if samples.kind in SUBSAMPLINGS and samples.kind != stream.kind:
-        remedies.append(f"chroma={samples.kind}")
-    elif config.lossless and samples.kind == "rgb" != stream.kind:
-        remedies.append("color_space=srgb")
+        if _loses_chroma(samples, stream) or (config.lossless and stream.kind != "rgb"):
+            settings["chroma"] = samples.kind
+            kept = kept._replace(kind=samples.kind)
+    elif samples.kind == "rgb" != stream.kind and not hdr:
+        settings["color_space"] = "srgb"
+        kept = kept._replace(kind="rgb")
     elif config.lossless and samples.kind == "grey" and config.color_range != "full":
-        remedies.append("color_range=full")
-    return remedies
+        settings["color_range"] = "full"
+    profile = PixelFormat(kept.depth, *SUBSAMPLINGS.get(kept.kind, (0, 0))).profile
+    if config.profile not in (None, profile):
+        settings = {"profile": profile, **settings}
+    return " and ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def note_if_dark(arrays: Sequence[NDArray[Any]], config: Config) -> None:
@@ -80,7 +89,7 @@ class LaterFrames:
         if (samples, bool(hdr)) in self._seen:
             return
         if self._is_exact and not is_exact(samples, self._config):
-            remedy = " and ".join(_remedies(samples, self._config))
+            remedy = _remedy(samples, hdr, self._config)
             raise InputError(
                 f"a later frame is {samples}, which lossless {stream_samples(self._config)} "
                 "cannot hold exactly" + (f"; give {remedy}" if remedy else "")
