@@ -107,6 +107,40 @@ def test_hdr_stays_hdr_at_10_bits(transfer, name, tmp_path, caplog):
         assert np.abs(plane.astype(int) - given).max() <= 1
 
 
+@media.needs("ffmpeg")
+def test_hdr_that_a_filter_cuts_to_8_bits_gets_a_notice_whose_remedy_works(tmp_path, caplog):
+    source, box = hdr_file(tmp_path, "hlg"), "drawbox=t=0"
+    assert play(encode(source, "webm", filters=box, **LIVE)).tags == (9, 1, 9, 18)
+    (notice,) = caplog.messages
+    assert "is HDR (HLG) in 8 bits, and stays so" in notice
+    played = play(encode(source, "webm", filters=f"{box},{notice.split()[-1]}", **LIVE))
+    assert played.tags == (1, 1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("tag", "filters", "settings", "left"),
+    [
+        ("420p10", "drawbox", {"bit_depth": 10}, "8-bit 4:2:0"),
+        ("420p10", "drawbox", {"lossless": True}, "8-bit 4:2:0"),
+        ("444", "split,overlay", {"chroma": 444}, "8-bit 4:2:0"),
+        ("444", "split,overlay", {}, None),
+        ("420p10", "drawbox", {}, None),
+        ("420p10", "hflip", {"lossless": True}, None),
+    ],
+)
+def test_a_filter_that_drops_what_the_stream_has_room_for(tag, filters, settings, left, caplog):
+    planes = yuv_noise(32, 16, int(tag[4:] or 8), tag[:3])
+    encode(y4m_of(planes, tag), filters=filters, **LIVE | settings)
+    said = [message.partition(" of ")[0] for message in caplog.messages]
+    assert said == [f"the filters leave only {left}"] * bool(left)
+
+
+def test_hdr_in_ivf_gets_a_notice(caplog):
+    encode(y4m_of(hdr_planes("pq"), "420p10"), "ivf", input_transfer="pq", bit_depth=10, **LIVE)
+    (notice,) = caplog.messages
+    assert notice.startswith("IVF cannot state that")
+
+
 def test_stated_hdr_gets_bt2100s_tags():
     light = np.full((16, 16, 3), 0.5, np.float32)
     vp9gpu.write_video("out.webm", [light], input_transfer="hlg", bit_depth=10, **LIVE)

@@ -10,7 +10,9 @@ from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.samples import (
     FLOAT_DEPTH,
+    HLG,
     MOST_BITS,
+    PQ,
     Hdr,
     Samples,
     depth_for,
@@ -35,6 +37,26 @@ def note_conversion(
         config.lossless or loses_bits or _loses_chroma(samples, stream)
     ):
         logger.warning("%s is %s; converting it to %s%s", name, samples, stream, unless)
+
+
+def note_if_hdr_in_8_bits(name: str, samples: Samples, transfer: int, config: Config) -> None:
+    if transfer in (PQ, HLG) and samples.depth == stream_samples(config).depth == 8:
+        logger.warning(
+            "%s is HDR (%s) in 8 bits, and stays so; only deeper frames are tone-mapped, "
+            "as when --vf ends in format=yuv420p10le",
+            *(name, Hdr(transfer)),
+        )
+
+
+def note_if_narrowed(name: str, before: Samples, after: Samples, config: Config) -> None:
+    """FFmpeg converts without a word for a filter that lacks the input's format."""
+    if before.kind == "rgb" and after.is_yuv:
+        before = before._replace(kind="444")
+    room = before if config.lossless else stream_samples(config)
+    loses_bits = after.depth < min(before.depth, room.depth)
+    has_room = room.kind == "rgb" or _loses_chroma(room, after)
+    if loses_bits or (has_room and _loses_chroma(before, after)):
+        logger.warning("the filters leave only %s of %s", after, name)
 
 
 def _loses_chroma(samples: Samples, stream: Samples) -> bool:

@@ -13,6 +13,7 @@ import av
 
 from vp9gpu._config import Config, tick_of
 from vp9gpu._errors import InputError
+from vp9gpu._frames.notices import note_if_narrowed
 from vp9gpu._input import pictures
 from vp9gpu._input.decoder import fraction
 from vp9gpu._input.edits import Edits
@@ -127,6 +128,7 @@ class FilteredSource:
         return read_ahead(self._file, lambda _: next(staged, None), None)
 
     def _staged(self, staging: Staging, config: Config) -> Iterator[InputFrame]:
+        note_if_narrowed(self._file.name, self._source.info.samples, self.info.samples, config)
         stager = Stager(staging, self._first, self.info, config, alpha=self._want_alpha)
         start = (self._first.frame.pts or 0) * self._tick
         origin = min(start, Fraction(0)) if self.info.audio else start

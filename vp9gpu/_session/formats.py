@@ -6,7 +6,7 @@ from typing import Any
 
 from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._errors import ConfigError
-from vp9gpu._frames.notices import note_conversion
+from vp9gpu._frames.notices import note_conversion, note_if_hdr_in_8_bits
 from vp9gpu._frames.samples import (
     BT709,
     BT2020,
@@ -58,6 +58,7 @@ def settled_format(
         color_range=given.get("color_range", "full" if is_full else info.color_range),
     )
     note_conversion(name, samples, hdr, config, alpha=alpha)
+    note_if_hdr_in_8_bits(name, samples, transfer, config)
     return config, info
 
 

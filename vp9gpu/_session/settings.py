@@ -9,6 +9,7 @@ from typing import Any
 
 from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
+from vp9gpu._frames.samples import HLG, PQ
 from vp9gpu._media.colour import assumed_color_space
 from vp9gpu._media.video import VideoInfo, frame_ticks, settled_rate
 from vp9gpu._modes import default_lookahead
@@ -73,6 +74,8 @@ class Settings:
         the caller's frame rate has gone into the filters.
         """
         base, info = settled_format(name, info, self.base, self._given, alpha=self._alpha)
+        if container == "ivf" and info.color_transfer in (PQ, HLG):
+            logger.warning("IVF cannot state that %s is HDR; WebM and MP4 can", name)
         lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
         max_delay = LOOKAHEAD_MAX_DELAY if lookahead else LIVE_MAX_DELAY
         fps = settled_rate(name, info, base.fps if self.has_fps and not is_filtered else None)
