@@ -18,7 +18,7 @@ from vp9gpu import _system
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import Plane, on_host, own_samples, recognise, size_of
-from vp9gpu._frames.av_frames import is_av_frame, range_of
+from vp9gpu._frames.av_frames import has_other_tags, is_av_frame, range_of
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._frames.notices import LaterFrames, note_if_dark
@@ -123,6 +123,8 @@ class Writer:
         placed = self._place(pts, worker.config)
         layout, arrays = recognise(frame, format, self._input, self._channels_first)
         self._later.check(own_samples(frame, layout, self._input), layout.hdr)
+        if self._input.lossless and is_av_frame(frame) and has_other_tags(frame, self._input):
+            self._later.note_fitted("colour tags")
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
         staged = InputFrame(worker.stage(layout, arrays), placed, keyframe, alpha=alpha)
         staged = self._with_sound(staged, worker.config)

@@ -26,6 +26,11 @@ def written(path, frame, **settings):
     return path
 
 
+def frames_of(data):
+    with av.open(io.BytesIO(data)) as file:
+        return list(file.decode(video=0))
+
+
 def decoded(packets):
     decoder = av.CodecContext.create("vp9", "r")
     decoder.thread_count = 1
@@ -126,6 +131,52 @@ def test_a_format_that_is_named_is_kept_with_a_notice(settings, tmp_path, caplog
     assert media.play(path).frames[0].format.name == "yuv420p"
     (notice,) = caplog.messages
     assert "8-bit RGB; converting it to 8-bit 4:2:0" in notice
+
+
+def test_a_later_raw_frame_with_too_many_bits_is_an_error():
+    samples = np.repeat(np.array([1023, 1024], "<u2"), 384)
+    with pytest.raises(vp9gpu.InputError, match="sample of 1024, so it is not of 10 bits"):
+        media.encode(samples.tobytes(), width=16, height=16, input_bit_depth=10, **EXACT)
+
+
+@pytest.mark.parametrize(
+    ("later", "difference"),
+    [
+        ("-s 32x32", "sizes"),
+        ("-colorspace bt709", "colour tags"),
+        ("-color_range pc", "colour tags"),
+    ],
+)
+def test_later_frames_that_are_fitted_to_the_stream_get_one_notice(
+    later, difference, tmp_path, caplog
+):
+    common = "-f lavfi -i testsrc2=s=32x16 -frames 2 -c:v libx264 -colorspace bt470bg"
+    parts = [media.made(tmp_path / "in.264", f"{common} {x}").read_bytes() for x in ("", later)]
+    ways = [lambda source, **settings: media.encode(source, fps=25, **settings)]
+    if difference != "sizes":
+        ways += [
+            lambda source, **k: vp9gpu.write_video(io.BytesIO(), frames_of(source), fps=25, **k)
+        ]
+    for way in ways:
+        caplog.clear()
+        way(parts[0] * 2, **EXACT)
+        way(b"".join(parts), **EXACT | {"lossless": False})
+        assert not caplog.messages
+        way(b"".join(parts), **EXACT)
+        (notice,) = caplog.messages
+        assert notice.startswith(f"frames with other {difference} than the stream's are converted")
+
+
+def test_pixels_that_are_not_square_get_a_notice_whose_remedies_are_exact(caplog):
+    planes = yuv_noise(32, 16, 8, "420")
+    source = y4m_of(planes, "420 A2:1", 1)
+    media.encode(source, "webm", **EXACT)
+    assert caplog.messages[0].endswith("MP4, or a width of 32, would keep it lossless")
+    for data in (
+        media.encode(source, "mp4", **EXACT),
+        media.encode(source, "webm", width=32, **EXACT),
+    ):
+        assert media.play(data).pictures == [raw(planes)]
 
 
 def test_a_quality_of_zero_keeps_profile_0(tmp_path):

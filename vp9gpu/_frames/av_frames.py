@@ -255,6 +255,14 @@ def range_of(frame: Any, default: str) -> str:
     return _RANGE_NAMES.get(frame.color_range, "full" if is_full else default)
 
 
+def has_other_tags(frame: Any, config: Config) -> bool:
+    """Whether `av_picture` converts its YUV to another range or matrix."""
+    return samples_in(frame.format.name).is_yuv and (
+        range_of(frame, config.color_range) != config.color_range
+        or _differ(_MATRICES, frame.colorspace, MATRIX_CODES.get(config.color_space, 2))
+    )
+
+
 def _readable(frame: Any, config: Config, hdr: Hdr | None) -> Any:
     """The frame, converted by FFmpeg if its format is unusual or its tags are not the stream's."""
     name, format = frame.format.name, readable_format(frame, config)

@@ -106,6 +106,17 @@ class LaterFrames:
         self._config = config
         self._seen = {(first, bool(hdr))}
         self._is_exact = config.lossless and is_exact(first, config)
+        self._differences: set[str] = set()
+
+    def note_fitted(self, difference: str) -> None:
+        """For a frame that is converted to the stream's size or colour tags."""
+        if self._is_exact and difference not in self._differences:
+            self._differences.add(difference)
+            logger.warning(
+                "frames with other %s than the stream's are converted, and so not lossless; "
+                "encode them on their own to keep them exact",
+                difference,
+            )
 
     def check(self, samples: Samples, hdr: Hdr | None) -> None:
         if (samples, bool(hdr)) in self._seen:

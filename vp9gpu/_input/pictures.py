@@ -78,7 +78,12 @@ class Stager:
         frame, framing = item.picture
         picture, alpha = self._converter.convert(frame, self._alpha)
         self._later.check(self._samples(item.picture), picture.layout.hdr)
-        place = {"shape": framing.shape_against(self._framing), "is_cosited": self._is_cosited}
+        first, shape = self._framing, framing.shape_against(self._framing)
+        if (framing.width, framing.height, shape) != (first.width, first.height, 1):
+            self._later.note_fitted("sizes")
+        if self._converter.has_recoloured:
+            self._later.note_fitted("colour tags")
+        place = {"shape": shape, "is_cosited": self._is_cosited}
         return item._replace(
             picture=pixels.stage(self._staging, framing.picture(picture), **place),
             alpha=None if alpha is None else framing.plane(alpha),

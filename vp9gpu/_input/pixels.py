@@ -157,6 +157,7 @@ class StreamConverter(Converter):
         self._tags = Colours(config.color_space, config.color_range, *light)
         self._first = self._tags if hdr or is_rgb(first.format) else Colours.of(first)
         self._matrix = _matrix(self._tags, config.width, config.height)
+        self.has_recoloured = False
 
     def _recoloured(self, planar: av.VideoFrame, source: av.VideoFrame) -> av.VideoFrame:
         own, first, tags = Colours.of(source), self._first, self._tags
@@ -170,7 +171,9 @@ class StreamConverter(Converter):
             own.color_transfer,
         )
         after = av_frames.Tags(self._matrix, *tags[1:])
-        return cast(av.VideoFrame, self._recolourer.recolour(planar, before, after))
+        result = cast(av.VideoFrame, self._recolourer.recolour(planar, before, after))
+        self.has_recoloured |= result is not planar
+        return result
 
 
 def _matrix(colours: Colours, width: int, height: int) -> int:

@@ -155,7 +155,7 @@ class UncompressedSource:
                 if config.lookahead and index == self.info.most_frames:
                     raise InputError(f"{self._file.name} grew while it was read; use a pipe")
                 picture, alpha = (item, None) if layout else item
-                if layout and layout.depth > 8 and not index:
+                if layout and 8 < layout.depth < 16 and (config.lossless or not index):
                     self._check_depth(picture)
                 yield InputFrame(picture, nearest(index, ticks), alpha=alpha)
                 index += 1
@@ -175,9 +175,9 @@ class UncompressedSource:
             framing = framing or shape.Framing(frame, shape.Crop(), self.info.pixel_aspect)
             yield InputFrame(pictures.Decoded(frame, framing), nearest(index, ticks))
 
-    def _check_depth(self, first: Staged) -> None:
-        """The device clips what later frames have too much."""
-        depth, most = first.layout.depth, int(first.data.view(first.layout.dtype).max())
+    def _check_depth(self, frame: Staged) -> None:
+        """The device clips what a frame that is not checked has too much."""
+        depth, most = frame.layout.depth, int(frame.data.view(frame.layout.dtype).max())
         if most >> depth:
             raise InputError(
                 f"{self._file.name} has a sample of {most}, so it is not of {depth} bits, "

@@ -126,7 +126,10 @@ class Settings:
         if abs(info.width * (aspect - 1)) < 2:
             return info.width, info.height, Fraction(1)
         width = _even(info.height * shape)
-        logger.warning("%s; scaling it to square pixels, %dx%d", stated, width, info.height)
+        exact = f"; MP4, or a width of {info.width}, would keep it lossless" * self.base.lossless
+        logger.warning(
+            "%s; scaling it to square pixels, %dx%d%s", stated, width, info.height, exact
+        )
         return width, info.height, Fraction(1)
 
 
