@@ -19,11 +19,11 @@ from vp9gpu._core.stream import Stream
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._frames.arrays import recognise
-from vp9gpu._frames.av_frames import is_av_frame, range_of, samples_of
+from vp9gpu._frames.av_frames import hdr_matrix_of, is_av_frame, range_of, samples_of
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout, Picture
 from vp9gpu._frames.notices import note_conversion, note_if_dark
-from vp9gpu._frames.samples import Samples, follows_frames, with_format_for
+from vp9gpu._frames.samples import HLG, PQ, Samples, follows_frames, with_format_for
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -69,12 +69,19 @@ class _Frames(NamedTuple):
 
     samples: Samples
     is_full_range: bool = False
+    hdr_matrix: str | None = None
+    """Of a PyAV frame that is HDR."""
 
 
 def _for_frames(config: Config, frames: _Frames) -> Config:
-    settled = with_format_for(frames.samples, config, "the frame")
+    settled = config
+    if follows_frames(config):
+        settled = with_format_for(frames.samples, config, "the frame")
     if config.lossless and frames.is_full_range:
         settled = replace(settled, color_range="full")
+    matrix = frames.hdr_matrix or (config.input_transfer and "bt2020")
+    if matrix and settled.color_space == "unknown" and pixel_format_of(settled).bit_depth > 8:
+        settled = replace(settled, color_space=matrix)
     return settled if _differences(config, settled) else config
 
 
@@ -203,7 +210,9 @@ class Encoder:
             return recognise(frame, format, self._config, channels_first)
         if is_av_frame(frame):
             samples = samples_of(frame, self._asked)
-            self._follow(_Frames(samples, samples.is_yuv and range_of(frame, "") == "full"))
+            is_full_range = samples.is_yuv and range_of(frame, "") == "full"
+            is_hdr = self._asked.input_transfer or frame.color_trc in (PQ, HLG)
+            self._follow(_Frames(samples, is_full_range, hdr_matrix_of(frame) if is_hdr else None))
             picture = recognise(frame, format, self._config)
         else:
             picture = recognise(frame, format, self._asked, channels_first)
@@ -219,7 +228,7 @@ class Encoder:
         return picture
 
     def _follow(self, frames: "_Frames") -> None:
-        if frames != self._frames and follows_frames(self._asked):
+        if frames != self._frames:
             self._apply(self._asked, frames)
         self._frames = frames
 
@@ -288,7 +297,7 @@ class Encoder:
 
     def _apply(self, asked: Config, frames: "_Frames | None") -> None:
         stream = successor = self._stream
-        config = _for_frames(asked, frames) if frames and follows_frames(asked) else asked
+        config = _for_frames(asked, frames) if frames else asked
         changed = _differences(self._config, config)
         if fixed := sorted(changed & _FIXED_SETTINGS):
             raise ConfigError(f"{fixed[0]} cannot change while the encoder runs")

@@ -158,6 +158,27 @@ def test_an_encoder_tone_maps_a_pyav_frame_with_one_notice(caplog):
     assert len(caplog.messages) == 1 and "tone-mapping" in caplog.messages[0]
 
 
+@pytest.mark.parametrize("kind", ["floats", "planes", "pyav"])
+def test_an_encoder_keeps_hdr_in_bt2020s_matrix(kind):
+    planes = hdr_planes("pq")
+    frame = {
+        "floats": np.tile(hdr.signal_of(ORANGE_NITS, "pq"), (64, 64, 1)),
+        "planes": planes,
+        "pyav": av_frame("yuv420p10le", planes, color_trc=16),
+    }[kind]
+    settings = LIVE | {
+        "bit_depth": 10,
+        "max_q": 0,
+        "input_transfer": None if kind == "pyav" else "pq",
+    }
+    with vp9gpu.Encoder(vp9gpu.Config(width=64, height=64, **settings)) as encoder:
+        key_frame, second = encoder.encode(frame) + encoder.encode(frame)
+    (shown,) = av.CodecContext.create("vp9", "r").decode(av.Packet(key_frame.data))
+    assert shown.colorspace == 9 and not second.is_keyframe
+    means = [plane.mean() for plane in media.plane_arrays(shown)]
+    assert means == pytest.approx([plane[0, 0] for plane in planes], abs=1)
+
+
 @each_format
 def test_the_containers_and_rtp_state_the_format(pixel_format):
     depth, chroma, profile = pixel_format.bit_depth, pixel_format.chroma, pixel_format.profile

@@ -90,8 +90,11 @@ def hdr_of(frame: Any, config: Config) -> Hdr | None:
     if not needs_tone_map(samples_in(frame.format.name), transfer, config):
         return None
     color_range = _RANGE_NAMES.get(frame.color_range, config.color_range)
-    matrix = MATRIX_NAMES.get(frame.colorspace, "bt2020")
-    return Hdr(transfer, frame.color_primaries, matrix, color_range)
+    return Hdr(transfer, frame.color_primaries, hdr_matrix_of(frame), color_range)
+
+
+def hdr_matrix_of(frame: Any) -> str:
+    return MATRIX_NAMES.get(frame.colorspace, "bt2020")
 
 
 def readable_format(frame: Any, config: Config) -> str:
