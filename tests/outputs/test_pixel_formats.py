@@ -281,6 +281,16 @@ def test_turning_422_upright_keeps_its_chroma_in_place(tmp_path):
     np.testing.assert_array_equal(u, np.rot90(planes[1])[:, ::2])
 
 
+@media.needs("ffmpeg")
+@pytest.mark.parametrize(("own", "siting"), [("444", "center"), ("422", "left")])
+def test_webm_states_where_the_new_chroma_lies(own, siting, tmp_path):
+    """y4m would have all chroma in the centre, and H.264 all to the left."""
+    (tmp_path / "in.y4m").write_bytes(y4m_of(yuv_noise(32, 16, 10, own), f"{own}p10"))
+    for source in ("in.y4m", media.made(tmp_path / "in.mp4", "-i in.y4m -c:v libx264")):
+        vp9gpu.encode(source, "out.webm", bit_depth=10, **LIVE)
+        assert probed("out.webm")["chroma_location"] == siting
+
+
 def test_a_batch_in_chunks_measures_psnr_at_its_depth(tmp_path):
     (tmp_path / "in.y4m").write_bytes(y4m_of(yuv_noise(32, 16, 10, "420"), "420p10", 8))
     settings = LIVE | {"bit_depth": 10, "psnr": True, "min_q": 20, "max_q": 20}

@@ -45,7 +45,7 @@ def rgb_of(yuv, matrix, depth=8):
 
 
 def tone_mapped(signal, transfer):
-    """BT.709's signal for a BT.2100 one, as docs/formats.md describes it."""
+    """BT.709's signal for a BT.2100 one, as docs/pixel-formats.md describes it."""
     light = nits_of(signal.clip(0, 1), transfer) / WHITE_NITS
     luminance = (light @ LUMA["bt2020"])[..., None]
     light = light @ np.linalg.inv(BT709_TO_BT2020).T

@@ -14,8 +14,10 @@ from vp9gpu._frames.samples import (
     PQ,
     TRANSFER_CODES,
     Hdr,
+    Samples,
     as_read,
     needs_tone_map,
+    stream_samples,
     with_format_for,
 )
 from vp9gpu._media.colour import RGB_COLOR_SPACE
@@ -59,7 +61,15 @@ def settled_format(
     )
     note_conversion(name, samples, hdr, config, alpha=alpha)
     note_if_hdr_in_8_bits(name, samples, transfer, config)
-    return config, info
+    return config, replace(info, chroma_siting=_siting(info, stream_samples(config)))
+
+
+def _siting(info: VideoInfo, stream: Samples) -> str:
+    """Where the device leaves the chroma. FFmpeg takes 8-bit video to 8-bit 4:2:0."""
+    own = info.samples
+    if own.kind == stream.kind != "422" or not own.is_yuv or (own.depth, stream) == (8, Samples()):
+        return info.chroma_siting
+    return "left" if own.kind in ("420", "422") and info.is_cosited else "center"
 
 
 def _as_hdr(info: VideoInfo, transfer: int) -> VideoInfo:
