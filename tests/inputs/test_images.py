@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import av
 import media
 import numpy as np
 import pytest
@@ -121,3 +122,15 @@ def test_what_is_refused(line, cause, capsys):
     Path("empty").mkdir()
     assert main(line.split()) in (1, 2)
     assert cause in capsys.readouterr().err and Path("2.png").read_bytes() == before
+
+
+def test_pngs_with_a_colour_profile():
+    """Listing their frames' side data in PyAV corrupts the heap."""
+    for name in draw(["1.png", "2.png", "3.png"]):
+        with Image.open(name) as image:
+            image.copy().save(name, icc_profile=bytes(200))
+    assert order(encode(["1.png", "2.png", "3.png"], lookahead=0)) == [1, 2, 3]
+    assert order(encode("2.png", filters="hflip", lookahead=0)) == [2]
+    with av.open("3.png") as file:
+        vp9gpu.write_video("out.webm", file.decode(video=0), speed=9, lookahead=0)
+    assert order("out.webm") == [3]

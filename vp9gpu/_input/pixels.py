@@ -15,6 +15,7 @@ from vp9gpu._frames import av_frames
 from vp9gpu._frames.av_frames import RANGES, Reformatter, is_rgb, samples_in, view
 from vp9gpu._frames.layout import Picture
 from vp9gpu._frames.samples import BT709, Hdr
+from vp9gpu._input.side_data import side_data_of
 from vp9gpu._input.y4m import Planar
 from vp9gpu._media.colour import RGB_COLOR_SPACE, assumed_color_space, color_space_name, matrix_code
 from vp9gpu._media.video import UNSPECIFIED, HdrMetadata, VideoInfo
@@ -61,13 +62,12 @@ def colours(frame: av.VideoFrame) -> dict[str, Any]:
 
 
 def hdr_metadata(frame: av.VideoFrame) -> HdrMetadata:
-    found = HdrMetadata()
-    data: Any
-    if (data := frame.side_data.get("MASTERING_DISPLAY_METADATA")) is not None:
+    found, side_data = HdrMetadata(), side_data_of(frame)
+    if (data := side_data.get("MASTERING_DISPLAY_METADATA")) is not None:
         *terms, has_primaries, has_luminance = _MASTERING_DISPLAY.unpack_from(data)
         ratios = tuple(a / (b or 1) for a, b in zip(terms[::2], terms[1::2], strict=True))
         found = HdrMetadata(ratios[:8] * bool(has_primaries), ratios[:7:-1] * bool(has_luminance))
-    if (data := frame.side_data.get("CONTENT_LIGHT_LEVEL")) is not None:
+    if (data := side_data.get("CONTENT_LIGHT_LEVEL")) is not None:
         found = found._replace(light_levels=_LIGHT_LEVELS.unpack_from(data))
     return found
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from vp9gpu._frames.layout import Picture
 from vp9gpu._frames.samples import Samples
 from vp9gpu._input.pixels import Plane
+from vp9gpu._input.side_data import side_data_of
 
 # Such as 854x480 and 1920x1080, or 1920x1088. Bars would be slivers.
 _SAME_SHAPE = 0.02
@@ -35,7 +36,7 @@ class Framing:
         if min(width, height) < 1:
             crop, width, height = Crop(), frame.width, frame.height
         self._window = (crop.top, crop.left, height, width)
-        side_data: Any = frame.side_data.get("DISPLAYMATRIX")
+        side_data = side_data_of(frame).get("DISPLAYMATRIX")
         matrix = np.eye(3) if side_data is None else np.frombuffer(side_data, np.int32)
         # A sample at (x, y) is shown at (a x + c y, b x + d y).
         a, b, _, c, d = (int(term) for term in matrix.flat[:5])
