@@ -12,6 +12,8 @@ from media import encode, made, notices, pictures, play, y4m
 
 import vp9gpu
 from vp9gpu._media import matroska
+from vp9gpu._output import index_move
+from vp9gpu._output.boxes import with_offsets_moved
 
 CUES = 0x1C53BB6B
 SETTINGS = {"lossless": True, "lookahead": 0, "speed": 9, "keyframe_max_distance": 4}
@@ -75,21 +77,80 @@ def test_an_object_that_cannot_be_read_gets_it_last(container, caplog):
     assert notices(caplog) == ["the output cannot be read back, so its index comes last"]
 
 
-@pytest.mark.parametrize(("lacking", "plays"), [(1, False), (5000, True)])
-def test_a_disk_that_fills_as_the_file_ends(lacking, plays):
-    room = len(encode(CLIP, "webm", **SETTINGS)) - lacking
+KINDS = {
+    "webm": {"container": "webm"},
+    "mp4": {"container": "mp4"},
+    "fragments": {"container": "mp4", "fragmented": True},
+}
 
-    class Disk(io.BytesIO):
-        def write(self, data):
-            if self.tell() == room:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return super().write(data[: room - self.tell()])
 
-    disk = Disk()
-    with pytest.raises(vp9gpu.OutputError, match="No space left") as failure:
-        vp9gpu.encode(io.BytesIO(CLIP), disk, **SETTINGS)
-    assert ("will not play" in str(failure.value)) != plays
-    assert not plays or play(disk.getvalue()).pictures == FRAMES[:-1]
+class Disk(io.FileIO):
+    """A file with only so much room. It notes what a kill in or after each write would leave."""
+
+    def __init__(self, path, room=2**40):
+        super().__init__(path, "w")
+        self.path, self.room, self.states = path, room, []
+
+    def write(self, data):
+        if self.tell() >= self.room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        count = super().write(data[: min(self.room - self.tell(), 100_000)])
+        self.states.append(self.path.read_bytes())
+        return count
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_kill_while_the_index_moves_loses_nothing(kind, tmp_path):
+    with Disk(tmp_path / "out") as disk:
+        vp9gpu.encode(io.BytesIO(CLIP), disk, **KINDS[kind], **SETTINGS)
+    data = disk.path.read_bytes()
+    assert data == encode(CLIP, **KINDS[kind], **SETTINGS)
+    moving = [number for number, state in enumerate(disk.states) if len(state) > len(data)]
+    assert len(moving) > 8
+    for state in disk.states[moving[0] - 1 :]:
+        assert play(state).pictures == FRAMES
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_disk_with_room_for_the_file_alone_is_enough(kind, tmp_path, monkeypatch):
+    data = encode(CLIP, **KINDS[kind], **SETTINGS)
+    monkeypatch.setattr(index_move, "_COPY_BYTES", 50_000)
+    with Disk(tmp_path / "out", len(data) + 3000) as disk:
+        vp9gpu.encode(io.BytesIO(CLIP), disk, **KINDS[kind], **SETTINGS)
+    assert disk.path.read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("kind", "lacking", "frames"),
+    [("webm", 1, 12), ("webm", 5000, 11), ("fragments", 1, 12), ("fragments", 150, 12)],
+)
+def test_a_disk_that_fills_as_the_file_ends(kind, lacking, frames, tmp_path):
+    room = len(encode(CLIP, **KINDS[kind], **SETTINGS)) - lacking
+    failure = pytest.raises(vp9gpu.OutputError, match=r"No space left on device$")
+    with Disk(tmp_path / "out", room) as disk, failure:
+        vp9gpu.encode(io.BytesIO(CLIP), disk, **KINDS[kind], **SETTINGS)
+    assert play(disk.path).pictures == FRAMES[:frames]
+
+
+def test_what_a_callers_file_holds_after_the_video_stays(tmp_path):
+    data, path = encode(CLIP, "mp4", **SETTINGS), tmp_path / "out"
+    path.write_bytes(bytes(len(data)) + b"after")
+    with path.open("r+b") as file:
+        vp9gpu.encode(io.BytesIO(CLIP), file, container="mp4", **SETTINGS)
+        assert file.tell() == len(data)
+    assert path.read_bytes() == data + b"after"
+
+
+def test_offsets_that_pass_32_bits_get_64():
+    def moov(kind, width, offsets):
+        box = len(offsets).to_bytes(8) + b"".join(each.to_bytes(width) for each in offsets)
+        for name in (kind, b"stbl", b"minf", b"mdia", b"trak", b"moov"):
+            box = (8 + len(box)).to_bytes(4) + name + box
+        return box
+
+    near, far = moov(b"stco", 4, [40, 2**31]), moov(b"co64", 8, [2**31 + 40, 2**32])
+    assert with_offsets_moved(near, 2**31) == far
+    assert with_offsets_moved(far, -(2**31)) == moov(b"co64", 8, [40, 2**31])
 
 
 def test_fragments_on_request(tmp_path):

@@ -401,6 +401,11 @@ class OutputFile:
         except (OSError, ValueError, AttributeError) as error:  # A file object need not have it.
             raise self.error(error) from error
 
+    def size_on_disk(self) -> int | None:
+        """From where the output starts. A file object that is no regular file has none."""
+        status = _status_of(self._file)
+        return status.st_size - self._origin if status and stat.S_ISREG(status.st_mode) else None
+
     def _own_path(self) -> str | None:
         """A name by which a regular file can be read, though it is open only for writing."""
         path = _system.path_of_open_file(_descriptor_of(self._file), self.path)

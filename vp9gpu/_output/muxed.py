@@ -18,7 +18,7 @@ from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS
-from vp9gpu._output.fragments import drop_torn_index
+from vp9gpu._output.boxes import drop_torn_index
 from vp9gpu._output.spool import Spool
 from vp9gpu._output.tracks import Tracks
 from vp9gpu._output.video import VideoTrack
@@ -182,6 +182,7 @@ class MuxedSink:
                 self._mux_held(container, None)
                 self._write_audio(until=math.inf if self._has_whole_input else self._video.end)
                 self._tracks.finish()
+            self._spool.move_index(is_mp4=self._kind == "mp4")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -1,14 +1,14 @@
 """The file that PyAV's muxer writes to."""
 
-import math
 import os
 import sys
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-from vp9gpu._errors import OutputError
 from vp9gpu._media.files import OutputFile
-from vp9gpu._output.fragments import BOX_HEADER_BYTES
+from vp9gpu._output.boxes import BOX_HEADER_BYTES
+from vp9gpu._output.index_move import IndexMove
 
 _MARK_BYTES = 32
 
@@ -25,7 +25,8 @@ class Spool:
         self._steps: list[Any] = []  # bytes to write, and positions to seek to
         self._position = self._size = 0  # before those steps
         self._is_torn = False
-        self._failure: OutputError | None = None
+        self._move: IndexMove | None = None
+        self._steps_before_move = 0
         self._mark = self._tail = b""
         self._frame_bytes = 0
         self.write = self._steps.append
@@ -54,8 +55,7 @@ class Spool:
 
         A pipe gets nothing more, as it may be stalled.
         """
-        if self._failure:  # The muxer has gone on as if it had made room for its index.
-            raise self._failure
+        self._divert()
         if not self._steps or (self._is_torn and not self._file.seekable()):
             return
         if self._is_torn:
@@ -73,25 +73,37 @@ class Spool:
                 self._file.write(data)
                 position += len(data)
         self._position, self._size = self._after_steps()
-        self._steps[:], self._is_torn = [], False
+        self._steps[:], self._is_torn, self._steps_before_move = [], False, 0
 
     def discard(self) -> None:
         self._steps.clear()
-        self._failure = None
+        self._move = None
 
     def open_to_read(self, url: str, flags: int, options: dict[str, str]) -> Any:
-        """The muxer reads its own file as it ends, to move the data behind the index."""
-        return _Reader(self, self._after_steps()[1])
+        """The muxer reads its file as it ends, to shift the frames. From here on it rehearses."""
+        size = self._after_steps()[1]
+        self._move, self._steps_before_move = IndexMove(self._file, size), len(self._steps)
+        return _Zeros(size, self._divert)
 
-    def read_at(self, position: int, size: int) -> bytes:
-        """It raises nothing, since FFmpeg would take a failure for the end of the file."""
-        try:
+    def _divert(self) -> None:
+        """The rehearsal's writes go to the move, and not to the file."""
+        if self._move is None:
+            return
+        rehearsed = self._steps[self._steps_before_move :]
+        del self._steps[self._steps_before_move :]
+        position = self.tell()
+        for step in rehearsed:
+            if isinstance(step, bytes):
+                self._move.note(position, step)
+            position = step if isinstance(step, int) else position + len(step)
+        self._steps.append(position)
+
+    def move_index(self, *, is_mp4: bool) -> None:
+        """Does what the muxer has rehearsed, once that has ended."""
+        if move := self._move:
             self.drain()
-            self._file.playable_bytes = math.inf
-            return self._file.read_at(position, size)
-        except OutputError as error:
-            self._failure = error
-            return b""
+            self._move = None
+            move.run(is_mp4=is_mp4)
 
     def _after_steps(self) -> tuple[int, int]:
         position, size = self._position, self._size
@@ -110,15 +122,18 @@ class Spool:
         return offset
 
 
-class _Reader:
-    def __init__(self, spool: Spool, size: int) -> None:
-        self._spool, self._size = spool, size
+class _Zeros:
+    """Stands in for the file. `on_read` keeps what the muxer writes back from piling up."""
+
+    def __init__(self, size: int, on_read: Callable[[], None]) -> None:
+        self._size, self._on_read = size, on_read
         self._position = 0
 
     def read(self, size: int) -> bytes:
-        data = self._spool.read_at(self._position, min(size, self._size - self._position))
-        self._position += len(data)
-        return data
+        self._on_read()
+        size = min(size, self._size - self._position)
+        self._position += size
+        return bytes(size)
 
     def tell(self) -> int:
         return self._position
