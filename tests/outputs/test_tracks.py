@@ -1,5 +1,6 @@
 """The audio tracks, subtitles, chapters and tags that come along, as ffprobe sees them."""
 
+import io
 import json
 import subprocess
 
@@ -124,6 +125,19 @@ def test_subtitles_can_be_left_out(films, caplog):
     with media.open_media(data) as container:
         assert not container.streams.subtitles
     assert notices(caplog) == []
+
+
+@pytest.mark.parametrize("output", [io.BytesIO, media.Pipe])
+def test_fragments_have_chapters_but_no_subtitles(output, films, tmp_path, caplog):
+    file, path = output(), tmp_path / "out.mp4"
+    asked = {"container": "mp4", "fragmented": output is io.BytesIO, "audio_track": "all"}
+    vp9gpu.encode(films["in.mkv"], file, keyframe_max_distance=2, speed=9, lookahead=0, **asked)
+    path.write_bytes(getattr(file, "data", file).getvalue())
+    found = probed(path)
+    kinds = [each["codec_type"] for each in found["streams"] if each["codec_type"] != "data"]
+    assert kinds == ["video", "audio", "audio"] and len(found["chapters"]) == 3
+    assert len(media.play(path).frames) == 12
+    assert notices(caplog) == ["leaving the subtitles out, as MP4 in fragments holds none"]
 
 
 def test_chunks_carry_the_same_tracks(films, tmp_path):

@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any, cast
@@ -99,6 +100,13 @@ class MuxedSink:
     def _is_fragmented(self) -> bool:
         return self._kind == "mp4" and (self._info.is_fragmented or not self._file.seekable())
 
+    def _leave_subtitles_out_of_fragments(self) -> None:
+        """FFmpeg mistimes cues from one fragment to the next, and may then abort the process."""
+        extras = self._info.extras
+        if extras.subtitles and self._is_fragmented():
+            logger.warning("leaving the subtitles out, as MP4 in fragments holds none")
+            self._info = replace(self._info, extras=replace(extras, subtitles=[]))
+
     def _start(self, first_packet: bytes) -> av.container.OutputContainer:
         container: av.container.OutputContainer = av.open(
             cast(Any, self._spool),
@@ -123,6 +131,7 @@ class MuxedSink:
         with self._errors():
             if self._container is None:
                 self._file.open()
+                self._leave_subtitles_out_of_fragments()
                 if self._kind == "mp4" and not self._is_fragmented():
                     self._file.playable_bytes = math.inf
                 else:

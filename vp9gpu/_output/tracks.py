@@ -70,8 +70,10 @@ class Tracks:
         return is_ordered and all(track.is_copied for track in self._audio)
 
     def add(self, packets: Iterable[av.Packet[Any]]) -> None:
+        """Those of a stream that has no track are dropped."""
         for packet in packets:
-            self._waiting[packet.stream_index].append(packet)
+            if packet.stream_index in self._waiting:
+                self._waiting[packet.stream_index].append(packet)
 
     def write(self, until: float = math.inf) -> None:
         """The packets that start before so many seconds."""
