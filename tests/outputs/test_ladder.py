@@ -183,6 +183,18 @@ def test_the_sound_is_in_step_without_edit_lists(name, arguments):
     assert beeps[-2:] - flashes[-2:] == pytest.approx(own_beeps[-2:] - own_flashes[-2:], abs=0.005)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "seconds"),
+    [("-an -t 2.75", 2.75), ("-vf trim=0.5", 3), ("-vf trim=0:1", 3), ("-af atrim=0:1", 3)],
+    ids=["between tenths", "pictures start late", "pictures end early", "sound ends early"],
+)
+def test_dash_lasts_until_its_last_stream_ends(arguments, seconds):
+    made("in.mkv", f"{media.flashes_and_beeps(3)} -c:a flac -fps_mode passthrough {arguments}")
+    vp9gpu.encode("in.mkv", "out.mpd", lookahead=0, **FAST)
+    stated = ElementTree.parse("out.mpd").getroot().get("mediaPresentationDuration")
+    assert seconds <= float(stated[2:-1]) < seconds + 0.025
+
+
 @pytest.mark.parametrize("name", ["out.mpd", "out.m3u8"])
 def test_a_key_frame_after_a_gap_keeps_its_time(name):
     gap = "-vf \"select='not(between(n,4,6))'\" -fps_mode passthrough"

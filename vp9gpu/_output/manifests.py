@@ -1,5 +1,6 @@
 """Corrections to the manifests that FFmpeg's muxers write."""
 
+import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -25,7 +26,21 @@ def dash_in_one_set(manifest: bytes, fps: Fraction) -> bytes:
     first.setAttribute("frameRate", str(fps))
     first.setAttribute("bitstreamSwitching", "false")  # Each size has its own header.
     document.documentElement.removeAttribute("maxSegmentDuration")  # It is the least.
+    # Players stop at the stated length. The muxer's is the first stream's, without its late start
+    # and rounded down to a tenth of a second.
+    seconds = max(map(_end_of, document.getElementsByTagName("SegmentTemplate")))
+    length = f"PT{math.ceil(seconds * 1000) / 1000:.3f}S"
+    document.documentElement.setAttribute("mediaPresentationDuration", length)
     return bytes(document.toxml("utf-8")) + b"\n"
+
+
+def _end_of(template: Any) -> Fraction:
+    """In seconds, of a stream's last segment."""
+    ticks = 0
+    for run in template.getElementsByTagName("S"):
+        start, repeats = int(run.getAttribute("t") or ticks), int(run.getAttribute("r") or 0)
+        ticks = start + int(run.getAttribute("d")) * (1 + repeats)
+    return Fraction(ticks, int(template.getAttribute("timescale")))
 
 
 def hls_with_sound(main: bytes, playlists: Mapping[str, bytes], sizes: Mapping[str, int]) -> bytes:
