@@ -217,6 +217,18 @@ def test_any_name_every_track_and_what_is_left_out(suffix, caplog):
     assert re.findall(r'(?i)lang(?:uage)?="(?!und)(.*?)"', moved.read_text()) == ["fra"]
 
 
+def test_the_inputs_default_sound_plays_first_and_each_has_a_name():
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=4:d=1 -f lavfi -i sine=d=1 -map 0" + " -map 1" * 3
+    tags = "-metadata:s:a language=eng -metadata:s:a:1 'title=Le \"café\"' -disposition:a 0"
+    source = made("in.mkv", f"{inputs} {tags} -disposition:a:1 default")
+    for name in ("out.mpd", "out.m3u8"):
+        vp9gpu.encode(source, name, audio_track="all", lookahead=0, **FAST)
+    roles = elements(ElementTree.parse("out.mpd").getroot(), "Role")
+    assert [each.get("value") for each in roles] == ["alternate", "main", "alternate"]
+    stated = re.findall(r'NAME="(.*?)",DEFAULT=(\w+)', Path("out.m3u8").read_text("utf-8"))
+    assert stated == [("eng", "NO"), ("Le 'café'", "YES"), ("eng audio_3", "NO")]
+
+
 @pytest.mark.parametrize("name", ["out.mpd", "out.m3u8"])
 def test_a_stop_and_a_pipe_that_is_cut_leave_ladders_that_play(name):
     with pytest.raises(vp9gpu.InputError, match="frame 10"):

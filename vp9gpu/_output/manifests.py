@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 from xml.dom import minidom
 
 _SOUND = re.compile(r'^#EXT-X-MEDIA:TYPE=AUDIO.*URI="(.*)"$', re.MULTILINE)
 _SEGMENT = re.compile(r"^#EXTINF:([\d.]+),\n(.*)$", re.MULTILINE)
+_NAME = re.compile(rb',NAME="(.*?)"')
 _BANDWIDTH = re.compile(r"(AVERAGE-)?BANDWIDTH=(\d+)")
 
 
@@ -59,3 +60,17 @@ def hls_with_sound(main: bytes, playlists: Mapping[str, bytes], sizes: Mapping[s
         return f"{found[1] or ''}BANDWIDTH={int(found[2]) + round(mean if found[1] else peak)}"
 
     return _BANDWIDTH.sub(raised, main.decode()).encode()
+
+
+def hls_with_names(main: bytes, names: Sequence[str | None]) -> bytes:
+    """Players list the sounds by these names, which must differ."""
+    wanted, taken = iter(names), set()
+
+    def named(found: re.Match[bytes]) -> bytes:
+        name = " ".join((next(wanted) or "").replace('"', "'").split()).encode(errors="replace")
+        while not name or name in taken:
+            name = (name + b" " + found[1]).strip()
+        taken.add(name)
+        return b',NAME="%b"' % name
+
+    return _NAME.sub(named, main)

@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+from av.stream import Disposition
 
 from vp9gpu._config import Config
 from vp9gpu._errors import OutputError
@@ -19,7 +20,7 @@ from vp9gpu._media.video import Extras, InputFrame, VideoInfo
 from vp9gpu._output import manifests
 from vp9gpu._output.audio import SEGMENTS
 from vp9gpu._output.segment_files import SegmentFiles
-from vp9gpu._output.tracks import Tracks
+from vp9gpu._output.tracks import Tracks, title_of
 from vp9gpu._output.video import VideoTrack
 from vp9gpu._threads import uninterrupted
 
@@ -77,6 +78,8 @@ class SegmentedOutput:
             for config in configs
         ]
         self._sounds = [info.audio, *info.extras.other_audio] if info.audio else []
+        defaults = [each for each in self._sounds if each.disposition & Disposition.default]
+        self._main_sound = next(iter(defaults), info.audio)
         self._container: av.container.OutputContainer | None = None
 
     def _dash_options(self, seconds: str) -> dict[str, str]:
@@ -96,9 +99,11 @@ class SegmentedOutput:
     def _hls_options(self, seconds: str) -> dict[str, str]:
         group = ",agroup:sound" * bool(self._sounds)
         variants = [f"v:{n}{group}" for n in range(len(self.renditions))]
-        for number, language in enumerate(_language(each) for each in self._sounds):
-            stated = f",language:{language}" if language else ""
-            variants.append(f"a:{number}{group}{stated}{',default:yes' * (number == 0)}")
+        for number, sound in enumerate(self._sounds):
+            stated = f",language:{language}" if (language := _language(sound)) else ""
+            variants.append(
+                f"a:{number}{group}{stated}{',default:yes' * (sound is self._main_sound)}"
+            )
         name = f"{self._files.prefix}-{'%v' if len(variants) > 1 else 0}"
         return {
             "var_stream_map": " ".join(variants),
@@ -137,6 +142,7 @@ class SegmentedOutput:
         self._tracks = Tracks(container, self._info, files.name, SEGMENTS)
         for stream, source in zip(container.streams.audio, self._sounds, strict=True):
             stream.metadata["language"] = _language(source) or "und"
+            stream.metadata["role"] = "main" if source is self._main_sound else "alternate"
         container.start_encoding()
         for rendition in self.renditions:
             rendition.track.begin(Fraction(0))
@@ -187,7 +193,9 @@ class SegmentedOutput:
         elif b"#EXT-X-STREAM-INF" not in main:  # The muxer has measured no bandwidth.
             raise OutputError(f"cannot write {files.name}: HLS needs over half a second of video")
         else:
-            files.finish(manifests.hls_with_sound(main, files.manifests, files.sizes))
+            main = manifests.hls_with_sound(main, files.manifests, files.sizes)
+            names = [title_of(each) or _language(each) for each in self._sounds]
+            files.finish(manifests.hls_with_names(main, names))
 
     def _call(self, function: Callable[[], None]) -> None:
         try:

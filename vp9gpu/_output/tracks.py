@@ -31,12 +31,12 @@ class Tracks:
         self._audio = []
         for source in [info.audio, *extras.other_audio] if info.audio else ():
             track = AudioTrack(container, source, name, kind, info.audio_settings)
-            _label(track.stream, source, kind, keeps_role=bool(extras.other_audio))
+            _label(track.stream, source, keeps_role=bool(extras.other_audio))
             self._tracks[source.index] = track
             self._audio.append(track)
         for text in extras.subtitles:
             self._tracks[text.index] = subtitles = SubtitleTrack(container, text, kind)
-            _label(subtitles.stream, text, kind, keeps_role=True)
+            _label(subtitles.stream, text, keeps_role=True)
         sources = (info.audio, *extras.subtitles)
         self._source_formats = {each.container.format.name for each in sources if each}
         if extras.title:
@@ -86,11 +86,15 @@ class Tracks:
             track.finish()
 
 
-def _label(stream: Stream, source: Stream, kind: str, *, keeps_role: bool) -> None:
-    tags = {key.lower(): value for key, value in source.metadata.items()}
+def title_of(stream: Stream) -> str | None:
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    return tags.get("title") or tags.get("name")  # MP4 calls it a name.
+
+
+def _label(stream: Stream, source: Stream, *, keeps_role: bool) -> None:
     if source.language:
         stream.metadata["language"] = source.language
-    if title := tags.get("title") or tags.get("name"):  # MP4 calls it a name.
+    if title := title_of(source):
         stream.metadata["title"] = title
     if keeps_role:
         stream.disposition = source.disposition & (Disposition.default | Disposition.forced)
