@@ -121,7 +121,7 @@ def encode(
     )
     _check_passes(options.settings.base, only_pass, first_pass_file)
     overlays = movies(options.edits.filters) if options.edits.filters else []
-    if ladder is not None or (container is None and is_manifest(destination)):
+    if ladder is not None or is_manifest(destination):
         steps = Ladder(ladder, destination, options)
         with closing(open_input(source, overlays)) as file:
             steps.files.refuse_to_overwrite(file)

@@ -275,6 +275,32 @@ def test_what_is_refused(line, message, capsys):
     assert message in capsys.readouterr().err and not Path("site").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "asked", "start", "said"),
+    [
+        ("a.m3u8", {"container": "webm"}, "#EXTM3U", ["hls, as its name says, not webm"]),
+        (
+            "a.mpd",
+            {"container": "ivf", "ladder": [36]},
+            "<?xml",
+            ["dash, as its name says, not ivf"],
+        ),
+        ("a.mpd", {"container": "mp4"}, "<?xml", []),
+    ],
+)
+def test_a_manifests_name_outranks_the_container(name, asked, start, said, caplog):
+    vp9gpu.encode(io.BytesIO(CLIP), name, lookahead=0, **asked, **FAST)
+    assert Path(name).read_text().startswith(start)
+    assert notices(caplog) == [f"writing {name} as {each}" for each in said]
+
+
+@pytest.mark.parametrize("container", [None, "mp4"])
+def test_a_writer_says_that_it_writes_no_manifest(container, caplog):
+    vp9gpu.Writer("a.m3u8", container=container).close()
+    (notice,) = notices(caplog)
+    assert f"as {container or 'webm'}, since only the vp9gpu command and encode" in notice
+
+
 def test_a_batch_has_no_ladders(capsys):
     assert batch.main(["in.y4m", "--out-dir=site", "--ladder=36"]) == 2
     assert "run vp9gpu for each input" in capsys.readouterr().err

@@ -9,6 +9,7 @@ from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.ivf import IvfSink
+from vp9gpu._output.segment_files import SEGMENTED
 from vp9gpu._threads import import_whole
 
 CONTAINERS = ("ivf", "webm", "mkv", "mp4")
@@ -29,18 +30,31 @@ class Sink(Protocol):
         """Finishes the file so that it plays. If that raises anything, it is called again."""
 
 
+def check_container(wanted: str | None) -> None:
+    if wanted is not None and wanted not in CONTAINERS:
+        raise ConfigError(f"container is {wanted!r}, but must be one of {', '.join(CONTAINERS)}")
+
+
+def note_outranked(name: str, container: str, wanted: str | None) -> None:
+    logger.warning("writing %s as %s, as its name says, not %s", name, container, wanted)
+
+
 def choose_container(
     file: OutputFile, wanted: str | None, *, alpha: bool, fragmented: bool = False
 ) -> str:
     """The file's extension decides, then the caller, and WebM is the default."""
-    if wanted is not None and wanted not in CONTAINERS:
-        raise ConfigError(f"container is {wanted!r}, but must be one of {', '.join(CONTAINERS)}")
+    check_container(wanted)
     suffix = PurePath(file.name).suffix.lower()
     container = _BY_SUFFIX.get(suffix) or wanted or "webm"
-    if wanted is None and suffix and suffix not in _BY_SUFFIX:
+    if suffix in SEGMENTED:
+        logger.warning(
+            "writing %s as %s, since only the vp9gpu command and encode write %s, to a path",
+            *(file.name, container, suffix),
+        )
+    elif wanted is None and suffix and suffix not in _BY_SUFFIX:
         logger.warning("writing %s as webm, since vp9gpu does not write %s", file.name, suffix)
     if wanted not in (None, container):
-        logger.warning("writing %s as %s, as its name says, not %s", file.name, container, wanted)
+        note_outranked(file.name, container, wanted)
     if alpha and container not in ("webm", "mkv"):
         raise ConfigError(f"alpha needs WebM, but {file.name} is {container.upper()}")
     if fragmented and container != "mp4":

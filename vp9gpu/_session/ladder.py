@@ -42,7 +42,7 @@ class Ladder:
         self._settings = settings = options.settings
         self._heights = [] if heights is None else _checked_heights(heights)
         settings.top_height = self._heights[0] if self._heights else None
-        options.refuse_for_segments(self.files.name)
+        options.check_for_segments(self.files)
         _check_settings(settings)
 
     def configs(self, name: str, opened: Opened) -> list[Config]:

@@ -14,8 +14,8 @@ from vp9gpu._input.edits import Edits, checked_audio_track, checked_filters, che
 from vp9gpu._input.sources import checked_raw_format, open_source
 from vp9gpu._media.files import InputFile, OutputFile
 from vp9gpu._media.video import AudioSettings, Source, Span, VideoInfo
-from vp9gpu._output.segment_files import SEGMENTED
-from vp9gpu._output.sinks import choose_container
+from vp9gpu._output.segment_files import SEGMENTED, SegmentFiles
+from vp9gpu._output.sinks import check_container, choose_container, note_outranked
 from vp9gpu._session.settings import Settings
 
 _AUDIO_KBPS = (6, 2048)
@@ -78,11 +78,13 @@ class Options:
             output, self._container, alpha=self._alpha, fragmented=self._is_fragmented
         )
 
-    def refuse_for_segments(self, name: str) -> None:
+    def check_for_segments(self, files: SegmentFiles) -> None:
+        """As for any output, its name outranks the container that is asked for."""
+        check_container(self._container)
         if self._alpha:
-            raise ConfigError(f"alpha needs WebM, but {name} is in segments of MP4")
+            raise ConfigError(f"alpha needs WebM, but {files.name} is in segments of MP4")
         if self._container not in (None, "mp4"):
-            raise ConfigError(f"{name} is in segments of MP4, and cannot be {self._container}")
+            note_outranked(files.name, files.kind, self._container)
 
     @contextmanager
     def open(
