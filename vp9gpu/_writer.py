@@ -57,6 +57,7 @@ class Writer:
         format: The frames' layout, as for `Encoder.encode`, where their shape does not tell.
         channels_first: Settles a shape that can be read both ways; by default they are last.
         alpha: Whether to keep the transparency of RGBA frames, which needs WebM.
+        fragmented: Whether MP4 is written in fragments, one for each key frame.
         on_packet: Called, on the encoding thread, with each packet once it is written.
     """
 
@@ -68,6 +69,7 @@ class Writer:
         format: str | None = None,
         channels_first: bool | None = None,
         alpha: bool = False,
+        fragmented: bool = False,
         on_packet: Callable[[Packet], None] | None = None,
         **settings: Any,
     ) -> None:
@@ -77,7 +79,10 @@ class Writer:
             "a Writer sees each frame once; vp9gpu.encode can read a file twice",
         )
         self._output = OutputFile(destination)
-        self._container = choose_container(self._output, container, alpha=alpha)
+        self._container = choose_container(
+            self._output, container, alpha=alpha, fragmented=fragmented
+        )
+        self._is_fragmented = bool(fragmented)
         self._format = format
         self._channels_first = channels_first
         self._alpha = alpha
@@ -157,6 +162,7 @@ class Writer:
             note_if_dark(arrays, config)
         if not self._alpha and self._shows_through(frame, format):
             logger.warning("the first frame has transparency, which is kept only with alpha=True")
+        info = replace(info, is_fragmented=self._is_fragmented)
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
         return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
 

@@ -170,6 +170,15 @@ def test_fragments_on_request(tmp_path):
         encode(y4m(pictures(1)), "webm", fragmented=True)
 
 
+def test_a_programs_own_frames_in_fragments(tmp_path):
+    path, size = tmp_path / "out.mp4", {"width": 128, "height": 96, "fps": 4}
+    vp9gpu.write_video(path, FRAMES, fragmented=True, **size, **SETTINGS)
+    assert boxes(path.read_bytes()) == ["ftyp", "moov", "sidx", *["moof", "mdat"] * 3, "mfra"]
+    assert_plays_and_seeks(path.read_bytes())
+    with pytest.raises(vp9gpu.ConfigError, match="fragmented needs MP4"):
+        vp9gpu.Writer(tmp_path / "out.webm", fragmented=True)
+
+
 @media.needs("ffmpeg")
 def test_fragments_keep_the_sound_in_step(tmp_path):
     source = made(tmp_path / "in.mkv", f"{media.flashes_and_beeps(2)} -c:a flac")
