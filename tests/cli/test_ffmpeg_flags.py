@@ -32,6 +32,12 @@ def refusal(line, parser=make_parser):
         ("-b 2M", "use --target-bitrate"),
         ("-b:a 96k", ADVICE["-b:a"]),
         ("-ss 5", ADVICE["-ss"]),
+        ("-t 0:10", "use --end"),
+        ("-t 2.5", "use --end"),
+        ("-v error", "use --quiet"),
+        ("-dash 1", "use --ladder"),
+        ("-c:s webvtt", "leave it out"),
+        ("-q:a 3", "use --audio-bitrate"),
         ("-q:v 5", "use --crf"),
         ("-threads 4", "use --threads"),
         ("-pass 1", "use --passes=2, which runs both"),
@@ -54,6 +60,15 @@ def test_other_mistakes_keep_their_own_message():
     assert refusal("in.mp4 -b 9").startswith("--bit-depth is '9'")
     assert refusal("-q --min-q=64 -- -crf").startswith("--min-q is '64'")
     assert make_parser().parse(["-o-i", "--", "-crf"]).input == "-crf"
+
+
+@pytest.mark.parametrize("flag", ["-hls_flags", "-tag:v", "-bsf:v", "-vtag", "-disposition:a:0"])
+def test_a_flag_that_starts_like_a_short_one_of_ours_is_named_whole(flag):
+    assert refusal(f"in.mp4 {flag} x -o out.webm").startswith(f"{flag} is not a flag")
+
+
+def test_an_output_without_its_flag():
+    assert refusal("in.mp4 out.webm") == "out.webm is one input too many; the output follows -o"
 
 
 def test_advice_names_only_flags_that_exist():

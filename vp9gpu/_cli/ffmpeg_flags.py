@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, takewhile
 
-#: By ffmpeg's names, without stream specifiers other than `:a`. Those that are one of our flags
+#: By ffmpeg's names, without stream specifiers other than `:a` and `:s`. Those that are one of our flags
 #: with a dash less need no entry.
 _ADVICE = {
     "-i": "name the input without a flag, and the output with -o",
@@ -27,7 +27,7 @@ _ADVICE = {
     "-s -video_size": "use -w and -h",
     "-r -framerate": "use --vf=fps=N, or --fps for images",
     "-ss": "use --start",
-    "-to": "use --end",
+    "-t -to": "use --end",
     "-frames -vframes": "use --limit, in frames",
     "-vf -filter -filter_complex -lavfi": "use --vf",
     "-pix_fmt": "use --bit-depth and --chroma; --alpha gives yuva420p",
@@ -44,10 +44,23 @@ _ADVICE = {
     "-map": "use --audio-track",
     "-c:a -codec:a -acodec -ar": "leave it out, as the container decides",
     "-pattern_type -start_number": "leave it out, and name the images or their folder",
-    "-loglevel -hide_banner -nostats": "use --quiet",
+    "-v -loglevel -hide_banner -nostats": "use --quiet",
+    "-vsync -fps_mode": "leave it out, as timestamps are kept; --vf=fps=N makes them even",
+    "-aspect": "use --vf=setdar=16/9",
+    "-force_key_frames": "use --kf-max-dist and --kf-min-dist",
+    "-dash -dash_segment_type -hls_playlist_type -hls_segment_type -hls_list_size": "use --ladder",
+    "-dn -map_metadata -map_chapters -c:s -codec:s -scodec -nostdin -strict": "leave it out",
+    "-q:a -aq": "use --audio-bitrate",
+    "-af -filter:a -metadata -loop -stream_loop -shortest -re -sseof -vn": "vp9gpu has none like it",
     "-hwaccel": "leave it out; --device chooses the GPU that encodes",
 }
 ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+#: Flags of ours too, and the values that show them to be meant as ffmpeg's.
+_TELLING_VALUES = {
+    "-b": r"[\d.]+[kKM]|\d{3,}",
+    "-t": r"\d*[.:][\d.:]+|\d{4,}",
+    "-v": r"quiet|panic|fatal|error|warning|info|verbose|debug",
+}
 
 
 def ffmpeg_advice(arguments: Sequence[str], ours: Collection[str]) -> str | None:
@@ -55,12 +68,12 @@ def ffmpeg_advice(arguments: Sequence[str], ours: Collection[str]) -> str | None
     found = {}
     for word, after in pairwise([*takewhile("--".__ne__, arguments), ""]):
         flag = word.partition("=")[0]
-        is_bitrate = flag == "-b" and re.fullmatch(r"[\d.]+[kKM]|\d{3,}", after)
-        if flag in ours and not is_bitrate:
+        is_ffmpegs = flag in _TELLING_VALUES and re.fullmatch(_TELLING_VALUES[flag], after)
+        if flag in ours and not is_ffmpegs:
             continue
         name, _, specifier = flag.partition(":")
-        if specifier.startswith("a"):
-            name += ":a"
+        if specifier.startswith(("a", "s")):
+            name += f":{specifier[0]}"
         if name in ADVICE:
             found[flag] = ADVICE[name]
         elif name.startswith("-") and f"-{name}" in ours:

@@ -34,10 +34,16 @@ class Parser(argparse.ArgumentParser):
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         try:
             return self._parse(arguments)
-        except ConfigError:
+        except ConfigError as error:
             if advice := ffmpeg_advice(arguments, self._names):
                 raise ConfigError(advice) from None
+            for word in arguments:  # argparse takes -hls_flags for -h and a value.
+                if re.fullmatch(r"-[a-z][a-z_:][\w:-]*", word) and repr(word[2:]) in str(error):
+                    raise self._not_a_flag(word) from None
             raise
+
+    def _not_a_flag(self, word: str) -> ConfigError:
+        return ConfigError(f"{word.partition('=')[0]} is not a flag; see {self.prog} --help")
 
     def _parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         options, unknown = self.parse_known_args(
@@ -46,9 +52,11 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             flags = [word for word in unknown if word.startswith("-") and word != "-"]
             if flags:
-                self.error(f"{flags[0].partition('=')[0]} is not a flag; see {self.prog} --help")
+                raise self._not_a_flag(flags[0])
             if not all(map(is_image, images := [getattr(options, "input", None) or "", *unknown])):
-                self.error(f"{unknown[0]} is one input too many; only images make a sequence")
+                lacks_output = getattr(options, "output", "") is None
+                hint = "the output follows -o" if lacks_output else "only images make a sequence"
+                self.error(f"{unknown[0]} is one input too many; {hint}")
             options.input = images
         if options.settings.get("max_q") == 0:  # Scripts for vpxenc ask for lossless this way.
             options.settings.setdefault("lossless", 1)
