@@ -41,7 +41,7 @@ def test_a_list_keeps_the_order_of_names_that_differ():
     assert order(encode([title, c, a, b, end], fps=1, lookahead=0)) == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("source", ["a 100%", Path("a 100%"), "a 100%/é%04d.PNG"])
+@pytest.mark.parametrize("source", ["a 100%", Path("a 100%"), "a 100%/é%04d.PNG", "a 100%/*.PNG"])
 def test_a_folder_and_a_pattern(source, caplog):
     draw([f"a 100%/é{n:04}.PNG" for n in (9998, 9999, 10000)])
     for other in ("._é9999.PNG", "notes.txt"):

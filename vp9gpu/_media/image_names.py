@@ -1,5 +1,6 @@
 """The files of an image sequence: several paths, a folder, or a pattern such as `%04d.png`."""
 
+import glob
 import itertools
 import logging
 import os
@@ -33,9 +34,14 @@ def image_paths(source: object) -> list[str] | None:
         return None
     if os.path.isdir(path := os.fsdecode(source)):
         return _by_number(_in_folder(path))
-    if os.path.lexists(path) or len(_NUMBER.findall(os.path.basename(path))) != 1:
+    if os.path.lexists(path):
         return None
-    return _by_number(_matching(path))
+    folder, name = os.path.split(path)
+    if len(_NUMBER.findall(name)) == 1:
+        return _by_number(_matching(path))
+    if "*" in name and is_image(name) and "\0" not in path:  # Windows' shells pass it on.
+        return _by_number(glob.glob(os.path.join(glob.escape(folder), name))) or None
+    return None
 
 
 def _by_number(paths: Iterable[str]) -> list[str]:
