@@ -82,6 +82,14 @@ def test_other_sizes_and_formats_fit_the_first():
     assert order(encode(".", fps=1, lookahead=0)) == [1, 2, 3, 4, 5]
 
 
+def test_later_images_of_another_format_get_one_notice(caplog):
+    for number in range(6):
+        Image.new("RGB", (32, 16)).save(f"{number}.jpg", subsampling="4:4:4" if number else "4:2:0")
+    encode(".", fps=1, lookahead=0)
+    (notice,) = notices(caplog)
+    assert notice.startswith("a later frame is 8-bit 4:4:4")
+
+
 def test_a_photo_is_turned_as_its_camera_says():
     exif = Image.Exif()
     exif[0x112] = 6

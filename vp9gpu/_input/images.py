@@ -53,10 +53,8 @@ class ImageSource:
         return (self._frame(index, config) for index in range(len(self._paths)))
 
     def frames(self, staging: Staging, config: Config) -> Generator[InputFrame | None, None, None]:
-        stagers = [
-            Stager(staging, self._first, self.info, config, alpha=self._want_alpha)
-            for _ in range(_THREADS)
-        ]
+        stager = Stager(staging, self._first, self.info, config, alpha=self._want_alpha)
+        stagers = [stager.for_another_thread() for _ in range(_THREADS)]
 
         def read(index: int) -> InputFrame:
             return stagers[index % _THREADS].stage(self._frame(index, config))

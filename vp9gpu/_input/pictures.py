@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import av
@@ -66,8 +68,15 @@ class Stager:
     ) -> None:
         self._staging, self._framing, self._alpha = staging, first.framing, alpha
         self._config, self._is_cosited = config, info.is_cosited
-        self._converter = pixels.StreamConverter(first.frame, info, config)
+        self._new_converter = partial(pixels.StreamConverter, first.frame, info, config)
+        self._converter = self._new_converter()
         self._later = LaterFrames(self._samples(first), hdr_of(first.frame, config), config)
+
+    def for_another_thread(self) -> Stager:
+        """The two give each notice once between them."""
+        other = copy.copy(self)
+        other._converter = self._new_converter()
+        return other
 
     def _samples(self, picture: Decoded) -> Samples:
         return picture.framing.samples(samples_of(picture.frame, self._config))
