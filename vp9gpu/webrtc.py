@@ -124,9 +124,11 @@ class _Encoder(base.Encoder):
         self._settings = settings
         self._encoder: Encoder | None = None
         self._packetizer = Packetizer(Config(width=1, height=1))
+        self._last_pts: int | None = None
+        self._offset = 0
 
     def _open(self, frame: av.VideoFrame) -> Encoder:
-        self.reset()
+        self._close()
         tags = pixels.colours(frame)
         settings: dict[str, Any] = {name: tags[name] for name in ("color_space", "color_range")}
         if hdr_of(frame, Config(width=1, height=1)):
@@ -134,7 +136,6 @@ class _Encoder(base.Encoder):
         settings |= self._settings | {"width": frame.width, "height": frame.height}
         config = Config(**settings)
         self._most_kbps = config.target_kbps
-        self._last_pts: int | None = None
         self._encoder = Encoder(dataclasses.replace(config, bitrate_kbps=self._most_kbps))
         return self._encoder
 
@@ -149,13 +150,17 @@ class _Encoder(base.Encoder):
             kbps = min(max(config.target_bitrate / 1000, _LEAST_KBPS), self._most_kbps)
             if kbps != encoder.config.bitrate_kbps:
                 encoder.reconfigure(bitrate_kbps=kbps)
-        pts = _ticks(frame)
-        if self._last_pts is not None and pts <= self._last_pts:  # as when a file is looped
-            pts = self._last_pts + round(CLOCK_RATE / encoder.config.fps)
-        self._last_pts = pts
+        pts = self._place(_ticks(frame), encoder.config.fps)
         packets = encoder.encode(frame, pts=pts, keyframe=force_keyframe)
         layers = encoder.config.temporal_layers
         return self._payloads(packets[0], layers, config) if packets else [], pts
+
+    def _place(self, ticks: int, fps: Fraction) -> int:
+        """Where a track's time starts again, as when a file is looped, it goes on at its pace."""
+        if self._last_pts is not None and ticks + self._offset <= self._last_pts:
+            self._offset = self._last_pts + round(CLOCK_RATE / fps) - ticks
+        self._last_pts = ticks + self._offset
+        return self._last_pts
 
     def pack(
         self, packet: "av.Packet[Any]", *, config: base.EncoderConfig
@@ -180,6 +185,10 @@ class _Encoder(base.Encoder):
         return [datagram[HEADER_BYTES:] for datagram in self._packetizer.packetize(packet)]
 
     def reset(self) -> None:
+        self._last_pts, self._offset = None, 0
+        self._close()
+
+    def _close(self) -> None:
         encoder, self._encoder = self._encoder, None
         if encoder:
             encoder.close()

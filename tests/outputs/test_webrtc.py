@@ -92,12 +92,19 @@ def test_requests_sizes_and_new_tracks_give_key_frames(layers):
     frames.append(sent(encoder, noise(0, width=32)))
     assert [rtcrtpreceiver.is_keyframe(VP9, f.data) for f in frames] == [1, 0, 1, 0, 1, 0, 1]
     decoded = [(each.width, each.pts // 3000) for f in frames for each in decoder.decode(f)]
-    assert decoded == [(64, 0), (64, 1), (64, 2), (64, 3), (32, 4), (32, 5), (32, 0)]
+    assert decoded == [(64, 0), (64, 1), (64, 2), (64, 3), (32, 7), (32, 8), (32, 0)]
 
     packet = av.Packet(frames[0].data)
     packet.pts, packet.time_base = 2, Fraction(1, 1000)
     payloads, timestamp = encoder.pack(packet, config=EncoderConfig(max_payload_size=100))
     assert (b"".join(map(rtp.depacketize, payloads)), timestamp) == (frames[0].data, 180)
+
+
+def test_a_looped_file_keeps_its_pace():
+    vp9gpu.webrtc.register(speed=9)
+    encoder = rtcrtpsender.get_encoder(VP9)
+    times = [sent(encoder, noise(n)).timestamp // 3000 for n in (0, 3, 6, 0, 3, 6)]
+    assert times == [0, 3, 6, 7, 10, 13]
 
 
 def test_only_profile_0_is_agreed_and_other_codecs_stay():
