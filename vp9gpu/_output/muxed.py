@@ -105,7 +105,7 @@ class MuxedSink:
         extras = self._info.extras
         if extras.subtitles and self._is_fragmented():
             logger.warning("leaving the subtitles out, as MP4 in fragments holds none")
-            self._info = replace(self._info, extras=replace(extras, subtitles=[]))
+            self._info = replace(self._info, extras=extras._replace(subtitles=()))
 
     def _start(self, first_packet: bytes) -> av.container.OutputContainer:
         container: av.container.OutputContainer = av.open(
