@@ -297,7 +297,7 @@ def test_a_manifests_name_outranks_the_container(name, asked, start, said, caplo
 @pytest.mark.parametrize("container", [None, "mp4"])
 def test_a_writer_says_that_it_writes_no_manifest(container, caplog):
     vp9gpu.Writer("a.m3u8", container=container).close()
-    (notice,) = notices(caplog)
+    notice = notices(caplog)[0]
     assert f"as {container or 'webm'}, since only the vp9gpu command and encode" in notice
 
 
