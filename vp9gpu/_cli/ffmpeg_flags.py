@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, takewhile
 
-#: By ffmpeg's names, without stream specifiers other than `:a` and `:s`. Those that are one of our flags
-#: with a dash less need no entry.
+#: By ffmpeg's names, without stream specifiers other than `:a` and `:s`. Those that are one of
+#: our flags with a dash less need no entry.
 _ADVICE = {
     "-i": "name the input without a flag, and the output with -o",
     "-c -codec -vcodec": "leave it out, as the codec is VP9",
@@ -51,7 +51,7 @@ _ADVICE = {
     "-dash -dash_segment_type -hls_playlist_type -hls_segment_type -hls_list_size": "use --ladder",
     "-dn -map_metadata -map_chapters -c:s -codec:s -scodec -nostdin -strict": "leave it out",
     "-q:a -aq": "use --audio-bitrate",
-    "-af -filter:a -metadata -loop -stream_loop -shortest -re -sseof -vn": "vp9gpu has none like it",
+    "-af -filter:a -metadata -loop -stream_loop -shortest -re -sseof -vn": "there is none like it",
     "-hwaccel": "leave it out; --device chooses the GPU that encodes",
 }
 ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.split()}

@@ -38,7 +38,8 @@ class Parser(argparse.ArgumentParser):
             if advice := ffmpeg_advice(arguments, self._names):
                 raise ConfigError(advice) from None
             for word in arguments:  # argparse takes -hls_flags for -h and a value.
-                if re.fullmatch(r"-[a-z][a-z_:][\w:-]*", word) and repr(word[2:]) in str(error):
+                is_quoted = any(repr(word[cut:]) in str(error) for cut in range(2, len(word)))
+                if is_quoted and re.fullmatch(r"-[a-z][a-z_:]+(:\d+)?", word):
                     raise self._not_a_flag(word) from None
             raise
 
