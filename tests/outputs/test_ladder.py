@@ -183,6 +183,18 @@ def test_the_sound_is_in_step_without_edit_lists(name, arguments):
     assert beeps[-2:] - flashes[-2:] == pytest.approx(own_beeps[-2:] - own_flashes[-2:], abs=0.005)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "seconds"),
+    [("-an -t 2.75", 2.75), ("-vf trim=0.5", 3), ("-vf trim=0:1", 3), ("-af atrim=0:1", 3)],
+    ids=["between tenths", "pictures start late", "pictures end early", "sound ends early"],
+)
+def test_dash_lasts_until_its_last_stream_ends(arguments, seconds):
+    made("in.mkv", f"{media.flashes_and_beeps(3)} -c:a flac -fps_mode passthrough {arguments}")
+    vp9gpu.encode("in.mkv", "out.mpd", lookahead=0, **FAST)
+    stated = ElementTree.parse("out.mpd").getroot().get("mediaPresentationDuration")
+    assert seconds <= float(stated[2:-1]) < seconds + 0.025
+
+
 @pytest.mark.parametrize("name", ["out.mpd", "out.m3u8"])
 def test_a_key_frame_after_a_gap_keeps_its_time(name):
     gap = "-vf \"select='not(between(n,4,6))'\" -fps_mode passthrough"
@@ -203,6 +215,18 @@ def test_any_name_every_track_and_what_is_left_out(suffix, caplog):
     moved = path.rename(path.with_stem("a")).parent.rename("b") / f"a.{suffix}"
     assert sorted(probed(moved, "stream=codec_name")) == ["aac", "aac", "vp9", "vp9"]
     assert re.findall(r'(?i)lang(?:uage)?="(?!und)(.*?)"', moved.read_text()) == ["fra"]
+
+
+def test_the_inputs_default_sound_plays_first_and_each_has_a_name():
+    inputs = "-f lavfi -i testsrc2=s=32x16:r=4:d=1 -f lavfi -i sine=d=1 -map 0" + " -map 1" * 3
+    tags = "-metadata:s:a language=eng -metadata:s:a:1 'title=Le \"café\"' -disposition:a 0"
+    source = made("in.mkv", f"{inputs} {tags} -disposition:a:1 default")
+    for name in ("out.mpd", "out.m3u8"):
+        vp9gpu.encode(source, name, audio_track="all", lookahead=0, **FAST)
+    roles = elements(ElementTree.parse("out.mpd").getroot(), "Role")
+    assert [each.get("value") for each in roles] == ["alternate", "main", "alternate"]
+    stated = re.findall(r'NAME="(.*?)",DEFAULT=(\w+)', Path("out.m3u8").read_text("utf-8"))
+    assert stated == [("eng", "NO"), ("Le 'café'", "YES"), ("eng audio_3", "NO")]
 
 
 @pytest.mark.parametrize("name", ["out.mpd", "out.m3u8"])
@@ -249,6 +273,32 @@ def test_what_is_refused(line, message, capsys):
         Path(name).write_bytes(CLIP)
     assert main([*line.split(), "--cpu-used=9"]) in (1, 2)
     assert message in capsys.readouterr().err and not Path("site").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "start", "said"),
+    [
+        ("a.m3u8", {"container": "webm"}, "#EXTM3U", ["hls, as its name says, not webm"]),
+        (
+            "a.mpd",
+            {"container": "ivf", "ladder": [36]},
+            "<?xml",
+            ["dash, as its name says, not ivf"],
+        ),
+        ("a.mpd", {"container": "mp4"}, "<?xml", []),
+    ],
+)
+def test_a_manifests_name_outranks_the_container(name, asked, start, said, caplog):
+    vp9gpu.encode(io.BytesIO(CLIP), name, lookahead=0, **asked, **FAST)
+    assert Path(name).read_text().startswith(start)
+    assert notices(caplog) == [f"writing {name} as {each}" for each in said]
+
+
+@pytest.mark.parametrize("container", [None, "mp4"])
+def test_a_writer_says_that_it_writes_no_manifest(container, caplog):
+    vp9gpu.Writer("a.m3u8", container=container).close()
+    notice = notices(caplog)[0]
+    assert f"as {container or 'webm'}, since only the vp9gpu command and encode" in notice
 
 
 def test_a_batch_has_no_ladders(capsys):
