@@ -151,8 +151,10 @@ def _failure(code: int | None, detail: str) -> DeviceError:
 
 
 def has_ended(event: cl.Event) -> bool:
-    """Whether the event's command has finished, so that a map can be read or a copy's source
-    changed. Raises if it failed."""
+    """Whether the event's command has finished, so that what it read can be changed.
+
+    Raises if it failed.
+    """
     status: Any = event.get_info(_STATUS)
     if status < 0:
         raise _failure(status, f"a command ended with status {status}")
@@ -160,7 +162,7 @@ def has_ended(event: cl.Event) -> bool:
 
 
 def is_done(event: cl.Event) -> bool:
-    """Like `has_ended`, and any queue then sees what the command wrote. It releases the GIL."""
+    """Like `has_ended`, and the host and any queue then see what it wrote. It releases the GIL."""
     if not has_ended(event):
         return False
     event.wait()  # OpenCL makes this a point of synchronisation, and not the query.

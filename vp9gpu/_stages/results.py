@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._opencl.runtime import Runtime, has_ended, pinned, spin_until_done
+from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
 from vp9gpu._packet import Planes
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
@@ -113,7 +113,7 @@ class ResultBuffer:
 
     def fetch(self) -> bool:
         """Fills `fetched` if the device is done."""
-        if not self._events or not all(map(has_ended, self._events)):
+        if not self._events or not all(map(is_done, self._events)):
             return False
         self._events = []
         fetched, is_cut_short = [], False
