@@ -18,7 +18,7 @@ from vp9gpu import _system
 from vp9gpu._config import Config, refuse_two_passes, tick_of
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import Plane, on_host, own_samples, recognise, size_of
-from vp9gpu._frames.av_frames import is_av_frame, range_of
+from vp9gpu._frames.av_frames import has_other_tags, is_av_frame, range_of
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._frames.notices import LaterFrames, note_if_dark
@@ -58,6 +58,7 @@ class Writer:
         format: The frames' layout, as for `Encoder.encode`, where their shape does not tell.
         channels_first: Settles a shape that can be read both ways; by default they are last.
         alpha: Whether to keep the transparency of RGBA frames, which needs WebM.
+        fragmented: Whether MP4 is written in fragments, one for each key frame.
         on_packet: Called, on the encoding thread, with each packet once it is written.
     """
 
@@ -69,6 +70,7 @@ class Writer:
         format: str | None = None,
         channels_first: bool | None = None,
         alpha: bool = False,
+        fragmented: bool = False,
         on_packet: Callable[[Packet], None] | None = None,
         **settings: Any,
     ) -> None:
@@ -78,7 +80,10 @@ class Writer:
             "a Writer sees each frame once; vp9gpu.encode can read a file twice",
         )
         self._output = OutputFile(destination)
-        self._container = choose_container(self._output, container, alpha=alpha)
+        self._container = choose_container(
+            self._output, container, alpha=alpha, fragmented=fragmented
+        )
+        self._is_fragmented = bool(fragmented)
         self._format = format
         self._channels_first = channels_first
         self._alpha = alpha
@@ -124,6 +129,8 @@ class Writer:
         placed = self._place(pts, worker.config)
         layout, arrays = recognise(frame, format, self._input, self._channels_first)
         self._later.check(own_samples(frame, layout, self._input), layout.hdr)
+        if self._input.lossless and is_av_frame(frame) and has_other_tags(frame, self._input):
+            self._later.note_fitted("colour tags")
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
         staged = InputFrame(worker.stage(layout, arrays), placed, keyframe, alpha=alpha)
         staged = self._with_sound(staged, worker.config)
@@ -158,6 +165,7 @@ class Writer:
             note_if_dark(arrays, config)
         if not self._alpha and self._shows_through(frame, format):
             logger.warning("the first frame has transparency, which is kept only with alpha=True")
+        info = replace(info, is_fragmented=self._is_fragmented)
         sink = open_sink(self._output, self._container, config, info, alpha=self._alpha, live=False)
         return _Worker(Session(config, sink, alpha=self._alpha, on_packet=self._on_packet))
 

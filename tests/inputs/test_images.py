@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import av
 import media
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_a_list_keeps_the_order_of_names_that_differ():
     assert order(encode([title, c, a, b, end], fps=1, lookahead=0)) == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("source", ["a 100%", Path("a 100%"), "a 100%/é%04d.PNG"])
+@pytest.mark.parametrize("source", ["a 100%", Path("a 100%"), "a 100%/é%04d.PNG", "a 100%/*.PNG"])
 def test_a_folder_and_a_pattern(source, caplog):
     draw([f"a 100%/é{n:04}.PNG" for n in (9998, 9999, 10000)])
     for other in ("._é9999.PNG", "notes.txt"):
@@ -80,6 +81,14 @@ def test_other_sizes_and_formats_fit_the_first():
     )
     Image.fromarray(np.full((16, 32), 100 * 257, np.uint16)).save("5.png")
     assert order(encode(".", fps=1, lookahead=0)) == [1, 2, 3, 4, 5]
+
+
+def test_later_images_of_another_format_get_one_notice(caplog):
+    for number in range(6):
+        Image.new("RGB", (32, 16)).save(f"{number}.jpg", subsampling="4:4:4" if number else "4:2:0")
+    encode(".", fps=1, lookahead=0)
+    (notice,) = notices(caplog)
+    assert notice.startswith("a later frame is 8-bit 4:4:4")
 
 
 def test_a_photo_is_turned_as_its_camera_says():
@@ -121,3 +130,15 @@ def test_what_is_refused(line, cause, capsys):
     Path("empty").mkdir()
     assert main(line.split()) in (1, 2)
     assert cause in capsys.readouterr().err and Path("2.png").read_bytes() == before
+
+
+def test_pngs_with_a_colour_profile():
+    """Listing their frames' side data in PyAV corrupts the heap."""
+    for name in draw(["1.png", "2.png", "3.png"]):
+        with Image.open(name) as image:
+            image.copy().save(name, icc_profile=bytes(200))
+    assert order(encode(["1.png", "2.png", "3.png"], lookahead=0)) == [1, 2, 3]
+    assert order(encode("2.png", filters="hflip", lookahead=0)) == [2]
+    with av.open("3.png") as file:
+        vp9gpu.write_video("out.webm", file.decode(video=0), speed=9, lookahead=0)
+    assert order("out.webm") == [3]

@@ -17,8 +17,10 @@ from profiles import each_format
 import vp9gpu
 from vp9gpu import rtp
 from vp9gpu._cli.main import main
+from vp9gpu._cli.parser import in_flag_terms
 from vp9gpu._config import pixel_format_of
-from vp9gpu._frames.samples import Samples, with_format_for
+from vp9gpu._frames.notices import note_conversion
+from vp9gpu._frames.samples import PQ, Hdr, Samples, with_format_for
 
 LIVE = {"lookahead": 0, "speed": 9}
 FLAGS = ["--lag-in-frames=0", "--cpu-used=9"]
@@ -105,6 +107,40 @@ def test_hdr_stays_hdr_at_10_bits(transfer, name, tmp_path, caplog):
         assert np.abs(plane.astype(int) - given).max() <= 1
 
 
+@media.needs("ffmpeg")
+def test_hdr_that_a_filter_cuts_to_8_bits_gets_a_notice_whose_remedy_works(tmp_path, caplog):
+    source, box = hdr_file(tmp_path, "hlg"), "drawbox=t=0"
+    assert play(encode(source, "webm", filters=box, **LIVE)).tags == (9, 1, 9, 18)
+    (notice,) = caplog.messages
+    assert "is HDR (HLG) in 8 bits, and stays so" in notice
+    played = play(encode(source, "webm", filters=f"{box},{notice.split()[-1]}", **LIVE))
+    assert played.tags == (1, 1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("tag", "filters", "settings", "left"),
+    [
+        ("420p10", "drawbox", {"bit_depth": 10}, "8-bit 4:2:0"),
+        ("420p10", "drawbox", {"lossless": True}, "8-bit 4:2:0"),
+        ("444", "split,overlay", {"chroma": 444}, "8-bit 4:2:0"),
+        ("444", "split,overlay", {}, None),
+        ("420p10", "drawbox", {}, None),
+        ("420p10", "hflip", {"lossless": True}, None),
+    ],
+)
+def test_a_filter_that_drops_what_the_stream_has_room_for(tag, filters, settings, left, caplog):
+    planes = yuv_noise(32, 16, int(tag[4:] or 8), tag[:3])
+    encode(y4m_of(planes, tag), filters=filters, **LIVE | settings)
+    said = [message.partition(" of ")[0] for message in caplog.messages]
+    assert said == [f"the filters leave only {left}"] * bool(left)
+
+
+def test_hdr_in_ivf_gets_a_notice(caplog):
+    encode(y4m_of(hdr_planes("pq"), "420p10"), "ivf", input_transfer="pq", bit_depth=10, **LIVE)
+    (notice,) = caplog.messages
+    assert notice.startswith("IVF cannot state that")
+
+
 def test_stated_hdr_gets_bt2100s_tags():
     light = np.full((16, 16, 3), 0.5, np.float32)
     vp9gpu.write_video("out.webm", [light], input_transfer="hlg", bit_depth=10, **LIVE)
@@ -120,6 +156,27 @@ def test_an_encoder_tone_maps_a_pyav_frame_with_one_notice(caplog):
     expected = hdr.yuv_of(hdr.tone_mapped(hdr.signal_of(ORANGE_NITS, "pq"), "pq"), "bt709")
     assert [plane.mean() for plane in packet.reconstruction] == pytest.approx(expected, abs=1)
     assert len(caplog.messages) == 1 and "tone-mapping" in caplog.messages[0]
+
+
+@pytest.mark.parametrize("kind", ["floats", "planes", "pyav"])
+def test_an_encoder_keeps_hdr_in_bt2020s_matrix(kind):
+    planes = hdr_planes("pq")
+    frame = {
+        "floats": np.tile(hdr.signal_of(ORANGE_NITS, "pq"), (64, 64, 1)),
+        "planes": planes,
+        "pyav": av_frame("yuv420p10le", planes, color_trc=16),
+    }[kind]
+    settings = LIVE | {
+        "bit_depth": 10,
+        "max_q": 0,
+        "input_transfer": None if kind == "pyav" else "pq",
+    }
+    with vp9gpu.Encoder(vp9gpu.Config(width=64, height=64, **settings)) as encoder:
+        key_frame, second = encoder.encode(frame) + encoder.encode(frame)
+    (shown,) = av.CodecContext.create("vp9", "r").decode(av.Packet(key_frame.data))
+    assert shown.colorspace == 9 and not second.is_keyframe
+    means = [plane.mean() for plane in media.plane_arrays(shown)]
+    assert means == pytest.approx([plane[0, 0] for plane in planes], abs=1)
 
 
 @each_format
@@ -192,6 +249,26 @@ def test_the_notice_of_a_conversion_names_the_flags_that_avoid_it(tmp_path, caps
     assert play("out.webm").frames[0].format.name == "yuv420p"
 
 
+@pytest.mark.parametrize(
+    ("samples", "is_hdr", "settings", "remedy"),
+    [
+        (("420", 10), False, {"chroma": 444}, "--bit-depth=10"),
+        (("420", 10), True, {"color_space": "srgb"}, "--bit-depth=10"),
+        (("420", 10), True, {"profile": 1}, "--profile=3 and --bit-depth=10"),
+        (("422", 10), False, {"profile": 2}, "--profile=3 and --chroma=422"),
+        (("rgb", 12), False, {}, "--bit-depth=12 and --color-space=srgb"),
+        (("rgb", 16), True, {}, "--bit-depth=10"),
+        (("420", 8), False, {"lossless": True, "profile": 1}, "--profile=0 and --chroma=420"),
+    ],
+)
+def test_a_remedy_keeps_what_is_lost_and_fits_the_other_settings(
+    samples, is_hdr, settings, remedy, caplog
+):
+    config = vp9gpu.Config(width=8, height=8, **settings)
+    note_conversion("it", Samples(*samples), Hdr(PQ) if is_hdr else None, config)
+    assert in_flag_terms(caplog.messages[0]).endswith(f", unless you give {remedy}")
+
+
 @media.needs("ffmpeg")
 def test_turning_422_upright_keeps_its_chroma_in_place(tmp_path):
     planes = [np.tile(np.linspace(200, 800, n).astype("H"), (16, 1)) for n in (32, 16, 16)]
@@ -202,6 +279,16 @@ def test_turning_422_upright_keeps_its_chroma_in_place(tmp_path):
     y, u, _ = media.plane_arrays(frame)
     np.testing.assert_array_equal(y, np.rot90(planes[0]))
     np.testing.assert_array_equal(u, np.rot90(planes[1])[:, ::2])
+
+
+@media.needs("ffmpeg")
+@pytest.mark.parametrize(("own", "siting"), [("444", "center"), ("422", "left")])
+def test_webm_states_where_the_new_chroma_lies(own, siting, tmp_path):
+    """y4m would have all chroma in the centre, and H.264 all to the left."""
+    (tmp_path / "in.y4m").write_bytes(y4m_of(yuv_noise(32, 16, 10, own), f"{own}p10"))
+    for source in ("in.y4m", media.made(tmp_path / "in.mp4", "-i in.y4m -c:v libx264")):
+        vp9gpu.encode(source, "out.webm", bit_depth=10, **LIVE)
+        assert probed("out.webm")["chroma_location"] == siting
 
 
 def test_a_batch_in_chunks_measures_psnr_at_its_depth(tmp_path):

@@ -90,8 +90,11 @@ def hdr_of(frame: Any, config: Config) -> Hdr | None:
     if not needs_tone_map(samples_in(frame.format.name), transfer, config):
         return None
     color_range = _RANGE_NAMES.get(frame.color_range, config.color_range)
-    matrix = MATRIX_NAMES.get(frame.colorspace, "bt2020")
-    return Hdr(transfer, frame.color_primaries, matrix, color_range)
+    return Hdr(transfer, frame.color_primaries, hdr_matrix_of(frame), color_range)
+
+
+def hdr_matrix_of(frame: Any) -> str:
+    return MATRIX_NAMES.get(frame.colorspace, "bt2020")
 
 
 def readable_format(frame: Any, config: Config) -> str:
@@ -151,6 +154,9 @@ class Reformatter:
             frame = _grey_in_integers(frame)
         elif frame.format.name == "yuvj420p" and own_range == "limited":
             frame = _without_implied_range(frame)
+        elif format.startswith("gbrp") and frame.format.name == format.replace("gbr", "gbra"):
+            # The scaler leaves half of the last row of each of its slices unwritten.
+            return _relabelled(frame, format)
         if format in ("yuv420p", "yuva420p") and (planar := _detour(frame)):
             frame = Reformatter().reformat(frame, planar)
         to_rgb = samples_in(format).kind == "rgb" and samples_in(frame.format.name).is_yuv
@@ -196,11 +202,17 @@ def refusal(frame: Any, cause: Exception) -> InputError:
 
 def _without_implied_range(frame: Any) -> Any:
     """A decoder may keep that format when the range changes, and the scaler would trust it."""
-    copy = type(frame)(frame.width, frame.height, "yuv420p")
+    return _relabelled(frame, "yuv420p")
+
+
+def _relabelled(frame: Any, format: str) -> Any:
+    """A copy of as many planes as that format has."""
+    copy = type(frame)(frame.width, frame.height, format)
     copy.color_primaries, copy.color_trc = frame.color_primaries, frame.color_trc
-    for target, plane in zip(copy.planes, frame.planes, strict=True):
+    dtype = UINT8 if samples_in(format).depth == 8 else UINT16
+    for target, plane in zip(copy.planes, frame.planes, strict=False):
         shape = (plane.height, plane.width)
-        view(target, shape)[:] = view(plane, shape)
+        view(target, shape, dtype)[:] = view(plane, shape, dtype)
     return copy
 
 
@@ -244,6 +256,14 @@ def av_picture(frame: Any, format: str | None, config: Config) -> Picture:
 def range_of(frame: Any, default: str) -> str:
     is_full = frame.format.name.startswith(("yuvj", "gray", "ya", "mono"))
     return _RANGE_NAMES.get(frame.color_range, "full" if is_full else default)
+
+
+def has_other_tags(frame: Any, config: Config) -> bool:
+    """Whether `av_picture` converts its YUV to another range or matrix."""
+    return samples_in(frame.format.name).is_yuv and (
+        range_of(frame, config.color_range) != config.color_range
+        or _differ(_MATRICES, frame.colorspace, MATRIX_CODES.get(config.color_space, 2))
+    )
 
 
 def _readable(frame: Any, config: Config, hdr: Hdr | None) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import av
@@ -66,8 +68,15 @@ class Stager:
     ) -> None:
         self._staging, self._framing, self._alpha = staging, first.framing, alpha
         self._config, self._is_cosited = config, info.is_cosited
-        self._converter = pixels.StreamConverter(first.frame, info, config)
+        self._new_converter = partial(pixels.StreamConverter, first.frame, info, config)
+        self._converter = self._new_converter()
         self._later = LaterFrames(self._samples(first), hdr_of(first.frame, config), config)
+
+    def for_another_thread(self) -> Stager:
+        """The two give each notice once between them."""
+        other = copy.copy(self)
+        other._converter = self._new_converter()
+        return other
 
     def _samples(self, picture: Decoded) -> Samples:
         return picture.framing.samples(samples_of(picture.frame, self._config))
@@ -78,7 +87,12 @@ class Stager:
         frame, framing = item.picture
         picture, alpha = self._converter.convert(frame, self._alpha)
         self._later.check(self._samples(item.picture), picture.layout.hdr)
-        place = {"shape": framing.shape_against(self._framing), "is_cosited": self._is_cosited}
+        first, shape = self._framing, framing.shape_against(self._framing)
+        if (framing.width, framing.height, shape) != (first.width, first.height, 1):
+            self._later.note_fitted("sizes")
+        if self._converter.has_recoloured:
+            self._later.note_fitted("colour tags")
+        place = {"shape": shape, "is_cosited": self._is_cosited}
         return item._replace(
             picture=pixels.stage(self._staging, framing.picture(picture), **place),
             alpha=None if alpha is None else framing.plane(alpha),
