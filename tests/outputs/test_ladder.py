@@ -129,7 +129,8 @@ def test_what_the_dash_manifest_states(site):
     ]
     rates = [len(joined(f"dash-{number}", site)) * 8 / 9 for number in range(3)]
     assert [int(each["bandwidth"]) for each in stated] == pytest.approx(rates, rel=0.1)
-    assert (audio.get("lang"), audio[0].get("codecs")) == ("eng", "mp4a.40.2")
+    (sound,) = elements(audio, "Representation")
+    assert (audio.get("lang"), sound.get("codecs")) == ("eng", "mp4a.40.2")
 
 
 def test_what_the_hls_manifest_states(site):

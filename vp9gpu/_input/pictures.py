@@ -75,8 +75,11 @@ class Stager:
     def for_another_thread(self) -> Stager:
         """The two give each notice once between them."""
         other = copy.copy(self)
-        other._converter = self._new_converter()
+        other.renew_converter()
         return other
+
+    def renew_converter(self) -> None:
+        self._converter = self._new_converter()
 
     def _samples(self, picture: Decoded) -> Samples:
         return picture.framing.samples(samples_of(picture.frame, self._config))
