@@ -181,12 +181,15 @@ class Encoder:
     ) -> None:
         started, stream, timing = time.perf_counter(), self._stream, self._timing
         stamp = self._checked_pts(pts)
+        delay = self._config.max_delay + (self._config.lookahead or 0)
         if isinstance(frame, Staged):
             staged = frame
         else:
             layout, arrays = self._recognise(frame, format, channels_first)
             stream = self._stream
             staged = stream.acquire(layout)
+            if not delay:
+                stream.expect_frame()
             copy_arrays(staged.data, arrays)
         seconds = timing.frame_seconds
         if pts is not None and self._last_pts is not None:
@@ -202,7 +205,9 @@ class Encoder:
         self._last_exact_pts, self._last_pts = self._due_pts() if pts is None else stamp, stamp
         self._frame_number += 1
         stream.add(staged, arrival)
-        stream.wait(self._config.max_delay + (self._config.lookahead or 0))
+        if not delay:
+            stream.spin_for_packet()
+        stream.wait(delay)
 
     def _recognise(self, frame: Any, format: str | None, channels_first: bool | None) -> Picture:
         """Also starts a stream of another format, where the config leaves that to the frames."""

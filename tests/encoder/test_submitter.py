@@ -13,6 +13,7 @@ from media import PATIENCE
 from round_trip import encode, encoder_for, feed, payloads
 
 from vp9gpu import BitstreamError, Error
+from vp9gpu._core import submitter
 from vp9gpu._threads import Queue
 
 FRAMES = scenes.moving(48, 32, 30)
@@ -35,6 +36,22 @@ def test_a_flood_of_messages_stops_no_stream():
         packets = feed(encoder, FRAMES[:4])
         has_finished.set()
         assert time.monotonic() < deadline
+    assert payloads(packets) == expected
+
+
+def test_on_a_gpu_the_caller_and_the_submitter_end_each_other_s_spin_waits(monkeypatch):
+    expected, limit = payloads(encode(FRAMES[:6])), PATIENCE / 10
+    monkeypatch.setattr(submitter, "_COPY_S", limit)
+    monkeypatch.setattr(submitter, "_CODING_S", limit)
+    with encoder_for(FRAMES) as encoder:
+        monkeypatch.setattr(encoder._stream._submitter, "_is_gpu", True)
+        counter, started = encoder._stream._submitter._caller_spinner.counter, time.monotonic()
+        before, packets = counter[0], feed(encoder, FRAMES[:3])
+        assert time.monotonic() - started < limit
+        with encoder_for(FRAMES):
+            alone = counter[0]
+            packets += feed(encoder, FRAMES[3:6])
+        assert before < alone == counter[0]
     assert payloads(packets) == expected
 
 

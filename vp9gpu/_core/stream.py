@@ -80,6 +80,16 @@ class Stream:
     def _allocate(self, nbytes: int) -> Any:
         return self.call(lambda pipeline: pipeline.stages.ingest.allocate(nbytes))
 
+    def expect_frame(self) -> None:
+        """Before a frame is copied whose packet will be waited for."""
+        if self._submitter.may_spin:
+            self._submitter.expect_frame()
+
+    def spin_for_packet(self) -> None:
+        """Before `wait`, where each packet is wanted at once."""
+        if self._submitter.may_spin:
+            self._submitter.spin_until(lambda: self._client.delivered >= self._added)
+
     def add(self, staged: Staged, arrival: Arrival) -> None:
         staged.post()
         message = partial(_add, self._submitter, self._client, staged, arrival)

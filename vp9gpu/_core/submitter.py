@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 from vp9gpu._core.pipeline import ENQUEUE, Pipeline
 from vp9gpu._errors import Error
+from vp9gpu._native.handoff import Spinner
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
@@ -34,6 +35,10 @@ Message = Callable[[], None]
 _SHORTEST_POLL_S = 20e-6
 _LONGEST_POLL_S = 2e-3
 _POLL_SHARE = 1 / 32
+# The longest spin-waits: while a frame is copied, while it is coded, and while its caller returns.
+_COPY_S = 1e-3
+_CODING_S = 10e-3
+_RETURN_S = 200e-6
 
 
 @dataclass(eq=False)
@@ -61,6 +66,28 @@ class Submitter:
         self._last_move = 0.0
         self.pipelines: dict[Client, Pipeline] = {}
         """Those that are open. Only for the thread."""
+        self._is_gpu = runtime.device.is_gpu
+        self._own_spinner, self._caller_spinner = Spinner(), Spinner()
+        self._caller_spins = False
+
+    @property
+    def may_spin(self) -> bool:
+        """A CPU device needs its cores, and several streams' callers would take too many."""
+        return self._is_gpu and len(self.pipelines) == 1
+
+    def expect_frame(self) -> None:
+        """Has the thread awake by the time that the caller has copied a frame."""
+        self.inbox.put(partial(self._own_spinner.spin, self._has_message, _COPY_S, None))
+        self.wake()
+
+    def spin_until(self, is_over: Callable[[], bool]) -> None:
+        """For a caller whose stream will then have nothing to do. It may return before."""
+        self._caller_spins = True
+        self._caller_spinner.spin(is_over, _CODING_S, self._own_spinner)
+        self._caller_spins = False
+
+    def _has_message(self) -> bool:
+        return not self.inbox.empty()
 
     def wake(self) -> None:
         """After `stop`, the last thread does the work itself, and any other goes no further."""
@@ -113,6 +140,8 @@ class Submitter:
             while self.pipelines and _last_thread is None:
                 if busy := self._busy():
                     self._step(busy)
+                elif self._caller_spins and self.inbox.empty():
+                    self._own_spinner.spin(self._has_message, _RETURN_S, self._caller_spinner)
                 self._read_inbox(waits=not busy)
         finally:
             submitting.remove(threading.get_ident())
