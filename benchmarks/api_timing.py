@@ -85,28 +85,30 @@ def rgb_writer(clip: Clip, config: vp9gpu.Config) -> Record:
 def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
     """Float tensors of PyTorch through `write_video`, beside the y4m file through `encode`.
 
-    They lie on a CUDA card if there is one. Opening and closing count in both.
+    The whole video lies on a CUDA card if there is one. Opening and closing count in both.
     """
     torch = importlib.import_module("torch")
-    held = clip.with_length(HELD_FRAMES).frames()
+    held = clip.with_length(min(clip.stored_frames, clip.length)).frames()
     images = np.array([video_frame(planes).to_ndarray(format="rgb24") for planes in held])
+    loop = itertools.cycle([*range(len(images)), *range(len(images) - 2, 0, -1)])
+    order = list(itertools.islice(loop, clip.length))
     place = "cuda" if torch.cuda.is_available() else "cpu"
-    video = torch.from_numpy(images).to(place).permute(0, 3, 1, 2).contiguous() / 255
+    video = torch.from_numpy(images).to(place).permute(0, 3, 1, 2).contiguous().div(255)[order]
     settings: dict[str, Any] = {name: getattr(config, name) for name in WRITER_SETTINGS}
     settings["container"] = "ivf"
 
     def write(frames: Any, count: int) -> bytes:
-        loop = itertools.cycle([*frames, *list(frames)[-2:0:-1]])
-        vp9gpu.write_video(file := io.BytesIO(), itertools.islice(loop, count), **settings)
+        vp9gpu.write_video(file := io.BytesIO(), frames[:count], **settings)
         return file.getvalue()
 
     figures: Record = {"tensors on": place, "frames": clip.length}
+    write(video, WARM_UP_FRAMES)
     source, start = clip.file(), time.perf_counter()
     vp9gpu.encode(source, io.BytesIO(), **settings)
     figures["y4m, frames/s"] = clip.length / (time.perf_counter() - start)
     for name in ("float32", "bfloat16"):
         own = video.to(getattr(torch, name))
-        if write(own, WARM_UP_FRAMES) != write(own.cpu(), WARM_UP_FRAMES):
+        if write(own, WARM_UP_FRAMES) != write(own[:WARM_UP_FRAMES].cpu(), WARM_UP_FRAMES):
             figures["fault"] = f"{name} gives other bytes than its copy on the host"
         start = time.perf_counter()
         write(own, clip.length)

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from vp9gpu._config import Config, tick_of
+from vp9gpu._config import Config, pixel_format_of, tick_of
 from vp9gpu._errors import ConfigError, InputError
 from vp9gpu._frames.arrays import size_of
+from vp9gpu._frames.cuda_floats import is_cuda_video, rounded_frames
 from vp9gpu._frames.tensors import as_array
 from vp9gpu._media.files import File
 from vp9gpu._media.video import InputFrame, VideoInfo
@@ -45,6 +46,8 @@ def write_video(
             writer.add_sound(audio, sample_rate)
         elif sample_rate is not None:
             raise ConfigError(f"sample_rate is {sample_rate!r}, but must be left out without audio")
+        if is_cuda_video(frames) and writer.rounds_floats:
+            frames = rounded_frames(frames)
         for frame in frames:
             writer.write(frame)
         if writer.is_empty:
@@ -83,6 +86,13 @@ class _ClipWriter(Writer):
     @property
     def is_empty(self) -> bool:
         return self._worker is None
+
+    @property
+    def rounds_floats(self) -> bool:
+        """Whether the nearest bytes are sure to give the same file."""
+        base = self._settings.base
+        is_plain = not (self._format or base.lossless or base.input_transfer)
+        return is_plain and pixel_format_of(base).bit_depth == 8
 
     def add_sound(self, audio: object, sample_rate: object) -> None:
         if self._container == "ivf":

@@ -8,6 +8,7 @@ import pytest
 from ingest_rig import Rig
 
 import vp9gpu
+from vp9gpu._frames import cuda_floats
 from vp9gpu._frames.tensors import BFLOAT16
 
 WIDTH, HEIGHT = 33, 17
@@ -182,3 +183,24 @@ def test_ffmpegs_names_are_formats():
         (yuv, "gray", "grey"),
     ):
         assert written(frames, format=theirs) == written(frames, format=ours)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64", "float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("settings", "is_rounded"),
+    [({}, True), ({"bit_depth": 10}, False), ({"format": "bgr"}, False)],
+)
+def test_a_video_that_is_rounded_on_its_card_gives_the_same_file(
+    torch, monkeypatch, caplog, kind, settings, is_rounded
+):
+    values = floats(5, 3, HEIGHT, WIDTH)
+    values[1, 0, 0, :] = (np.arange(WIDTH) + 0.5) / 255
+    values[2:, 1, 1, :5] = [-0.2, 1.3, np.nan, np.inf, -np.inf]
+    video = torch.from_numpy(values).to(getattr(torch, kind)).requires_grad_()
+    expected, calls = written(video, **settings), []
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda own: own.ndim == 4))
+    monkeypatch.setattr(cuda_floats, "_SAMPLES_AT_ONCE", 2 * values[0].size)
+    monkeypatch.setattr(cuda_floats, "note_clipping", lambda: calls.append("clipped"))
+    caplog.clear()
+    assert written(video, **settings) == expected
+    assert (len(calls), caplog.messages.count(CLIPPED)) == (is_rounded, not is_rounded)

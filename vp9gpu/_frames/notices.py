@@ -24,6 +24,10 @@ from vp9gpu._vp9.pixel_format import SUBSAMPLINGS, PixelFormat
 logger = logging.getLogger("vp9gpu")
 
 
+def note_clipping() -> None:
+    logger.warning("frames have floats outside 0 to 1, which are clipped")
+
+
 def note_conversion(
     name: str, samples: Samples, hdr: Hdr | None, config: Config, *, alpha: bool = False
 ) -> None:

@@ -1,6 +1,5 @@
 """The first stage: from a staged frame to a picture on the device."""
 
-import logging
 from collections import deque
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._frames.notices import note_clipping
 from vp9gpu._opencl.launches import Launcher, StageClock
 from vp9gpu._opencl.runtime import Runtime, has_ended, is_done, pinned, start_upload
 from vp9gpu._stages.conversion import Conversion, ingest_program
@@ -16,8 +16,6 @@ from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.staging import Loan, Staged, StagingPool
 
 _KEPT_CONVERSIONS = 4
-
-logger = logging.getLogger("vp9gpu")
 
 
 class Ingest:
@@ -116,7 +114,7 @@ class Ingest:
         while self._clip_reads and is_done(self._clip_reads[0][0]):
             if self._clip_reads.popleft()[1][0] and not self._has_clipped:
                 self._has_clipped = True
-                logger.warning("frames have floats outside 0 to 1, which are clipped")
+                note_clipping()
 
     def _prepare(self, layout: FrameLayout) -> Conversion:
         # A source may change its size again and again, and must not fill the device.
