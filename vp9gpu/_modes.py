@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-DEFAULT_LOOKAHEAD = 48
+DEFAULT_LOOKAHEAD = 65
 MAX_LOOKAHEAD = 250
 
 

@@ -19,7 +19,8 @@
 
 #define SPLIT_FLOOR (20 * RATE_ONE_BIT) /* a node that costs less cannot gain by splitting */
 #define SPLIT_BLOCK_RATE (10 * RATE_ONE_BIT) /* a guess at the modes of one more block */
-#define SCALE_PRIOR (8 * RATE_ONE_BIT) /* keeps the scale of a nearly free node close to one */
+#define SCALE_PRIOR (2 * RATE_ONE_BIT) /* keeps the scale of a nearly free node close to one */
+#define SMALLER_TX_SCALE 266 /* on the children's trials, which also had their own motions */
 #define MIN_SCALE (1u << SCALE_SHIFT >> 4)
 #define MAX_SCALE ((4u << SCALE_SHIFT) - 1)
 
@@ -28,18 +29,18 @@ INLINE int sb_phase(FramePointer frame, int2 sb)
     return (sb.x - tile_start(frame, sb.x) + sb.y) % frame->tools.phases;
 }
 
-/* A unit of the margin: final if its superblock is decided, else as the iteration before left it,
+/* A unit of the margin: final if its superblock is decided, else as the pass before left it,
  * or else a guess. */
 INLINE Motion margin_motion(FramePointer frame, const __global Analysis *analyses,
                             const __global Block *blocks, const __global Block *previous, int2 sb,
-                            int2 unit, int iteration)
+                            int2 unit, int pass)
 {
     if (unit.y < 0 || unit.x < tile_start(frame, sb.x) * SB_UNITS
         || !is_within(unit, grid_units(frame)))
         return make_motion(REF_NONE, 0, 0, 0);
     const int2 owner = unit / SB_UNITS;
     const int phase = sb_phase(frame, sb), other_phase = sb_phase(frame, owner);
-    if (other_phase < phase || (iteration && other_phase > phase))
+    if (other_phase < phase || (pass && other_phase > phase))
         return block_motion(&blocks[unit_index(frame, unit)]);
     Motion guess = make_motion(REF_INTRA, 0, 0, 0);
     guess.size = BLOCK_64X64;
@@ -55,6 +56,19 @@ INLINE Motion margin_motion(FramePointer frame, const __global Analysis *analyse
     return guess;
 }
 
+/* A unit of the superblock, or just to its right or below it, as far as it has been decided. */
+INLINE Motion later_motion(FramePointer frame, const __global Block *blocks, int2 sb, int2 at,
+                           int pass)
+{
+    const int2 unit = sb * SB_UNITS + at, owner = unit / SB_UNITS;
+    if (is_within(unit, grid_units(frame)) && tile_start(frame, owner.x) <= sb.x) {
+        const int phase = sb_phase(frame, sb), other_phase = sb_phase(frame, owner);
+        if (other_phase < phase || (pass && (other_phase > phase || is_within(at, (int2)SB_UNITS))))
+            return block_motion(&blocks[unit_index(frame, unit)]);
+    }
+    return make_motion(REF_NONE, 0, 0, 0);
+}
+
 INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, int node)
 {
     const int layer = node < NODES ? node_depth(node) : DEPTHS;
@@ -65,34 +79,44 @@ INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, in
     return choice->cost + choice->luma_cost;
 }
 
-/* The modelled (x) and the measured (y) cost of the trials at one depth that cover a node. */
-INLINE uint2 trial_sums(FramePointer frame, const __global Analysis *analysis, int2 sb, int node,
-                        int tried_depth)
+/* The sums of the trials at one depth that cover a node: modelled, and coded in the two sizes. */
+INLINE uint3 trial_sums(const __global Analysis *analysis, int node, int tried_depth)
 {
-    const int depth = node_depth(node), first = (node - first_node(depth)) << (6 - 2 * depth);
-    const bool is_tried = tried_depth <= frame->tools.calibrate && !frame->is_key;
-    const int end = is_tried ? first + (UNITS_PER_SB >> 2 * depth) : 0;
-    uint2 sums = SCALE_PRIOR;
-    for (int z = first; z < end; z += UNITS_PER_SB >> 2 * tried_depth)
-        if (is_within(sb * SB_UNITS + z_position(z), grid_units(frame)))
-            sums += (uint2)(analysis->modelled[node_at(tried_depth, z)],
-                            analysis->measured[node_at(tried_depth, z)]);
+    const int depth = node_depth(node), log2_count = 2 * (max(tried_depth, 1) - depth);
+    const int place = node - first_node(depth);
+    const int first = (tried_depth ? LUMA_AREAS - 1 + first_node(tried_depth) : 0)
+        + (place << log2_count);
+    uint3 sums = 0;
+    for (int index = first; index < first + (1 << log2_count); index++) {
+        const __global Trial *trial = &analysis->trials[index];
+        sums += (uint3)(trial->modelled, trial->coded[0], trial->coded[1]);
+    }
     return sums;
 }
 
-/* A node's trial has its largest transform. Its children's tell what the next size would cost. */
-INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, int2 sb, int node)
+/* The true cost of coding a node's residual over the modelled one. In the first pass its trial has
+ * only its largest transform, and its children's tell what the next size would cost. */
+INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, int node, int pass)
 {
-    const int depth = node_depth(node);
-    const int tried_depth = clamp(depth, 1, max((int)frame->tools.calibrate, 1));
-    const uint2 own = trial_sums(frame, analysis, sb, node, tried_depth);
-    ulong measured = min(own.y, MAX_PART_COST);
-    if (frame->tools.smaller_tx_scale && tried_depth < frame->tools.calibrate) {
-        const uint2 smaller = trial_sums(frame, analysis, sb, node, tried_depth + 1);
-        const ulong alike = (ulong)smaller.y * own.x / smaller.x;
-        measured = min(measured, alike * frame->tools.smaller_tx_scale >> SCALE_SHIFT);
+    const int depth = node_depth(node), tried_depth = max(depth, !pass);
+    if (frame->is_key || !frame->tools.calibrate || tried_depth > frame->tools.calibrate)
+        return frame->tools.depth_scale[depth];
+    uint3 own = trial_sums(analysis, node, tried_depth);
+    if (!pass) {
+        own.z = MAX_PART_COST;
+        if (tried_depth < frame->tools.calibrate) {
+            const uint3 smaller = trial_sums(analysis, node, tried_depth + 1) + SCALE_PRIOR;
+            const ulong alike = (ulong)smaller.y * (own.x + SCALE_PRIOR) / smaller.x;
+            own.z = min(alike * SMALLER_TX_SCALE >> SCALE_SHIFT, (ulong)MAX_PART_COST);
+        }
     }
-    return clamp((uint)measured * frame->tools.depth_scale[depth] / own.x, MIN_SCALE, MAX_SCALE);
+    const int largest = largest_tx_size(square_size(depth));
+    const __global ushort *rates = frame->rates.tx_size[largest][1];
+    const uint coded = min(own.y + rates[largest], own.z + rates[largest - 1])
+        + frame->rates.skip[1][0] + frame->tools.coding_penalty;
+    const uint measured = min(sub_sat(coded, (uint)frame->rates.skip[1][1]), MAX_PART_COST);
+    return clamp((measured + SCALE_PRIOR) * frame->tools.depth_scale[depth] / (own.x + SCALE_PRIOR),
+                 MIN_SCALE, MAX_SCALE);
 }
 
 /* What the motion search found a node to gain by splitting once, given what its children gain. */
@@ -119,8 +143,7 @@ INLINE uint finer_gain(const __global Analysis *analysis, int node)
 }
 
 INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
-                            const __global Block *blocks, const __global Block *previous, int2 sb,
-                            int iteration)
+                            const __global Block *blocks, const __global Block *previous, int2 sb)
 {
     FramePointer frame = args.frame;
     __local DecideScratch *scratch = args.scratch;
@@ -130,7 +153,7 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
     if (item < FIELD_SIDE * FIELD_SIDE) {
         const int2 at = raster_position(item, FIELD_SIDE) - MVREF_REACH;
         scratch->field[at.y + MVREF_REACH][at.x + MVREF_REACH] = at.x < 0 || at.y < 0
-            ? margin_motion(frame, analyses, blocks, previous, sb, sb * SB_UNITS + at, iteration)
+            ? margin_motion(frame, analyses, blocks, previous, sb, sb * SB_UNITS + at, args.pass)
             : none;
     }
     if (item < UNITS_PER_SB) {
@@ -138,9 +161,13 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
         scratch->previous[item] = frame->previous_mvs && is_within(unit, grid_units(frame))
             ? block_motion(&previous[unit_index(frame, unit)]) : none;
     }
+    if (item < LATER_SIDE * LATER_SIDE) {
+        const int2 at = raster_position(item, LATER_SIDE);
+        scratch->later[at.y][at.x] = later_motion(frame, blocks, sb, at, args.pass);
+    }
     if (node < NODES) {
-        scratch->scales[node] = node_scale(frame, analysis, sb, node);
-        scratch->best_matches[node] = best_match(frame, analysis, node);
+        scratch->scales[node] = node_scale(frame, analysis, node, args.pass);
+        scratch->best_motions[node] = best_motion(frame, analysis, node, args.pass);
         scratch->intra_costs[node] =
             min(intra_cost(frame, analysis, node), node < first_node(3) ? NOT_TRIED
                                      : intra_cost(frame, analysis, node - first_node(3) + NODES));
@@ -150,11 +177,11 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
     if (DECIDE_GROUP - 1 - item < first_node(LEAF_DEPTH))
         scratch->finer_gains[DECIDE_GROUP - 1 - item] =
             frame->is_key ? 0 : finer_gain(analysis, DECIDE_GROUP - 1 - item);
-    if (item < BLOCK_SIZES * MVREF_NEIGHBOURS) {
-        const int size = item / MVREF_NEIGHBOURS, index = item % MVREF_NEIGHBOURS;
-        __constant char *step = mv_ref_blocks[size][index];
-        scratch->neighbour_steps[size][index] = (char2)(step[1], step[0]);
+    for (int entry = item; entry < BLOCK_SIZES * PART_NEIGHBOURS; entry += DECIDE_GROUP) {
+        const int size = entry / PART_NEIGHBOURS, index = entry % PART_NEIGHBOURS;
+        scratch->neighbour_steps[size][index] = convert_char2(neighbour_step(size, index));
     }
+    scratch->first_vectors[item] = UINT_MAX;
     if (item == 0) {
         scratch->motions[INTRA_CANDIDATE] = make_motion(REF_INTRA, 0, 0, 0);
         scratch->queue[0] = INTRA_CANDIDATE;
@@ -188,6 +215,14 @@ INLINE void commit_node(DecideArgs args, Node node)
             args.scratch->unsplit[node.depth][quadrant_at(node, offset)];
 }
 
+/* Keeps the best motion of a node or of one of its children, for the next pass. */
+INLINE void keep_best_motion(__local DecideScratch *scratch, int node, int part)
+{
+    const Motion chosen = chosen_motion(scratch, part);
+    if (scratch->sizes[part] != NO_PART && is_inter(chosen))
+        scratch->best_motions[node] = chosen;
+}
+
 /* The quarters that a node chose from its own list of motions, and the search's finer matches,
  * foretell what deciding each quarter as a node would gain. */
 INLINE bool is_worth_descending(DecideArgs args, Node node, uint4 costs, uint least,
@@ -214,6 +249,7 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
 {
     FramePointer frame = args.frame;
     const int item = get_local_id(0);
+    enum { KEEP_UNSPLIT, KEEP_WHOLE, KEEP_QUARTERS };
     Ancestor parent = {0, 0}, grandparent = {0, 0};
     Node node = quadtree_node(sb, 0, 0);
     do {
@@ -222,11 +258,16 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
         const uint4 ranked = costs << 2 | (uint4)(0, 1, 2, 3);
         const uint best = min(min(ranked.x, ranked.y), min(ranked.z, ranked.w));
         const uint split_rate = args.scratch->partition_rates[PARTITION_SPLIT];
-        if (item < 4)
-            args.scratch->unsplit[node.depth][item] =
-                chosen_motion(args.scratch, part_covering(best & 3, item));
-        if (item == 4)
+        const int role = item / ROLE_ITEMS, index = item % ROLE_ITEMS;
+        if (role == KEEP_UNSPLIT && index < 4)
+            args.scratch->unsplit[node.depth][index] =
+                chosen_motion(args.scratch, part_covering(best & 3, index));
+        if (role == KEEP_WHOLE && index == 0) {
             args.scratch->wholes[node.depth] = chosen_motion(args.scratch, WHOLE);
+            keep_best_motion(args.scratch, node.index, WHOLE);
+        }
+        if (role == KEEP_QUARTERS && index < 4)
+            keep_best_motion(args.scratch, 4 * node.index + 1 + index, QUARTER + index);
         LOCAL_BARRIER();
 
         uint cost = best >> 2;
@@ -286,7 +327,7 @@ INLINE Block decided_block(FramePointer frame, Motion motion, const __global Ana
  * on. The searches, their trials and all earlier phases must be finished. */
 __kernel CROWDED_GROUP_SIZE(DECIDE_GROUP)
 void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first,
-            int iteration)
+            int pass)
 {
     __local DecideScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
@@ -297,10 +338,9 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
 
     const int item = get_local_id(0), index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
-    const DecideArgs args = {
-        frame, source, arena, sb_quantizer(frame, index), &scratch};
-    load_superblock(args, analyses, blocks, previous, sb, iteration);
-    LOCAL_BARRIER();
+    const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index), &scratch, pass};
+    load_superblock(args, analyses, blocks, previous, sb);
+    FULL_BARRIER();
 
     decide_superblock(args, sb);
 
@@ -312,6 +352,11 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
         if (is_within(unit, grid_units(frame)))
             blocks[unit_index(frame, unit)] = decided_block(
                 frame, *field_at(&scratch, at), analysis, unit, item, args.quantizer->segment);
+    }
+    if (item < NODES) {
+        const Motion best = scratch.best_motions[item];
+        const NodeMotion decided = {{best.mv[0], best.mv[1]}, best.reference, best.filter};
+        analysis->decided[item] = decided;
     }
     for (int cell = item; cell < SB_CELLS; cell += DECIDE_GROUP)
         analysis->eobs[cell] = 0;

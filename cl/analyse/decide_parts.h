@@ -14,16 +14,20 @@
 
 #define LEAF_DEPTH 2 /* the smallest node is 16x16; its quarters are the 8x8 blocks */
 #define FIELD_SIDE (SB_UNITS + MVREF_REACH)
+#define LATER_SIDE (SB_UNITS + 1)
 
 /* A part's choice is one word, the least of which wins: its cost, inter mode and candidate. */
-#define CANDIDATE_BITS 6
+#define CANDIDATE_BITS 7
 #define INTER_MODE_BITS 2
 #define INTER_MODE_MASK ((1 << INTER_MODE_BITS) - 1)
 #define CHOICE_COST_SHIFT (CANDIDATE_BITS + INTER_MODE_BITS)
-#define MAX_CANDIDATES (1 << CANDIDATE_BITS)
-#define INTRA_CANDIDATE (MAX_CANDIDATES - 1)
-STATIC_ASSERT(candidates_fit,
-              VARIED_CANDIDATES + MAX_VARIATIONS * MAX_VARIATION_ROUNDS <= INTRA_CANDIDATE);
+#define INTRA_CANDIDATE (VARIED_CANDIDATES + MAX_VARIATIONS * MAX_VARIATION_ROUNDS)
+#define MAX_CANDIDATES (INTRA_CANDIDATE + 1)
+STATIC_ASSERT(candidates_fit, MAX_CANDIDATES <= 1 << CANDIDATE_BITS);
+
+/* The tables of hashes have an entry for each work-item. */
+#define HASH_BITS 7
+STATIC_ASSERT(hashes_have_owners, 1 << HASH_BITS == DECIDE_GROUP);
 
 /* Where work-items do different things, each quarter of the group does one, which lets a GPU run
  * them side by side. */
@@ -38,7 +42,7 @@ enum { FROM_PREVIOUS = MVREF_NEIGHBOURS, FROM_ABOVE, FROM_LEFT, PART_NEIGHBOURS 
 typedef struct { uint mv, reference_and_filter; } Vector;
 #define MAX_VECTORS (2 * VARIED_CANDIDATES)
 STATIC_ASSERT(vectors_have_owners, MAX_VECTORS <= DECIDE_GROUP / 2);
-#define HELD_PREDICTIONS ((16 << 10) / (int)sizeof(Pixels8x8))
+#define HELD_PREDICTIONS ((8 << 10) / (int)sizeof(Pixels8x8))
 
 typedef struct {
     int index, depth;
@@ -49,28 +53,32 @@ typedef struct {
 typedef struct {
     Motion field[FIELD_SIDE][FIELD_SIDE]; /* the superblock so far, and its margin */
     Motion previous[UNITS_PER_SB];        /* the previous frame's, in Z-order */
+    Motion later[LATER_SIDE][LATER_SIDE]; /* the pass before's, up to the right and below */
     Motion wholes[LEAF_DEPTH + 1];        /* by depth: the current node's best as one block */
     Motion unsplit[LEAF_DEPTH + 1][4];    /* by depth: its best without recursion, by quadrant */
-    Motion best_matches[NODES];
+    Motion best_motions[NODES];
     uint matches[REFERENCES][NODES / 4];  /* vectors of the nodes down to 16x16 */
     uint intra_costs[NODES];
     uint finer_gains[1 + 4];              /* of the nodes that can descend */
     ushort scales[NODES];                 /* true cost over modelled cost */
-    char2 neighbour_steps[BLOCK_SIZES][MVREF_NEIGHBOURS];
+    char2 neighbour_steps[BLOCK_SIZES][PART_NEIGHBOURS];
 
     /* Of the current node. */
     Motion around[PARTS][PART_NEIGHBOURS];
+    MvOffers offers[PARTS][REFERENCES];
     BlockContexts contexts[PARTS];
     uchar sizes[PARTS];                   /* NO_PART for one that is not tried */
     uint partition_rates[PARTITIONS];
     Motion motions[MAX_CANDIDATES];
-    uint4 errors[MAX_CANDIDATES];         /* by quadrant */
+    uint first_motions[1 << HASH_BITS];   /* the first candidate with each hash */
+    uint4 modelled[MAX_CANDIDATES], dropped[MAX_CANDIDATES]; /* the residual's costs by quadrant */
     uchar queue[MAX_CANDIDATES];          /* the candidates that are tried, INTRA_CANDIDATE first */
     int queued;
     uint choices[PARTS];
 
     /* Of the candidates being tried, two entries each. */
     Vector vectors[MAX_VECTORS];
+    uint first_vectors[1 << HASH_BITS];
     uchar first_alike[MAX_VECTORS];       /* the first entry with the same vector */
     uchar distinct[MAX_VECTORS];          /* those entries, in any order */
     uchar places[MAX_VECTORS];            /* the inverse of that */
@@ -87,6 +95,7 @@ typedef struct {
     Arena arena;
     const __global Quantizer *quantizer;
     __local DecideScratch *scratch;
+    int pass; /* 0 in the first, and then 1 */
 } DecideArgs;
 
 /* A table of small numbers is one constant, four bits to an entry, so reading it loads nothing. */
@@ -110,20 +119,15 @@ INLINE int first_quadrant(int part)
     return table_entry(BY_PART(0, 0, 2, 0, 1, TABLE4(0, 1, 2, 3)), part);
 }
 
-/* A part can be priced once the parts of earlier stages, its neighbours, are chosen. */
+/* A part can be priced once the parts of earlier stages, its neighbours, are chosen. These are the
+ * up to four parts of a stage, and then PARTS. */
 #define LAST_STAGE 2
-INLINE int part_stage(int part)
-{
-    return table_entry(BY_PART(0, 0, 1, 0, 1, TABLE4(0, 1, 1, 2)), part);
-}
-
-/* The inverse: the up to four parts of a stage, and then PARTS. */
 INLINE int stage_part(int stage, int index)
 {
     const ulong table = stage == 0 ? TABLE4(WHOLE, TOP, LEFT, QUARTER)
         : stage == 1               ? TABLE4(BOTTOM, RIGHT, QUARTER + 1, QUARTER + 2)
                                    : TABLE4(QUARTER + 3, PARTS, PARTS, PARTS);
-    return table_entry(table, index);
+    return index < 4 ? table_entry(table, index) : PARTS;
 }
 
 INLINE int part_partition(int part) { return min((part + 1) / 2, (int)PARTITION_SPLIT); }
@@ -193,40 +197,53 @@ INLINE const __local Motion *field_at(const __local DecideScratch *scratch, int2
 INLINE Motion chosen_motion(const __local DecideScratch *scratch, int part)
 {
     const uint choice = scratch->choices[part];
-    Motion motion = scratch->motions[choice & (MAX_CANDIDATES - 1)];
+    Motion motion = scratch->motions[choice & ((1 << CANDIDATE_BITS) - 1)];
     motion.inter_mode = choice >> CANDIDATE_BITS & INTER_MODE_MASK;
     motion.size = scratch->sizes[part];
     return motion;
 }
 
-/* A work-item owns one part and one of its neighbours. Inside the node those are earlier parts of
- * the same partition, unknown in stage 0, which serves all parts with what is known. */
+/* In units, from a block's first to one of its neighbours. */
+INLINE int2 neighbour_step(int size, int index)
+{
+    switch (index) {
+    case FROM_PREVIOUS: return (int2)0;
+    case FROM_ABOVE: return (int2)(0, -1);
+    case FROM_LEFT: return (int2)(-1, 0);
+    default: return (int2)(mv_ref_blocks[size][index][1], mv_ref_blocks[size][index][0]);
+    }
+}
+
+/* A work-item owns one of a stage's parts and one of its neighbours. Inside the node those are
+ * earlier parts of the same partition. */
 INLINE void gather_neighbours(DecideArgs args, Node node, int stage)
 {
     __local DecideScratch *scratch = args.scratch;
-    const int part = get_local_id(0) / PART_NEIGHBOURS, index = get_local_id(0) % PART_NEIGHBOURS;
-    if (part >= PARTS || (stage && part_stage(part) != stage))
+    const int part = stage_part(stage, get_local_id(0) / PART_NEIGHBOURS);
+    const int index = get_local_id(0) % PART_NEIGHBOURS;
+    if (part >= PARTS)
         return;
-    const int size = stage ? scratch->sizes[part] : part_size(args.frame, node, part);
-    if (stage == 0 && index == 0) {
+    const int size = part_size(args.frame, node, part);
+    if (index == 0) {
         scratch->sizes[part] = size;
         scratch->choices[part] = size == NO_PART ? 0 : UINT_MAX;
     }
     if (size == NO_PART)
         return;
-    const int2 step = index < MVREF_NEIGHBOURS
-        ? convert_int2(scratch->neighbour_steps[size][index])
-        : index == FROM_ABOVE ? (int2)(0, -1) : index == FROM_LEFT ? (int2)(-1, 0) : (int2)0;
-    const int2 offset = part_offset(node, part) + step;
+    const int2 offset =
+        part_offset(node, part) + convert_int2(scratch->neighbour_steps[size][index]);
+    const int2 at = node.at + offset;
     Motion motion = make_motion(REF_NONE, 0, 0, 0);
     if (index == FROM_PREVIOUS)
-        motion = scratch->previous[z_index(node.at + offset)];
+        motion = scratch->previous[z_index(at)];
     else if (offset.x < 0 || offset.y < 0)
-        motion = *field_at(scratch, node.at + offset);
+        motion = *field_at(scratch, at);
     else if (stage && is_within(node.unit + offset, grid_units(args.frame)))
         motion =
             chosen_motion(scratch, part_covering(part_partition(part), quadrant_at(node, offset)));
     scratch->around[part][index] = motion;
+    if (index < OFFERING_NEIGHBOURS)
+        offer_mvs(scratch->offers[part], index, motion, args.frame->altref_sign_bias);
 }
 
 /* The rate of a partition symbol, which the picture's edge may restrict or imply. */
@@ -258,14 +275,13 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
 
     enum { FIND_MV_REFS, FIND_CONTEXTS, FIND_PARTITION_RATES, RESET_QUEUE };
     const int role = get_local_id(0) / ROLE_ITEMS, index = get_local_id(0) % ROLE_ITEMS;
-    const int part = role == FIND_MV_REFS ? index / REFERENCES : index;
-    if (role <= FIND_CONTEXTS && part < PARTS && scratch->sizes[part] != NO_PART
-        && (!stage || part_stage(part) == stage)) {
+    const int part = stage_part(stage, role == FIND_MV_REFS ? index / REFERENCES : index);
+    if (role <= FIND_CONTEXTS && part < PARTS && scratch->sizes[part] != NO_PART) {
         __local BlockContexts *contexts = &scratch->contexts[part];
         const __local Motion *around = scratch->around[part];
         if (role == FIND_MV_REFS) {
             const uint2 mvs =
-                find_mv_refs(args.frame, around, REF_LAST + index % REFERENCES,
+                find_mv_refs(args.frame, &scratch->offers[part][index % REFERENCES],
                              node.unit + part_offset(node, part), scratch->sizes[part]);
             contexts->nearest[index % REFERENCES] = mvs.x;
             contexts->near[index % REFERENCES] = mvs.y;
@@ -281,5 +297,6 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
         scratch->partition_rates[index] = partition_rate(args, node, index);
     if (role == RESET_QUEUE && stage == 0 && index == 0)
         scratch->queued = 1;
+    scratch->first_motions[get_local_id(0)] = UINT_MAX;
     LOCAL_BARRIER();
 }

@@ -84,68 +84,73 @@ void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *
     } while (strip < area.inside.x);
 }
 
-/* Measures how far the cost model is from the truth for each node's best match, so that the
- * decision can correct it. Dimension 1 is the depth less one, and only luma areas are launched. */
+/* Measures how far the cost model is from the truth for each node's best motion, so that the
+ * decision can correct it. Only luma areas are launched. Before the decision's first pass dimension
+ * 1 is the depth less one. Before a later one it is the depth, and two sizes are tried. */
 __kernel CROWDED_GROUP_SIZE(AREA_SIZE)
-void trial_matches(FramePointer restrict jobs, Arena arena, const __global Scans *scans)
+void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans *scans, int pass)
 {
     __local ResidualScratch scratch;
     __local pixel4 prediction[AREA_SIZE][AREA_SIZE / 4 + 1];
-    __local uint modelled[AREA_UNITS];
+    __local Trial trials[AREA_UNITS]; /* by node */
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
-    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
-
-    const int item = get_local_id(0), depth = 1 + get_group_id(1), tx_size = DEPTHS - depth;
-    const int n = 4 << tx_size;
-    const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, get_group_id(0) % LUMA_AREAS);
-    __global Analysis *analysis = &analyses[area.sb];
-    if (!is_within((int2)0, area.inside))
-        return;
-
+    const int item = get_local_id(0), index = get_group_id(0) % LUMA_AREAS;
+    const int depth = get_group_id(1) + !pass, node_shift = 2 * (DEPTHS - 1 - max(depth, 1));
+    const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, index);
+    __global Analysis *analysis = &IN_ARENA(Analysis, arena, frame->workspace.analyses)[area.sb];
     if (item < AREA_UNITS) {
-        const int2 at = z_position(item) * UNIT_SIZE;
-        modelled[item] = 0;
-        if (is_within(at, area.inside)) {
-            const int node = node_at(depth, area_z(frame, area, at));
-            const Motion match = best_match(frame, analysis, node);
-            const Pixels8x8 predicted =
-                predict_motion(frame, arena, 0, area.origin + at, match.reference,
-                               (uint2)(match.mv[0], match.mv[1]), FILTER_REGULAR);
-            const Pixels8x8 wanted = load_8x8(source + sample_offset(frame, 0, area.origin + at),
-                                              frame->geometry.stride);
-            modelled[item] = luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted);
-            UNROLL for (int y = 0; y < 8; y++) {
-                prediction[at.y + y][at.x / 4] = predicted.rows[y].lo;
-                prediction[at.y + y][at.x / 4 + 1] = predicted.rows[y].hi;
-            }
+        const Trial nothing = {0, {0, 0}};
+        trials[item] = nothing;
+    }
+    LOCAL_BARRIER();
+
+    const int2 at = z_position(item) * UNIT_SIZE;
+    if (item < AREA_UNITS && is_within(at, area.inside)) {
+        const Motion motion =
+            best_motion(frame, analysis, node_at(depth, index * AREA_UNITS + item), pass);
+        const Pixels8x8 predicted =
+            predict_motion(frame, arena, 0, area.origin + at, motion.reference,
+                           (uint2)(motion.mv[0], motion.mv[1]), motion.filter);
+        const Pixels8x8 wanted =
+            load_8x8(source + sample_offset(frame, 0, area.origin + at), frame->geometry.stride);
+        atomic_add(&trials[item >> node_shift].modelled,
+                   luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted));
+        UNROLL for (int y = 0; y < 8; y++) {
+            prediction[at.y + y][at.x / 4] = predicted.rows[y].lo;
+            prediction[at.y + y][at.x / 4 + 1] = predicted.rows[y].hi;
         }
     }
     LOCAL_BARRIER();
 
     const CodingParams coding = area_coding(frame, scans, area, true);
-    int strip = 0;
+    int strip = 0, smaller = 0;
     do {
+        const int tx_size = min(DEPTHS - depth, (int)TX_32X32) - smaller;
         TxBlock tx = strip_block(tx_size, strip);
-        if (tx.at.y >= area.inside.y)
+        if (!is_within(tx.at, area.inside))
             tx.tx_size = IDLE;
         const __global pixel4 *wanted = area_row(frame, source, area, strip);
         for (int x = 0; x < samples_inside(area, tx); x += 4)
             put_residual(&scratch, coding, tx, x, wanted[x / 4],
                          prediction[source_row(area)][(strip + x) / 4]);
-        extend_residual(&scratch, area, tx);
+        if (tx.tx_size != IDLE)
+            extend_residual(&scratch, area, tx);
         const RdCosts costs = code_residual(&scratch, coding, tx, false);
         if (tx.tx_size != IDLE && item == tx.at.y) {
-            const int node = node_at(depth, area_z(frame, area, tx.at));
-            const int first = z_index(tx.at / UNIT_SIZE);
-            uint sum = 0;
-            for (int unit = first; unit < first + n * n / (UNIT_SIZE * UNIT_SIZE); unit++)
-                sum += modelled[unit];
-            analysis->modelled[node] = sum;
-            analysis->measured[node] = skippable_cost(frame, area, tx, costs);
+            __local Trial *trial = &trials[z_index(tx.at / UNIT_SIZE) >> node_shift];
+            atomic_add(&trial->coded[smaller], block_cost(frame, area, tx, costs.coded));
         }
-        strip += n;
-    } while (strip < area.inside.x);
+        strip += 4 << tx_size;
+        smaller += strip / AREA_SIZE;
+        strip %= AREA_SIZE;
+    } while (smaller <= pass);
+    LOCAL_BARRIER();
+
+    if (item < AREA_UNITS >> node_shift) {
+        const int node = node_at(depth, index * AREA_UNITS) + item;
+        analysis->trials[depth ? LUMA_AREAS - 1 + node : index] = trials[item];
+    }
 }
 
 /* Sums into ResidualCosts what each decided inter block costs with each transform size that it may

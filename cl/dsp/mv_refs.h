@@ -24,7 +24,14 @@ typedef struct {
     uchar mode_context, filter_context, above_state, left_state;
 } BlockContexts;
 
-typedef struct { uint first, second; int count; } MvRefList;
+/* The vectors that a block's neighbours offer for one reference, in the order in which they count:
+ * one from each that has that reference, and then two from each for its other references. The
+ * last neighbour is the previous frame's block. */
+#define OFFERING_NEIGHBOURS (MVREF_NEIGHBOURS + 1)
+#define NO_MV 0x80008000u
+typedef struct __attribute__((aligned(16))) {
+    uint same[OFFERING_NEIGHBOURS], other[OFFERING_NEIGHBOURS][2];
+} MvOffers;
 
 INLINE Motion make_motion(int reference, uint mv, uint altref_mv, int filter)
 {
@@ -45,37 +52,26 @@ INLINE bool is_inter(Motion motion)
     return motion.reference != REF_INTRA && motion.reference != REF_NONE;
 }
 
-INLINE void add_mv_ref(MvRefList *list, bool is_offered, uint mv)
-{
-    const bool is_first = is_offered & (list->count == 0);
-    const bool is_second = is_offered & (list->count == 1) & (mv != list->first);
-    list->first = is_first ? mv : list->first;
-    list->second = is_second ? mv : list->second;
-    list->count += is_first | is_second;
-}
+INLINE uint negated_mv(bool sign_bias, uint mv) { return sign_bias ? pack_mv(-unpack_mv(mv)) : mv; }
 
-INLINE void add_if_same_reference(MvRefList *list, Motion motion, int reference)
-{
-    const bool in_first = first_reference(motion.reference) == reference;
-    const bool in_second =
-        is_inter(motion) & is_compound(motion.reference) & (reference == REF_ALTREF);
-    add_mv_ref(list, in_first | in_second, in_first ? motion.mv[0] : motion.mv[1]);
-}
-
-INLINE uint scale_mv(bool sign_bias, uint mv, int from, int to)
-{
-    return sign_bias & ((from == REF_ALTREF) != (to == REF_ALTREF)) ? pack_mv(-unpack_mv(mv)) : mv;
-}
-
-INLINE void add_if_other_reference(bool sign_bias, MvRefList *list, Motion motion, int reference)
+/* Sets what one neighbour offers for each reference. */
+INLINE void offer_mvs(__local MvOffers offers[REFERENCES], int neighbour, Motion motion,
+                      bool sign_bias)
 {
     const int own = first_reference(motion.reference);
-    const bool has_second =
-        is_inter(motion) & is_compound(motion.reference) & (motion.mv[1] != motion.mv[0]);
-    add_mv_ref(list, is_inter(motion) & (own != reference),
-               scale_mv(sign_bias, motion.mv[0], own, reference));
-    add_mv_ref(list, has_second & (reference != REF_ALTREF),
-               scale_mv(sign_bias, motion.mv[1], REF_ALTREF, reference));
+    const bool is_pair = is_inter(motion) & is_compound(motion.reference);
+    const uint first = is_inter(motion) ? motion.mv[0] : NO_MV;
+    const uint first_negated = is_inter(motion) ? negated_mv(sign_bias, motion.mv[0]) : NO_MV;
+    const uint second_negated =
+        is_pair & (motion.mv[1] != motion.mv[0]) ? negated_mv(sign_bias, motion.mv[1]) : NO_MV;
+    UNROLL for (int reference = REF_LAST; reference <= REF_ALTREF; reference++) {
+        __local MvOffers *to = &offers[reference - REF_LAST];
+        const bool is_altref = reference == REF_ALTREF;
+        to->same[neighbour] = own == reference ? first : is_pair & is_altref ? motion.mv[1] : NO_MV;
+        to->other[neighbour][0] =
+            own == reference ? NO_MV : (own == REF_ALTREF) != is_altref ? first_negated : first;
+        to->other[neighbour][1] = is_altref ? NO_MV : second_negated;
+    }
 }
 
 INLINE uint clamp_mv_ref(FramePointer frame, uint mv, int2 unit, int size)
@@ -86,17 +82,24 @@ INLINE uint clamp_mv_ref(FramePointer frame, uint mv, int2 unit, int size)
     return pack_mv(min(max(unpack_mv(mv), least), most));
 }
 
-/* NEAREST and NEAR for one reference. `around` ends with the previous frame's block. */
-INLINE uint2 find_mv_refs(FramePointer frame, const __local Motion *around, int reference,
-                          int2 unit, int size)
+/* Keeps the first two different vectors. */
+INLINE uint2 with_offer(uint2 list, uint mv)
 {
-    MvRefList list = {0, 0, 0};
-    UNROLL for (int i = 0; i <= MVREF_NEIGHBOURS; i++)
-        add_if_same_reference(&list, around[i], reference);
-    UNROLL for (int i = 0; i <= MVREF_NEIGHBOURS; i++)
-        add_if_other_reference(frame->altref_sign_bias, &list, around[i], reference);
-    return (uint2)(clamp_mv_ref(frame, list.first, unit, size),
-                   clamp_mv_ref(frame, list.second, unit, size));
+    list.x = list.x == NO_MV ? mv : list.x;
+    list.y = (list.y == NO_MV) & (mv != list.x) ? mv : list.y;
+    return list;
+}
+
+/* NEAREST and NEAR. */
+INLINE uint2 find_mv_refs(FramePointer frame, const __local MvOffers *offers, int2 unit, int size)
+{
+    uint2 list = NO_MV;
+    UNROLL for (int i = 0; i < OFFERING_NEIGHBOURS; i++)
+        list = with_offer(list, offers->same[i]);
+    UNROLL for (int i = 0; i < OFFERING_NEIGHBOURS; i++)
+        list = with_offer(with_offer(list, offers->other[i][0]), offers->other[i][1]);
+    return (uint2)(clamp_mv_ref(frame, list.x == NO_MV ? 0 : list.x, unit, size),
+                   clamp_mv_ref(frame, list.y == NO_MV ? 0 : list.y, unit, size));
 }
 
 INLINE int mode_weight(Motion motion)

@@ -37,8 +37,12 @@ STATIC_ASSERT(fine_positions_fit, MAX_CENTRES * WINDOW * WINDOW <= 1 << FINE_BIT
 STATIC_ASSERT(fine_costs_fit, MAX_FINE_COST <= UINT_MAX >> FINE_BITS);
 
 /* The centres of a quadrant's fine search: the superblock's coarse vector, the quadrant's, zero,
- * and those of the quadrants that touch it in the next superblock of its row and of its column. */
-enum { CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN };
+ * and those of the quadrants that touch it in the next superblock of its row and of its column.
+ * Then come the guide's vector, and those of the quadrants beside it in its own superblock. */
+enum {
+    CENTRE_SB, CENTRE_QUADRANT, CENTRE_ZERO, CENTRE_IN_ROW, CENTRE_IN_COLUMN, CENTRE_GUIDED,
+    CENTRE_OWN_ROW, CENTRE_OWN_COLUMN
+};
 
 /* The SADs of a small superblock's quadrants on every other row, for a column of vectors two rows
  * apart. No row past `last_row` is read. */
@@ -137,17 +141,33 @@ void propose_coarse(const __global MotionJob *restrict jobs, Arena arena)
     }
 }
 
-/* One of a quadrant's centres, moved if need be to keep the whole window in the border. */
-INLINE int2 fine_centre(const __global Geometry *geometry, const __global SuperblockMotion *field,
-                        int2 sb, int quadrant, int index)
+/* The median of the guide's vectors in a quadrant's node, scaled, in whole samples. */
+INLINE int2 guided_centre(const __global MotionJob *job, Arena arena, int sb, int node)
 {
-    const int2 sbs = (int2)(geometry->sbs_wide, geometry->sbs_high), side = z_position(quadrant);
-    const int2 across = index == CENTRE_IN_ROW ? (int2)(1, 0)
-        : index == CENTRE_IN_COLUMN ? (int2)(0, 1) : (int2)0;
-    const int2 from = clamp(sb + across * (2 * side - 1), (int2)0, sbs - 1);
+    const __global uint *mvs = IN_ARENA(SuperblockMotion, arena, job->guide)[sb].proposal.mv;
+    const int2 a = unpack_mv(mvs[4 * node + 1]), b = unpack_mv(mvs[4 * node + 2]);
+    const int2 c = unpack_mv(mvs[4 * node + 3]), d = unpack_mv(mvs[4 * node + 4]);
+    const int2 twice_median = max(min(a, b), min(c, d)) + min(max(a, b), max(c, d));
+    const int2 reach = MAX_REACH * SHRINK;
+    return clamp((twice_median * job->guide_scale + 8) >> 4, -reach, reach);
+}
+
+/* One of a quadrant's centres, moved if need be to keep the whole window in the border. */
+INLINE int2 fine_centre(const __global MotionJob *job, Arena arena, int2 sb, int quadrant,
+                        int index)
+{
+    const __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->field);
+    const int2 sbs = (int2)(job->geometry.sbs_wide, job->geometry.sbs_high);
+    const int2 side = z_position(quadrant);
+    const int2 across = (int2)(index == CENTRE_IN_ROW || index == CENTRE_OWN_ROW,
+                               index == CENTRE_IN_COLUMN || index == CENTRE_OWN_COLUMN);
+    const int2 from =
+        index >= CENTRE_GUIDED ? sb : clamp(sb + across * (2 * side - 1), (int2)0, sbs - 1);
     const int node = index == CENTRE_SB ? 0 : 1 + z_index(side ^ across);
-    const int2 centre =
+    int2 centre =
         index == CENTRE_ZERO ? (int2)0 : vload2(0, field[from.y * sbs.x + from.x].coarse[node]);
+    if (index == CENTRE_GUIDED && job->guide_scale)
+        centre = guided_centre(job, arena, sb.y * sbs.x + sb.x, node);
     const int slack = PICTURE_BORDER - 2 * WINDOW;
     const int2 origin = sb * SB_SIZE + (index == CENTRE_SB ? (int2)0 : side * QUADRANT);
     return clamp(centre, -slack - origin,
@@ -277,7 +297,7 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
     if (item < 3)
         totals[item] = 0;
     if (spot < MAX_CENTRES)
-        scratch.centres[quadrant][spot] = fine_centre(geometry, field, at, quadrant, spot);
+        scratch.centres[quadrant][spot] = fine_centre(job, arena, at, quadrant, spot);
     LOCAL_BARRIER();
 
     search_windows(&scratch, source + sb_offset, reference + sb_offset, stride, job->centres);

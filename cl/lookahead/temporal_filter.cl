@@ -59,7 +59,8 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
         const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
         const Pixels8x8 other =
             predict_8x8(geometry, neighbour, plane, at, unpack_mv(mv), FILTER_SHARP);
-        const int weight = block_weight(job, error_8x8(&own, &other));
+        const int weight =
+            block_weight(job, error_8x8(&own, &other)) * job->nearness[index] >> WEIGHT_SHIFT;
         int8 differences[8];
         hadamard_8x8(differences, &other, &own);
         total += weight;

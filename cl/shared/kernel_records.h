@@ -66,7 +66,7 @@ enum { AREA_SIZE = 32, LUMA_AREAS = 4 };
 
 /* The coarse search sees a superblock shrunk to SMALL_SB, and finds a vector for it and for each
  * quadrant, at most MAX_REACH shrunk samples away. The fine one looks around up to MAX_CENTRES. */
-enum { SMALL_SB = 16, COARSE_NODES = 5, MAX_REACH = 127, MAX_CENTRES = 5 };
+enum { SMALL_SB = 16, COARSE_NODES = 5, MAX_REACH = 127, MAX_CENTRES = 8 };
 
 /* Borders are written in runs of so many samples. */
 enum { BORDER_RUN = 16 };
@@ -97,8 +97,10 @@ typedef struct {
 /* The job of searching a picture against a reference. Places are offsets into the arena. */
 typedef struct {
     uint64_t picture, reference, field;
+    uint64_t guide; /* a finished field of the picture, whose vectors are tried too */
     Geometry geometry;
-    int32_t reach, long_reach, centres; /* vp9gpu/_control/presets.py explains them */
+    int32_t guide_scale; /* what they are multiplied by, which may be 0 */
+    int32_t reach, long_reach, centres, exhaustive_reach; /* as in vp9gpu/_control/presets.py */
 } MotionJob;
 
 /* Look-ahead works on macroblocks, which are the 16x16 nodes. A block's importance is how many
@@ -141,12 +143,13 @@ typedef struct {
 
 /* The job of filtering a source picture in time. A neighbour's weight, in 1/256 of the picture's
  * own, follows from its squared error times `inverse_error`, in 1/65536 of an entry. */
-enum { MAX_NEIGHBOURS = 16, FILTER_WEIGHTS = 64 };
+enum { MAX_NEIGHBOURS = 24, FILTER_WEIGHTS = 64 };
 typedef struct {
     uint64_t picture, target, neighbours[MAX_NEIGHBOURS], fields[MAX_NEIGHBOURS];
     Geometry geometry;
     uint32_t neighbour_count, inverse_error;
     int32_t inverse_limit; /* 2^20 over the size from which a difference is left out */
+    uint16_t nearness[MAX_NEIGHBOURS]; /* a factor on each one's weight, in 1/256 */
     uint16_t weights[FILTER_WEIGHTS];
 } FilterJob;
 
@@ -161,10 +164,17 @@ typedef struct {
 /* What coding one block's residual would cost, by transform size, and what dropping it would. */
 typedef struct { uint32_t luma[TX_SIZES], chroma[TX_SIZES], dropped; } ResidualCosts;
 
+typedef struct { uint32_t mv[2], reference, filter; } NodeMotion;
+
+/* What the luma residual of a node's best motion costs: by the model, and coded with the largest
+ * transform and with the next. */
+typedef struct { uint32_t modelled, coded[2]; } Trial;
+
 /* What the stages of one frame hand to each other for one superblock. */
 typedef struct {
     Match matches[REFERENCES][NODES];
-    uint32_t modelled[NODES], measured[NODES]; /* the best match by the model and by a real trial */
+    NodeMotion decided[NODES]; /* the best that the decision's last pass found */
+    Trial trials[LUMA_AREAS - 1 + NODES]; /* the 64x64 node has one for each area */
     IntraChoice intra[INTRA_NODES];
     ResidualCosts residuals[UNITS_PER_SB]; /* at each block's first unit, in Z-order */
     uint16_t eobs[MAX_SB_CELLS];
@@ -192,10 +202,11 @@ enum { STEP_BITS = 4, MAX_STEPS = 32 / STEP_BITS };
 enum { STEP_QUARTER_PEL = 1, STEP_HALF_PEL = 2, STEP_FULL_PEL = 4, STEP_TO_MINIMUM = 15 };
 
 /* Blocks whose motion a node can borrow. ABOVE and LEFT touch the node's first unit, LOWER_LEFT its
- * bottom half and ABOVE_RIGHT its right half. PREVIOUS is at its centre in the previous frame. */
+ * bottom half and ABOVE_RIGHT its right half. PREVIOUS is at its centre in the previous frame, or
+ * the node itself in the pass before. RIGHT and BELOW count as far as they have been decided. */
 enum {
     BORROW_PARENT, BORROW_LOWER_LEFT, BORROW_ABOVE_RIGHT, BORROW_LEFT, BORROW_ABOVE,
-    BORROW_PREVIOUS, BORROW_SOURCES
+    BORROW_PREVIOUS, BORROW_RIGHT, BORROW_BELOW, BORROW_SOURCES
 };
 
 /* Where each group starts in a node's list of candidate motions. The first four groups have one
@@ -209,7 +220,7 @@ enum {
     CHILD_CANDIDATES = INTER_MODES * INTER_KINDS,             /* each child's best match */
     BORROWED_CANDIDATES = CHILD_CANDIDATES + 4,               /* by BORROW_* */
     VARIED_CANDIDATES = BORROWED_CANDIDATES + BORROW_SOURCES, /* variations of the best so far */
-    MAX_VARIATIONS = 10, MAX_VARIATION_ROUNDS = 3
+    MAX_VARIATIONS = 16, MAX_VARIATION_ROUNDS = 3
 };
 
 /* The settings of a preset that kernels read; vp9gpu/_control/presets.py explains each. */
@@ -217,7 +228,7 @@ typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
     uint32_t phases, candidates, variations[3], variation_rounds;
     uint32_t rectangles, decide_depth, split_margin[2];
-    uint32_t hadamard, calibrate, smaller_tx_scale, depth_scale[DEPTHS];
+    uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
     uint32_t intra_modes, closed_loop_intra, tx_depth, coding_penalty;
     uint32_t level_passes, filter_search;

@@ -5,6 +5,8 @@ import pytest
 
 from vp9gpu import Config
 from vp9gpu._control.lookahead.groups import Grouping
+from vp9gpu._control.lookahead.planner import longest_group
+from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._vp9.records import record_dtype
 
@@ -37,3 +39,21 @@ def key_frames(frames):
 )
 def test_only_a_cut_gets_a_key_frame(event, keys):
     assert key_frames([CALM] * 5 + event + [(2, event[-1][1])] * 4) == keys
+
+
+@pytest.mark.parametrize(
+    ("settings", "frames"),
+    [
+        ({"lookahead": 1}, 1),
+        ({"lookahead": 10}, 9),
+        ({"lookahead": 25}, 16),
+        ({"lookahead": 49}, 24),
+        ({}, 32),
+        ({"lookahead": 250}, 32),
+        ({"rate_control": "cbr"}, 16),
+        ({"width": 3840, "height": 2160}, 16),
+    ],
+)
+def test_a_long_group_needs_sight_and_slots(settings, frames):
+    config = Config(**{"width": 1920, "height": 1080, "lookahead": 65} | settings)
+    assert longest_group(lookahead_preset(config), config) == frames

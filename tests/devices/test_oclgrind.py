@@ -17,8 +17,9 @@ STREAMS = [
     (scenes.moving(70, 10, 3), (), {"psnr": True, **fixed(24)}),
     (scenes.moving(70, 10, 2, seed=1), (), fixed(45)),
 ]
-# A key frame, a hidden anchor and two frames between them, with a temporal filter.
-GROUP = scenes.moving(20, 10, 4)
+# A key frame, a hidden anchor and three frames between them, with a temporal filter. As a screen's,
+# the upper ones are searched exhaustively.
+GROUP = scenes.moving(20, 10, 5, grain=6)
 
 
 def digest(packets):
@@ -26,7 +27,7 @@ def digest(packets):
 
 
 def group_digest():
-    return digest(encode(GROUP, lookahead=4, speed=9, rate_control="q", cq_level=30))
+    return digest(encode(GROUP, lookahead=6, speed=6, content="screen", crf=30))
 
 
 def format_digest(pixel_format):

@@ -63,3 +63,8 @@ def test_more_rounds_of_variations_find_cheaper_motion():
     frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
     coarse = {"search_steps": ((), ())}
     assert size_ratio(frames, coarse | {"variation_rounds": 3}, coarse) < 0.99
+
+
+def test_a_second_pass_of_the_decision_finds_cheaper_motion():
+    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
+    assert size_ratio(frames, {"passes": 2, "phases": 1}, {"phases": 1}) < 0.995

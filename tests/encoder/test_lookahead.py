@@ -66,7 +66,7 @@ def test_random_sizes_and_settings(seed):
         frames,
         keyframes,
         flushes,
-        lookahead=[1, 2, 3, 4, 7, 12, 18, 48][seed % 8],
+        lookahead=[1, 2, 3, 4, 7, 12, 18, 65][seed % 8],
         max_delay=[0, 1, 64][rng.randint(3)],
         speed=rng.randint(10),
         rate_control=["vbr", "cbr", "cq", "q"][rng.randint(4)],

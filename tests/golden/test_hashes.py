@@ -227,6 +227,7 @@ CASES = {
     **{f"lookahead-preset-{speed}": case(moving, SMALL, 12, lookahead=16, speed=speed, **QUALITY)
        for speed in range(10)},
     "lookahead-many-superblocks": case(half_still, (392, 264), 6, lookahead=8, speed=6, **QUALITY),
+    "lookahead-long-groups": case(moving, TINY, 70, lookahead=65, **QUALITY),
     "lookahead-vbr-cuts": case(cuts, TINY, lookahead=20, bitrate_kbps=50),
     "lookahead-cbr": case(moving, TINY, 30, lookahead=8, **CBR),
     "lookahead-fast-pan": case(scenes.pan, 520, 40, [(150 * n, n) for n in range(5)], 0, 1024,

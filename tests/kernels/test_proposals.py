@@ -15,6 +15,7 @@ from writer_frames import z_order
 from vp9gpu import Config
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._core.live import live_settings
+from vp9gpu._core.lookahead import lookahead_settings
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.sub_frames import SubFrames
@@ -160,6 +161,43 @@ def test_the_reach_grows_with_the_frames_between_up_to_its_limit():
     tools = {"reach": 24, "reach_growth": 4}
     assert [finds_jump(158, -157, between, **tools) for between in (0, 4)] == [False, True]
     assert not finds_jump(158, -157, 4, most_reach=30, **tools)
+
+
+def last_against_first(frames, guide_scale=0, is_exhaustive=False):
+    """With look-ahead's kernels and a short reach: each superblock's macroblocks' vectors."""
+    config = Config(width=WIDTH, height=HEIGHT, lookahead=4)
+    settings = lookahead_settings(config)
+    short = replace(settings.presets[0], reach=8, reach_growth=0, long_reach=0)
+    runtime = runtime_for(config)
+    with open_stages(runtime, replace(settings, presets=(short,))) as stages:
+        first, *_, before, last = (uploaded(stages, frame) for frame in frames)
+        guide, field = (stages.sources.add_field(last, distance) for distance in (-1, -2))
+        for each in (
+            Search(last, before, guide),
+            Search(last, first, field, guide=(guide, guide_scale), is_exhaustive=is_exhaustive),
+        ):
+            stages.motion.start([each])
+            polled(stages.motion.poll)
+        motion = np.empty(settings.geometry.sbs, MOTION)
+        cl.enqueue_copy(runtime.queue(), motion, stages.block.arena, src_offset=field)
+    return motion["proposal"]["mv"][:, FIRST_16X16 : FIRST_16X16 + 16]
+
+
+@pytest.mark.parametrize(("guide_scale", "is_found"), [(5, True), (0, False), (-5, False)])
+def test_steady_motion_beyond_the_reach_is_found_from_the_frame_before(guide_scale, is_found):
+    frames = scenes.pan(WIDTH, HEIGHT, [(0, 0), (84, 52), (105, 65)], period=512)
+    vectors = last_against_first(frames, guide_scale)[0]
+    assert (vectors == 8 * 105 << 16 | 8 * 65).all() == is_found
+
+
+@pytest.mark.parametrize("is_exhaustive", [False, True])
+def test_the_exhaustive_search_finds_a_macroblock_that_has_moved_alone(is_exhaustive):
+    (before,) = scenes.noise(WIDTH, HEIGHT, 1)
+    after = tuple(plane.copy() for plane in before)
+    after[0][:16, :16] = before[0][99:115, 121:137]
+    vectors = last_against_first([before, before, after], is_exhaustive=is_exhaustive).ravel()
+    assert (vectors[0] == 8 * 121 << 16 | 8 * 99) == is_exhaustive
+    assert not vectors[1:].any()
 
 
 @pytest.mark.parametrize("sub_frames", [1, 2, 3])

@@ -12,9 +12,9 @@ from vp9gpu._vp9.records import const
     ("speed", "steps", "candidates"),
     [
         # From the right: NEAREST, NEAR, zero, the matches, the children's, borrowed motions.
-        (5, 0x1F24, 0b111111_1111_11111_11111_11111_11111),
-        (7, 0xF2, 0b001001_1111_01111_00001_01001_11111),
-        (9, 0xF2, 0b000000_1111_00101_00001_00001_00101),
+        (5, 0x1F24, 0b11111111_1111_11111_11111_11111_11111),
+        (7, 0xF2, 0b11101001_1111_01111_00001_01001_11111),
+        (9, 0xF2, 0b00000000_1111_00101_00001_00001_00101),
     ],
 )
 def test_steps_and_candidates_are_packed(speed, steps, candidates):
@@ -28,6 +28,7 @@ def test_steps_and_candidates_are_packed(speed, steps, candidates):
         ("reach", const.MAX_REACH + 1),
         ("most_reach", const.MAX_REACH + 1),
         ("long_reach", const.MAX_REACH + 1),
+        ("exhaustive_reach", const.MAX_REACH + 1),
         ("centres", const.MAX_CENTRES + 1),
         ("search_steps", ((), (Step.HALF_PEL,) * (const.MAX_STEPS + 1))),
         ("variation_rounds", const.MAX_VARIATION_ROUNDS + 1),

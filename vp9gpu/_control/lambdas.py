@@ -11,8 +11,9 @@ _LAMBDA_PER_SQUARED_STEP = 0.09 * 16 / 64
 _LEAST_LAMBDA = 4
 _MOST_LAMBDA = 1 << 19  # at 8 bits; keeps the kernels' products within their types
 _LEVEL_LAMBDA_WEIGHT = 0.93
-# A coded Hadamard coefficient costs this many bits, and more by the preset's slope.
+# A coded Hadamard coefficient costs this many bits, and more for each root of lambda in its size.
 _MODEL_BITS = 2.5
+_MODEL_SLOPE = 0.65
 
 
 def quantizer_fields(qindex: int, step: int, bit_depth: int, preset: Preset) -> dict[str, object]:
@@ -34,5 +35,5 @@ def quantizer_fields(qindex: int, step: int, bit_depth: int, preset: Preset) -> 
         "level_lambda": round(lambda_ * _LEVEL_LAMBDA_WEIGHT) if qindex else 0,
         "inverse_lambda": (1 << const.LAMBDA_SHIFT + extra_bits) // lambda_,
         "model_offset": round(_MODEL_BITS * bit),
-        "model_slope": round(preset.model_slope * math.sqrt(bit)),
+        "model_slope": round(_MODEL_SLOPE * math.sqrt(bit)),
     }

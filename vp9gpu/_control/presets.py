@@ -41,7 +41,9 @@ class Borrow(Flag):
     LEFT = 1 << const.BORROW_LEFT
     ABOVE = 1 << const.BORROW_ABOVE
     PREVIOUS = 1 << const.BORROW_PREVIOUS
-    ALL = PARENT | LOWER_LEFT | ABOVE_RIGHT | LEFT | ABOVE | PREVIOUS
+    RIGHT = 1 << const.BORROW_RIGHT
+    BELOW = 1 << const.BORROW_BELOW
+    ALL = PARENT | LOWER_LEFT | ABOVE_RIGHT | LEFT | ABOVE | PREVIOUS | RIGHT | BELOW
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ _LIKELY_CANDIDATES = Candidates(
     near=Ref.LAST | Ref.LAST_ALTREF,
     zero=Ref.LAST,
     match=Ref.LAST | Ref.GOLDEN | Ref.ALTREF | Ref.LAST_ALTREF,
-    borrowed=Borrow.PARENT | Borrow.LEFT,
+    borrowed=Borrow.PARENT | Borrow.LEFT | Borrow.PREVIOUS | Borrow.RIGHT | Borrow.BELOW,
 )
 _FEW_CANDIDATES = Candidates(
     nearest=Ref.LAST | Ref.ALTREF,
@@ -94,9 +96,11 @@ class Preset:
     """The same along the axes, for scrolls and pans, where nothing nearer matches."""
     centres: int = 5
     """How many coarse vectors the fine proposal search looks around."""
+    exhaustive_reach: int = 0
+    """In samples, of the search at full size that poorly matched macroblocks of screens get."""
 
     references: int = 2
-    compound: bool = False
+    compound: bool = True
     search_steps: tuple[tuple[Step, ...], tuple[Step, ...]] = (_QUICK_STEPS, _QUICK_STEPS)
     """For LAST and for older references: the rounds at each node, after its starting vectors."""
     search_depth: tuple[int, int] = (3, 2)
@@ -105,11 +109,13 @@ class Preset:
 
     iterations: int = 1
     """How often a frame is decided and reconstructed, each time knowing the last result."""
+    passes: int = 1
+    """How often an inter frame is decided before it is first reconstructed."""
     phases: int = 1
     """With more, more superblocks are decided knowing their real neighbours."""
     candidates: Candidates = _LIKELY_CANDIDATES
     variations: tuple[int, int, int] = (2, 2, 2)
-    """By depth, of a node's best motion: first the two other filters, then up to eight vectors."""
+    """By depth, of a node's best motion: the two other filters, and then other vectors."""
     variation_rounds: int = 1
     """Each varies the best motion of the round before, as long as that is a new one."""
     rectangles: bool = True
@@ -118,13 +124,8 @@ class Preset:
     """By depth: a node's children are decided in full unless its quarters lose by more."""
     hadamard: bool = True
     """Whether a prediction is priced by its transform, or by its squared error alone."""
-    model_slope: float = 0.83
-    """The bits that a coded Hadamard coefficient takes for each root of lambda in its size."""
     calibrate: int = 3
     """Down to which depth real trials correct that price; 0 is none."""
-    smaller_tx_scale: int = 0
-    """The weight, in 1/256, of a node's price with smaller transforms, which counts if it is lower.
-    With 0 it never does."""
     depth_scale: tuple[int, int, int, int] = (258, 256, 254, 266)
     """The price's weight by depth, in 1/256."""
 
@@ -164,6 +165,7 @@ class Preset:
             ("reach", self.reach, const.MAX_REACH),
             ("most_reach", self.most_reach, const.MAX_REACH),
             ("long_reach", self.long_reach, const.MAX_REACH),
+            ("exhaustive_reach", self.exhaustive_reach, const.MAX_REACH),
             ("centres", self.centres, const.MAX_CENTRES),
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),
@@ -181,7 +183,6 @@ PRESETS = {
     5: replace(
         _DEFAULT,
         references=3,
-        compound=True,
         search_floor=12 * _BIT,
         search_steps=(_THOROUGH_STEPS, _THOROUGH_STEPS),
         search_depth=(3, 3),
@@ -193,10 +194,11 @@ PRESETS = {
         intra_modes=10,
         tx_depth=3,
     ),
-    6: replace(_DEFAULT, references=3, compound=True, phases=2),
+    6: replace(_DEFAULT, references=3, phases=2),
     7: _DEFAULT,
     8: replace(
         _DEFAULT,
+        compound=False,
         search_depth=(2, 1),
         candidates=_FEW_CANDIDATES,
         decide_depth=2,
@@ -208,6 +210,7 @@ PRESETS = {
         _DEFAULT,
         centres=3,
         references=1,
+        compound=False,
         search_depth=(2, 1),
         candidates=_FEW_CANDIDATES,
         variations=(2, 2, 0),
@@ -232,8 +235,9 @@ def for_screen(preset: Preset) -> Preset:
     """Text and lines want small blocks and transforms, and every intra direction."""
     return replace(
         preset,
-        centres=5,
+        centres=max(preset.centres, 5),
         decide_depth=3,
+        calibrate=preset.calibrate and 3,
         search_depth=(3, preset.search_depth[1]),
         intra_layers=(min(preset.intra_layers[0], 1), 5),
         intra_modes=10,

@@ -7,7 +7,7 @@ writer takes the same frames in coding order, in which they fit the eight slots.
 
 import time
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Container, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,7 +21,7 @@ from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._control.references import SLOTS
-from vp9gpu._core.pipeline import PLAN, Arrival, Deliver, Pipeline, SourceFrame
+from vp9gpu._core.pipeline import PLAN, PREVIOUS, Arrival, Deliver, Pipeline, SourceFrame
 from vp9gpu._native.writer import SubFrames
 from vp9gpu._packet import Planes
 from vp9gpu._stages.frame_params import Job
@@ -37,27 +37,32 @@ _SEARCHES_AT_ONCE = 16
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
 _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
+_SPARE_SOURCES = 8  # for the frames that arrive while a group is analysed
 _UPPER_SHARE = 4  # a group has so many times the frames that go to the second coder
 
 
 def lookahead_settings(config: Config) -> StageSettings:
     preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
-    group = longest_group(preset, window - 1)
+    group = longest_group(preset, config)
     at_once = min(
         max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
     )
     upper = group // _UPPER_SHARE if at_once > 1 else 0  # One large frame fills the device.
-    sources = window + 1 + group + (group if upper else group // 2)
+    sources = window + 1 + group + _SPARE_SOURCES
     reach = preset.filter_reach
-    filter_fields = 2 * max(reach.key, reach.anchor) + group * max(reach.inner)
+    inner_fields = sum(
+        (group >> height) * reach.inner[min(height, len(reach.inner) - 1)]
+        for height in range(group.bit_length())
+    )
+    filter_fields = 2 * max(reach.key, reach.anchor) + 2 * inner_fields
     return stage_settings(
         config,
         presets=preset.all_tools,
         source_pictures=sources,
         motion_fields=(1 + const.DIRECTIONS) * sources + filter_fields,
-        coded_pictures=SLOTS + group + upper,
+        coded_pictures=SLOTS + group,
         filtered_pictures=group // 2 + 2,
-        results=2 * group,
+        results=group + at_once,
         searches_at_once=_SEARCHES_AT_ONCE,
         frames_at_once=at_once,
         upper_frames=upper,
@@ -190,8 +195,9 @@ class LookaheadPipeline(Pipeline):
             while planner.groups_written < due:
                 yield False
             started = time.perf_counter()
-            coded = self._code(group, planner.plan(summaries), filtered)
+            plans = planner.plan(summaries)
             self.host_seconds[PLAN] += time.perf_counter() - started
+            coded = yield from self._code(group, plans, filtered)
             if must_measure:
                 yield from self._measure(coded, filtered)
             else:
@@ -203,8 +209,8 @@ class LookaheadPipeline(Pipeline):
             yield True
 
     def _pass_over(self, group: Group) -> None:
-        self._release_sources(group.span)
-        for _ in group.span:
+        for frame in group.frames:
+            self._release_source(group, frame)
             self._deliver_drop(self._arrivals.popleft())
 
     def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:
@@ -213,11 +219,20 @@ class LookaheadPipeline(Pipeline):
             sources[index].picture, {each: sources[index + each].picture for each in distances}
         )
 
-    def _search_between(self, wanted: Sequence[Related]) -> Iterator[bool]:
+    def _search_between(
+        self, wanted: Sequence[Related], exhaustive: Container[Picture] = ()
+    ) -> Iterator[bool]:
         """Enqueues the searches that have not been made."""
         pool, motion = self.stages.sources, self.stages.motion
         searches = [
-            Search(picture, other, pool.add_field(picture, distance), abs(distance) - 1)
+            Search(
+                picture,
+                other,
+                pool.add_field(picture, distance),
+                between=abs(distance) - 1,
+                guide=(picture.motion[PREVIOUS], distance // PREVIOUS),
+                is_exhaustive=picture in exhaustive,
+            )
             for picture, others in wanted
             for distance, other in others.items()
             if distance not in picture.motion
@@ -233,7 +248,12 @@ class LookaheadPipeline(Pipeline):
         """Estimates the new groups' costs, and propagates importance through the whole window."""
         planner = self._planner
         new = [self._related(frame, frame.neighbours) for each in groups for frame in each.frames]
-        yield from self._search_between(new)
+        exhaustive = {
+            self._sources[frame.spec.display_index].picture
+            for each in groups
+            for frame in planner.searched_exhaustively(each)
+        }
+        yield from self._search_between(new, exhaustive)
         levels = propagation_order(planner.window)
         self._analysis.analyse(
             new,
@@ -259,7 +279,7 @@ class LookaheadPipeline(Pipeline):
         kept = [set(related.picture.motion) for related in wanted.values()]
         yield from self._search_between(list(wanted.values()))
         pictures = self._analysis.filter(
-            [(related, planner.temporal_strength()) for related in wanted.values()]
+            [(related, planner.temporal_strength(frame)) for frame, related in wanted.items()]
         )
         for related, distances_before in zip(wanted.values(), kept, strict=True):
             pool.keep_fields(related.picture, distances_before)
@@ -269,19 +289,30 @@ class LookaheadPipeline(Pipeline):
 
     def _code(
         self, group: Group, plans: dict[GroupFrame, FramePlan], filtered: dict[GroupFrame, Picture]
-    ) -> deque[_Coded]:
+    ) -> Generator[bool, None, deque[_Coded]]:
         """Launches those of the group's frames that have plans. They come in coding order."""
         jobs: dict[GroupFrame, Job] = {}
+        stages, settings = self.stages, self.stages.settings
         for whole in group.levels():
             level = [frame for frame in whole if frame in plans]
-            originals = [self._sources[frame.spec.display_index].picture for frame in level]
-            planned = [
-                Planned(plans[frame], filtered.get(frame, original), original)
-                for frame, original in zip(level, originals, strict=True)
-            ]
-            is_upper = 0 < len(jobs) + len(level) <= self.stages.settings.upper_frames
-            jobs.update(zip(level, self.stages.code(planned, is_upper=is_upper), strict=True))
+            is_upper = 0 < len(jobs) + len(level) <= settings.upper_frames
+            for first in range(0, len(level), settings.frames_at_once):
+                frames = level[first : first + settings.frames_at_once]
+                # Only the groups before can make room, and this one is written as a whole.
+                while (self._on_device or self._written) and not stages.has_room(len(frames)):
+                    yield False
+                started = time.perf_counter()
+                planned = [self._planned(frame, plans[frame], filtered) for frame in frames]
+                jobs.update(zip(frames, stages.code(planned, is_upper=is_upper), strict=True))
+                self.host_seconds[PLAN] += time.perf_counter() - started
+                yield True
         return deque(_Coded(group, frame, jobs[frame]) for frame in plans)
+
+    def _planned(
+        self, frame: GroupFrame, plan: FramePlan, filtered: dict[GroupFrame, Picture]
+    ) -> Planned:
+        original = self._sources[frame.spec.display_index].picture
+        return Planned(plan, filtered.get(frame, original), original)
 
     def _measure(
         self, waiting: deque[_Coded], filtered: dict[GroupFrame, Picture]
@@ -303,7 +334,7 @@ class LookaheadPipeline(Pipeline):
                 for each in waiting:
                     self.stages.release_results(each.job)
                 self.stages.keep_references(kept)
-                waiting = self._code(coded.group, plans, filtered)
+                waiting = yield from self._code(coded.group, plans, filtered)
             else:
                 kept.add(coded.frame.spec.coding_index)
                 self._hand_over(waiting.popleft(), sub_frames)
@@ -321,12 +352,12 @@ class LookaheadPipeline(Pipeline):
         self._written.append(coded)
         if coded.job.source is not coded.job.original:
             self._analysis.filtered.release(coded.job.source)
-        if coded.frame is coded.group.frames[-1]:
-            self._release_sources(coded.group.span)
+        self._release_source(coded.group, coded.frame)
 
-    def _release_sources(self, span: range) -> None:
+    def _release_source(self, group: Group, frame: GroupFrame) -> None:
         """An anchor's goes with the next group, which is searched against it."""
-        for index in range(max(span.start - 1, 0), span.stop - 1):
+        index = group.span.start - 1 if frame.spec.is_anchor else frame.spec.display_index
+        if index >= 0:
             self.stages.sources.release(self._sources.pop(index).picture)
 
     def _collect(self) -> bool:

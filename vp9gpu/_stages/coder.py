@@ -33,6 +33,8 @@ class CoderSettings(NamedTuple):
     groups_may_wait: bool
     program: cl.Program
     clock: StageClock | None
+    workspace_sets: int
+    """Between which a stream's launches take turns."""
     is_upper: bool = False
 
 
@@ -45,7 +47,7 @@ class _Ready(NamedTuple):
 @dataclass(slots=True)
 class _Table:
     jobs: JobTable
-    packed: cl.Event | None = None
+    mapped: cl.Event | None = None
     kinds: list[FrameKind | None] = field(default_factory=lambda: [None] * MAX_JOBS)
     """Which each record was last filled for."""
 
@@ -83,6 +85,7 @@ class Coder:
                 params.geometry = new_record("Geometry", geometry.fields())
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._serial = 0
+        self._awaits_pack = settings.workspace_sets < LAUNCHES_IN_FLIGHT
 
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
@@ -92,7 +95,7 @@ class Coder:
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
         table = self._tables[0]
-        if not self._waiting or (table.packed and not has_ended(table.packed)):
+        if not self._waiting or (table.mapped and not has_ended(table.mapped)):
             return False
         if not (ready := self._gather()):
             return False
@@ -111,8 +114,10 @@ class Coder:
         for launch in self._launches.codings[kind]:
             settled = launch(len(jobs))
         self._queue.flush()
-        table.packed = self._pack(jobs, settled)
+        packed, table.mapped = self._pack(jobs, settled)
         self._finish_pictures(kind, jobs)
+        if self._awaits_pack:
+            cl.enqueue_barrier(self._queue, [packed])
         self._tables.rotate()
         return True
 
@@ -134,7 +139,8 @@ class Coder:
                     self._waiting[stream] = waiting
         return kind and _Ready(kind, jobs, after)
 
-    def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> cl.Event:
+    def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> tuple[cl.Event, cl.Event]:
+        """Returns the last launch and the last map."""
         for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
             if job.results.index:
                 continue  # It goes with the first of its buffer.
@@ -142,10 +148,10 @@ class Coder:
             buffer.sub_frames.lend(self._sub_frames, self._pack_queue)
             for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
                 variable.bind(starts)
-                pack(buffer.users, [settled])
+                packed = pack(buffer.users, [settled])
             mapped = buffer.map(self._pack_queue)
         self._pack_queue.flush()
-        return mapped
+        return packed, mapped
 
     def _finish_pictures(self, kind: FrameKind, jobs: Sequence[Job]) -> None:
         """Makes references of them. A recode overwrites its picture, so nothing waits for that."""

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from vp9gpu._opencl.arena import Divider
-from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder
+from vp9gpu._stages.coder import Coder
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.workspace import Workspace
@@ -12,17 +12,12 @@ from vp9gpu._vp9.geometry import Geometry
 
 
 class CoderShare:
-    @staticmethod
-    def nbytes(geometry: Geometry, frames_at_once: int) -> int:
-        return LAUNCHES_IN_FLIGHT * frames_at_once * Workspace.nbytes(geometry)
-
     def __init__(
-        self, coder: Coder, memory: Divider, geometry: Geometry, frames_at_once: int
+        self, coder: Coder, memory: Divider, geometry: Geometry, frames_at_once: int, sets: int
     ) -> None:
         self.coder = coder
         self.workspaces = deque(
-            [Workspace(memory, geometry) for _ in range(frames_at_once)]
-            for _ in range(LAUNCHES_IN_FLIGHT)
+            [Workspace(memory, geometry) for _ in range(frames_at_once)] for _ in range(sets)
         )
         """A set is used again only when its last launch has been packed."""
         self._last_users: dict[Picture, Job] = {}

@@ -16,7 +16,7 @@ from vp9gpu._vp9.records import const
 
 _GROUP_SIZES = {
     "search": const.SEARCH_GROUP,
-    "trial_matches": const.AREA_SIZE,
+    "trial_motions": const.AREA_SIZE,
     "intra_search": const.INTRA_GROUP,
     "trial_intra": const.AREA_SIZE,
     "trial_closed_loop": const.AREA_SIZE,
@@ -70,11 +70,14 @@ class CodingLaunches:
         return self._prepared[key]
 
     def _coding(self, kind: FrameKind) -> list[Launch]:
-        launches = [] if kind.is_key else self._motion_search(kind.preset)
-        for iteration in range(kind.preset.iterations):
-            is_later = int(iteration > 0)
-            launches += self._intra_search(kind, is_later)
-            launches += self._decision(kind.preset.phases, is_later)
+        preset, sbs = kind.preset, self._geometry.sbs
+        launches = [] if kind.is_key else [self._launch("search", sbs, preset.references)]
+        for iteration in range(preset.iterations):
+            launches += self._intra_search(kind, int(iteration > 0))
+            for own_pass in range(1 if kind.is_key or iteration else preset.passes):
+                is_later = int(iteration + own_pass > 0)
+                launches += [] if kind.is_key else self._motion_trials(preset, is_later)
+                launches += self._decision(preset.phases, is_later)
             launches += [] if kind.is_key else self._inter_reconstruction(kind.is_lossless)
             launches += self._intra_reconstruction(iteration) if kind.has_intra else []
         launches.append(self._launch("settle", self._geometry.sbs, 1))
@@ -83,13 +86,11 @@ class CodingLaunches:
             launches.append(self._launch("choose_filter_level", 1, 1))
         return launches
 
-    def _motion_search(self, preset: Preset) -> list[Launch]:
-        sbs = self._geometry.sbs
-        launches = [self._launch("search", sbs, preset.references)]
-        if preset.calibrate:
-            areas = sbs * const.LUMA_AREAS
-            launches.append(self._launch("trial_matches", areas, preset.calibrate, self._scans))
-        return launches
+    def _motion_trials(self, preset: Preset, is_later: int) -> list[Launch]:
+        if not preset.calibrate:
+            return []
+        areas, depths = self._geometry.sbs * const.LUMA_AREAS, preset.calibrate + is_later
+        return [self._launch("trial_motions", areas, depths, self._scans, is_later)]
 
     def _intra_search(self, kind: FrameKind, iteration: int) -> list[Launch]:
         sbs, layers = self._geometry.sbs, len(kind.intra_layers)

@@ -156,6 +156,7 @@ class LookaheadStages:
             job.inverse_error = round(_ERROR_ONE / (_UNIT_SAMPLES * strength.error_step))
             job.inverse_limit = round(_LIMIT_ONE / max(strength.limit, _LEAST_LIMIT))
             job.weights = strength.weights
+            job.nearness = [strength.nearness[abs(distance) - 1] for distance in others]
         if pictures:
             self._filters.upload(len(pictures))
             self._done = self._filter(len(pictures))

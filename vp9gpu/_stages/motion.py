@@ -36,6 +36,9 @@ class Search(NamedTuple):
     """The offset of the motion field to fill."""
     between: int = 0
     """How many frames lie between the two."""
+    guide: tuple[int, int] = (0, 0)
+    """The offset of a finished field of the picture, and the scale for its vectors."""
+    is_exhaustive: bool = False
 
 
 class _Launched(NamedTuple):
@@ -83,10 +86,14 @@ class MotionSearch:
             launcher.prepare(name, _GROUP, (geometry.sbs, 1), *shared)
             for name in ("propose_coarse", "propose_fine")
         ]
+        self._exhaustive_launches = list(self._launches)
         if settings.lookahead:
-            refiner = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
-            group = (const.SEARCH_GROUP, 1)
-            self._launches.append(refiner.prepare("refine", group, (geometry.sbs, 1), *shared))
+            own = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
+            macroblocks = (geometry.sbs, const.SB_MACROBLOCKS)
+            exhaustive = own.prepare("propose_exhaustive", _GROUP, macroblocks, *shared)
+            refine = own.prepare("refine", (const.SEARCH_GROUP, 1), (geometry.sbs, 1), *shared)
+            self._launches.append(refine)
+            self._exhaustive_launches += exhaustive, refine
         self._packs = [
             launcher.prepare(
                 "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
@@ -106,10 +113,13 @@ class MotionSearch:
         for job, search in zip(table.jobs, searches, strict=False):
             job.picture, job.reference = search.picture.offset, search.reference.offset
             job.field = search.field
+            job.guide, job.guide_scale = search.guide
             job.reach = min(preset.reach + preset.reach_growth * search.between, preset.most_reach)
+            job.exhaustive_reach = search.is_exhaustive * preset.exhaustive_reach
         table.upload(len(searches))
         self._jobs.bind(table.buffer)
-        for launch in self._launches:
+        is_exhaustive = any(search.is_exhaustive for search in searches)
+        for launch in self._exhaustive_launches if is_exhaustive else self._launches:
             done = launch(len(searches))
         if wants_sums:
             sub_frames.lend(self._sub_frames)

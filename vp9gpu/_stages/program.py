@@ -28,7 +28,7 @@ FILES = (
     ),
 )
 LOOKAHEAD_FILES = (
-    *("lookahead/refine.cl", "lookahead/costs.cl"),
+    *("lookahead/exhaustive.cl", "lookahead/refine.cl", "lookahead/costs.cl"),
     *("lookahead/propagate.cl", "lookahead/temporal_filter.cl"),
 )
 _TABLES = ("mode2txfm_map", "mv_ref_blocks", "mode_2_counter", "counter_to_context")

@@ -20,7 +20,8 @@ _TOTALS_AT = field_offset("Superblock", "levels_so_far")
 assert field_offset("Superblock", "estimated_bits_so_far") == _TOTALS_AT + 4
 assert field_offset("Superblock", "filter_level") == _TOTALS_AT + 8
 _LEVEL_BYTES = 2
-_FIRST_LEVELS = 512  # a superblock
+# What is mapped at first, for each superblock. To map more can block for several frames' time.
+_FIRST_LEVELS, _FIRST_LOOKAHEAD_LEVELS = 512, 2048
 
 Parts = list[tuple[int, NDArray[np.uint8]]]
 """Each sub-frame's rows, and its bytes from one frame's records on."""
@@ -67,7 +68,8 @@ class ResultBuffer:
             for index, places in enumerate(self._places):
                 start, end = index * count * record, (index + 1) * count * record
                 places.append(_Place(rows, start, end - record + _TOTALS_AT, end))
-        usual = capacity * (record + _FIRST_LEVELS * _LEVEL_BYTES)
+        levels = _FIRST_LOOKAHEAD_LEVELS if settings.lookahead else _FIRST_LEVELS
+        usual = capacity * (record + levels * _LEVEL_BYTES)
         self._lengths = [count * usual for count in layout.superblocks]
 
         def for_each_frame(nbytes: int) -> list[NDArray[np.uint8]]:
@@ -199,6 +201,8 @@ class ResultPool:
         self._free: list[list[ResultBuffer]] = [[] for _ in range(settings.frames_at_once + 1)]
         """By capacity."""
         self._free[1] += self._all
+        self.in_use = 0
+        """How many frames the buffers that are not free could hold."""
 
     def take(self, count: int) -> list[Results]:
         """For frames that share a launch."""
@@ -209,6 +213,7 @@ class ResultPool:
             self._all.append(buffer := self._make(capacity))
             buffer.map_once()
         buffer.expect(count)
+        self.in_use += capacity
         return [Results(buffer, index) for index in range(count)]
 
     def release(self, results: Results) -> None:
@@ -216,6 +221,7 @@ class ResultPool:
         buffer.users -= 1
         if not buffer.users:
             self._free[buffer.capacity].append(buffer)
+            self.in_use -= buffer.capacity
 
     def close(self) -> None:
         for buffer in self._all:

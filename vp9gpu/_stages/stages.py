@@ -8,7 +8,7 @@ from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import Coder, CoderSettings
+from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder, CoderSettings
 from vp9gpu._stages.coder_share import CoderShare
 from vp9gpu._stages.frame_params import Job, kind_of
 from vp9gpu._stages.ingest import Ingest
@@ -34,6 +34,11 @@ def _frames_at_once(settings: StageSettings) -> list[int]:
     return [settings.frames_at_once, upper] if upper else [settings.frames_at_once]
 
 
+def _workspace_sets(settings: StageSettings) -> int:
+    """Only a live frame builds on the workspace of the one before."""
+    return 1 if settings.lookahead else LAUNCHES_IN_FLIGHT
+
+
 def _by_launch(frames: Sequence[Planned], most: int) -> list[Sequence[Planned]]:
     if len(frames) == 1:
         return [frames]
@@ -46,10 +51,10 @@ class Stages:
     def nbytes(settings: StageSettings) -> int:
         """Of the block that they need."""
         pictures = settings.source_pictures + settings.coded_pictures
+        workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings))
         return (
             PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
-            + CoderShare.nbytes(settings.geometry, sum(_frames_at_once(settings)))
-            + bool(settings.lookahead) * Workspace.nbytes(settings.geometry)
+            + (workspaces + bool(settings.lookahead)) * Workspace.nbytes(settings.geometry)
             + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
         )
 
@@ -87,13 +92,20 @@ class Stages:
             groups_may_wait=runtime.groups_may_wait,
             program=main_program(runtime, geometry.pixel_format),
             clock=clock,
+            workspace_sets=(sets := _workspace_sets(settings)),
         )
         self._shares = [
-            CoderShare(coder_for(shared._replace(is_upper=index > 0)), memory, geometry, frames)
+            CoderShare(
+                coder_for(shared._replace(is_upper=index > 0)), memory, geometry, frames, sets
+            )
             for index, frames in enumerate(_frames_at_once(settings))
         ]
         self.coders = [share.coder for share in self._shares]
         self._results = ResultPool(runtime, self._spare_queue, self.coders[0].layout, settings)
+
+    def has_room(self, frames: int) -> bool:
+        """For the results of so many more, within what the settings allow."""
+        return self._results.in_use + frames <= self.settings.results
 
     def code(self, frames: Sequence[Planned], *, is_upper: bool = False) -> list[Job]:
         """Hands a coder frames that need nothing of each other. Their sources must be searched,

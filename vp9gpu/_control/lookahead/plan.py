@@ -68,3 +68,5 @@ class FilterStrength(NamedTuple):
     error_step: float
     """The squared error of a sample from one of the `weights` of a neighbour to the next."""
     weights: tuple[int, ...]
+    nearness: tuple[int, ...]
+    """A factor on a neighbour's weight, in 1/256, from the nearest one outwards."""

@@ -31,26 +31,33 @@ from vp9gpu._control.rate.coefficient_model import (
 )
 from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
+from vp9gpu._control.references import SLOTS
 from vp9gpu._vp9.quantizer import LARGEST_STEP
 
 Summaries = Mapping[GroupFrame, NDArray[np.void]]
 Written = list[tuple[FramePlan, int, Rates]]
 
+_SHORT_GROUP = 16
 _FEEDBACK_DELAY = 2  # groups
 _FIRST_LEVEL = 36  # of quality, at which the first window is analysed before a rate sets it
 _STALE_RATIO = 1.5  # between the base step and the window's, past which that is analysed again
+_LEAST_EXHAUSTIVE_HEIGHT = 2
 _ALL_STATIC = 1 << 30
 
 
-def longest_group(preset: LookaheadPreset, lookahead: int) -> int:
-    return max(min(preset.group_frames, lookahead + 1 - SIGHT_PAST_GROUP), 1)
+def longest_group(preset: LookaheadPreset, config: Config) -> int:
+    """A long group needs all the slots for its pyramid, and another like it in sight."""
+    seen = (config.lookahead or 0) + 1 - SIGHT_PAST_GROUP
+    is_deep = level_of(config).reference_slots == SLOTS and config.rate_control != "cbr"
+    longest = max(seen // 2, _SHORT_GROUP) if is_deep else _SHORT_GROUP
+    return max(min(longest, preset.group_frames, seen), 1)
 
 
 class LookaheadPlanner:
     def __init__(self, preset: LookaheadPreset, config: Config, samples: NDArray[np.int64]) -> None:
         self._preset = preset
         self._lookahead = config.lookahead or 0
-        self._longest = longest_group(preset, self._lookahead)
+        self._longest = longest_group(preset, config)
         if config.rate_control == "cbr":  # A group's first packet takes most of its bits.
             frames = int(buffer_levels_ms(config)[1] * config.fps / 1000)
             self._longest = min(self._longest, max(frames, 1))
@@ -178,8 +185,8 @@ class LookaheadPlanner:
         reach = 0 if self._config.lossless else self._preset.filter_reach.of(frame)
         return temporal_filter.neighbours(frame, reach, range(group.span[0], stop))
 
-    def temporal_strength(self) -> FilterStrength:
-        return temporal_filter.filter_strength(self._base)
+    def temporal_strength(self, frame: GroupFrame) -> FilterStrength:
+        return temporal_filter.filter_strength(self._base, self._preset.filter_reach.of(frame))
 
     def note_written(self, group: Group, frames: Written) -> None:
         """Each group's plans, bits and the rates after each, in order."""
@@ -234,15 +241,24 @@ class LookaheadPlanner:
     def _take_group(self, summaries: Summaries) -> Group:
         group = self._group = self.window.popleft()
         self._seen = {index: self.grouping.frames[index] for index in group.span}
-        self._is_screen = self._config.content == "screen" or is_screen_content(
-            [each.difficulty for each in self._seen.values()]
-        )
+        self._is_screen = self._shows_screen(group)
         self._summaries = summaries
         self._planned += 1
         self.start = group.span.stop
         for index in group.span:
             self.grouping.frames.pop(index - SIGHT_PAST_GROUP, None)
         return group
+
+    def _shows_screen(self, group: Group) -> bool:
+        return self._config.content == "screen" or is_screen_content(
+            [self.grouping.frames[index].difficulty for index in group.span]
+        )
+
+    def searched_exhaustively(self, group: Group) -> list[GroupFrame]:
+        """Of a screen, the frames that bring most of what is new."""
+        if not self._shows_screen(group):
+            return []
+        return [frame for frame in group.frames if frame.height >= _LEAST_EXHAUSTIVE_HEIGHT]
 
     def review(self, bits: int) -> dict[GroupFrame, FramePlan] | None:
         """None accepts the group's next frame. Else these plans replace its and the later ones."""

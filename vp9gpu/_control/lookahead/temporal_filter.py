@@ -8,7 +8,7 @@ from vp9gpu._vp9.records import const
 _USUAL_STEP = 200
 _HALVING_ERROR = 25.0
 _STEP_POWER = 1.5
-_LIMIT = 0.8 * _USUAL_STEP  # of a Hadamard coefficient's difference from the frame's own
+_LIMIT = 1.2 * _USUAL_STEP  # of a Hadamard coefficient's difference from the frame's own
 _FULL_WEIGHT = 256
 _WEIGHTS_PER_HALVING = 12
 _WEIGHTS = (
@@ -26,7 +26,9 @@ def neighbours(frame: GroupFrame, reach: int, scene: range) -> list[int]:
     return [each for each in range(-reach, reach + 1) if each and index + each in scene]
 
 
-def filter_strength(base: float) -> FilterStrength:
+def filter_strength(base: float, reach: int) -> FilterStrength:
+    """A neighbour counts for less as fewer frames around it are predicted from this one."""
     growth = power(base / _USUAL_STEP, _STEP_POWER / 2)
     error_step = _HALVING_ERROR * growth * growth / _WEIGHTS_PER_HALVING
-    return FilterStrength(_LIMIT * growth, error_step, _WEIGHTS)
+    nearness = tuple(_FULL_WEIGHT * left // reach for left in range(reach, 0, -1))
+    return FilterStrength(_LIMIT * growth, error_step, _WEIGHTS, nearness)
