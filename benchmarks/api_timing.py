@@ -24,6 +24,7 @@ from benchmarks.clips import Clip, video_frame
 from benchmarks.encoding import MAX_DELAY, packets
 from benchmarks.file_yardstick import TIMING_LEVEL, file_settings
 from benchmarks.results import Record
+from benchmarks.yardstick import yardstick_settings
 
 WARM_UP_FRAMES = 10
 STREAMS = 8
@@ -116,11 +117,19 @@ def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
     return figures
 
 
+def live_file(clip: Clip, config: vp9gpu.Config) -> Record:
+    """The y4m file through `encode`, with the live yardstick's settings."""
+    return _file_rate(clip, config, yardstick_settings(clip.timing_kbps) | {"speed": config.speed})
+
+
 def look_ahead(clip: Clip, config: vp9gpu.Config) -> Record:
-    """The y4m file through `encode`, with the file yardstick's settings."""
+    """The same with the file yardstick's."""
+    return _file_rate(clip, config, file_settings(TIMING_LEVEL, config.speed))
+
+
+def _file_rate(clip: Clip, config: vp9gpu.Config, settings: dict[str, Any]) -> Record:
     times: list[float] = []
-    settings = file_settings(TIMING_LEVEL, config.speed)
-    settings |= {"device": config.device, "require_gpu": config.require_gpu}
+    settings |= {"container": "ivf", "device": config.device, "require_gpu": config.require_gpu}
     vp9gpu.encode(
         clip.file(), io.BytesIO(), on_packet=lambda _: times.append(time.perf_counter()), **settings
     )

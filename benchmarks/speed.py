@@ -13,7 +13,8 @@ Through the Python interface:
   eight       eight encoders in one process, over a quarter of the frames each
   writer      RGB frames through Writer
   tensors     float tensors through write_video, with look-ahead; it needs PyTorch
-  look-ahead  the y4m file through encode() with the file yardstick's settings, for every preset
+  live        the y4m file through encode(), for every preset
+  look-ahead  the same with the file yardstick's settings
   formats     10 bits and 4:4:4 beside 8-bit 4:2:0, in both modes
   tone-map    HDR to 8 bits at twice the width and height, over a quarter of the frames
   latency     from encode() to the packet, fed at the frame rate
@@ -49,6 +50,7 @@ API_PARTS = {
     "eight": api_timing.eight_encoders,
     "writer": api_timing.rgb_writer,
     "tensors": api_timing.tensors,
+    "live": api_timing.live_file,
     "look-ahead": api_timing.look_ahead,
     "formats": api_timing.pixel_formats,
     "tone-map": api_timing.tone_mapping,
@@ -149,7 +151,7 @@ def api_measurements(
         "memory": args.memory_frames,
     }
     for part in (part for part in API_PARTS if part in args.parts):
-        count = None if part in ("stages", "look-ahead") else 1
+        count = None if part in ("stages", "live", "look-ahead") else 1
         for clip in clips:
             length = min(clip.length, args.frames) if part == "stages" else args.frames
             timed = clip.with_length(lengths.get(part, length))

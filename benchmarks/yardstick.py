@@ -41,11 +41,15 @@ def yardstick_flags(kbps: int, preset: int) -> list[str]:
     return [*FLAGS, f"--target-bitrate={kbps}", f"--cpu-used={preset}"]
 
 
-def yardstick_config(clip: Clip, kbps: int, **overrides: Any) -> vp9gpu.Config:
-    """The Config that equals `FLAGS`."""
+def yardstick_settings(kbps: int) -> dict[str, Any]:
+    """The fields of Config that equal `FLAGS`."""
     fields = {field: value for _, field, value in _SETTINGS}
-    fields.update(width=clip.width, height=clip.height, fps=clip.fps, bitrate_kbps=kbps)
-    return vp9gpu.Config(**{**fields, "frame_parallel": False, **overrides})
+    return fields | {"bitrate_kbps": kbps, "frame_parallel": False}
+
+
+def yardstick_config(clip: Clip, kbps: int, **overrides: Any) -> vp9gpu.Config:
+    shape: dict[str, Any] = {"width": clip.width, "height": clip.height, "fps": clip.fps}
+    return vp9gpu.Config(**yardstick_settings(kbps) | shape | overrides)
 
 
 def rate_kbps(sizes: Sequence[int], fps: Fraction) -> float:
