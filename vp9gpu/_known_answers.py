@@ -90,7 +90,9 @@ STREAMS: dict[str, dict[str, Stream]] = {
     "live": _EITHER_MODE,
     "lookahead": {
         **_EITHER_MODE,
-        "look-ahead": partial(_stream, _yuv, (136, 72), 6, speed=5, lookahead=8, crf=30),
+        "look-ahead": partial(
+            _stream, _yuv, (136, 72), 6, speed=5, lookahead=8, crf=30, content="screen"
+        ),
     },
 }
 

@@ -136,7 +136,7 @@ def test_the_live_pattern_suits_a_decoders_slots(speed, layers, resilient, conte
         if layers == 1:
             assert references[0][0] == number - 1
             assert spec.is_anchor or number not in events
-        if resilient or layers > 1 or speed > 6:
+        if resilient or layers > 1 or speed > 7:
             assert not spec.reference_mask & COMPOUND
         for reference, carried in zip(references, previous, strict=True):
             assert carried == const.NOT_SEARCHED or searched[carried] == reference

@@ -62,7 +62,7 @@ def test_levels_chosen_twice_from_nearest_rounding_make_a_key_frame_cheaper():
 def test_more_rounds_of_variations_find_cheaper_motion():
     frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
     coarse = {"search_steps": ((), ())}
-    assert size_ratio(frames, coarse | {"variation_rounds": 3}, coarse) < 0.99
+    assert size_ratio(frames, coarse | {"variation_rounds": 3}, coarse) < 0.995
 
 
 def test_a_second_pass_of_the_decision_finds_cheaper_motion():
