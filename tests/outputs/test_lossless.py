@@ -167,16 +167,12 @@ def test_later_frames_that_are_fitted_to_the_stream_get_one_notice(
         assert notice.startswith(f"frames with other {difference} than the stream's are converted")
 
 
-def test_pixels_that_are_not_square_get_a_notice_whose_remedies_are_exact(caplog):
+@pytest.mark.parametrize(("container", "notices"), [("mp4", 0), ("webm", 1), ("ivf", 1)])
+def test_pixels_that_are_not_square_stay_exact(container, notices, caplog):
     planes = yuv_noise(32, 16, 8, "420")
-    source = y4m_of(planes, "420 A2:1", 1)
-    media.encode(source, "webm", **EXACT)
-    assert caplog.messages[0].endswith("MP4, or a width of 32, would keep it lossless")
-    for data in (
-        media.encode(source, "mp4", **EXACT),
-        media.encode(source, "webm", width=32, **EXACT),
-    ):
-        assert media.play(data).pictures == [raw(planes)]
+    data = media.encode(y4m_of(planes, "420 A2:1", 1), container, **EXACT)
+    assert media.play(data).pictures == [raw(planes)]
+    assert caplog.text.count("aspect of 2:1, which only MP4 output keeps") == notices
 
 
 def test_a_quality_of_zero_keeps_profile_0(tmp_path):

@@ -120,16 +120,13 @@ class Settings:
         if aspect == 1 or container == "mp4":
             return info.width, info.height, aspect
         stated = f"{name} has a pixel aspect of {aspect.numerator}:{aspect.denominator}"
-        if width or container == "ivf":
+        if width or container == "ivf" or self.base.lossless:
             logger.warning("%s, which only MP4 output keeps", stated)
             return info.width, info.height, Fraction(1)
         if abs(info.width * (aspect - 1)) < 2:
             return info.width, info.height, Fraction(1)
         width = _even(info.height * shape)
-        exact = f"; MP4, or a width of {info.width}, would keep it lossless" * self.base.lossless
-        logger.warning(
-            "%s; scaling it to square pixels, %dx%d%s", stated, width, info.height, exact
-        )
+        logger.warning("%s; scaling it to square pixels, %dx%d", stated, width, info.height)
         return width, info.height, Fraction(1)
 
 
