@@ -192,7 +192,8 @@ CASES = {
     "new-sizes-and-presets": case(moving, SMALL, 18, max_delay=3, **CBR, changes={
         5: {"width": 64, "height": 48}, 10: {"width": 99, "height": 67}, 14: {"speed": 9}}),
 
-    **{f"aq-{mode}": case(half_still, SMALL, 26, aq_mode=mode, bitrate_kbps=120)
+    **{f"aq-{mode}": case(half_still, SMALL, 16, aq_mode=mode, bitrate_kbps=240,
+                          max_intra_rate_pct=100)
        for mode in (None, 0, 1, 3)},
     "two-layers": case(moving, TINY, 30, temporal_layers=2, **CBR),
     "three-layers": case(cuts, TINY, speed=6, temporal_layers=3, keyframes=(6,), **CBR),
