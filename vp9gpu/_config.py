@@ -188,7 +188,8 @@ class Config:
     """How many frames late a packet may be returned. It never changes the bytes."""
     sub_frames: int = 4
     device: int | str | Device | None = None
-    """An item of `devices()`, its index or a part of its name, or "cuda:1"; None is the best."""
+    """An item of `devices()`, its index, a part of its name, "gpu", "cpu" or "cuda:1". None is
+    the best."""
     require_gpu: bool = False
     psnr: bool = False
     reconstruction: bool = False
@@ -296,8 +297,8 @@ class Config:
             if not is_number or not 1 <= float(rate) <= MAX_BITRATE_KBPS:
                 raise _refusal("bitrate_kbps", rate, f"a number from 1 to {MAX_BITRATE_KBPS}")
             values["bitrate_kbps"] = int(rate) if isinstance(rate, Integral) else float(rate)
-        if getattr(self.device, "type", None) == "cuda":  # PyTorch's
-            values["device"] = str(self.device)
+        if (kind := getattr(self.device, "type", None)) in ("cpu", "cuda"):  # PyTorch's
+            values["device"] = str(self.device) if kind == "cuda" else kind
         if not isinstance(self.device, str | Device | None):
             values["device"] = checked_integer("device", self.device, 0, _INT32_MAX)
 

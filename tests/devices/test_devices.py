@@ -120,6 +120,26 @@ def test_choice_by_index_name_or_device():
         discovery.choose(3, require_gpu=True)
 
 
+def test_choice_by_kind_whatever_the_names(machine):
+    card = platform("NVIDIA CUDA", "3", ("RTX", GPU, False), ("A CPU's own GPU", GPU, True))
+    processor = platform(discovery.POCL, "3", ("pthread-znver3", CPU, True))
+    machine(card, processor)
+    for wanted, indices in [("gpu", [0, 1]), ("GPU", [0, 1]), ("cpu", [2]), ("Cpu", [2])]:
+        assert [each.index for each in discovery.candidates(wanted, False)] == indices
+    with pytest.raises(DeviceError, match="a GPU is required, but the device chosen is pthread"):
+        discovery.choose("cpu", require_gpu=True)
+    machine(card)
+    with pytest.raises(DeviceError, match="no CPU device: install PoCL"):
+        discovery.choose("cpu", require_gpu=False)
+    machine(processor)
+    with pytest.raises(DeviceError, match=r"a GPU is required, but none was found\. "):
+        discovery.choose("gpu", require_gpu=False)
+
+
+def test_pytorchs_cpu_is_a_device():
+    assert Config(width=2, height=2, device=SimpleNamespace(type="cpu")).device == "cpu"
+
+
 @pytest.mark.parametrize(
     ("limit", "cause"),
     [

@@ -237,7 +237,7 @@ ENCODER_FLAGS = {
         _honoured("-D --debug", "deterministic output, as always"),
         _honoured("-t --threads", "threads that write the bitstream (as many as help)",
                   _integer(0, 256, zero=None), "threads"),
-        _own("--device", "an index or part of a name from --list-devices, or such as cuda:1",
+        _own("--device", "gpu, cpu, cuda:N, or an index or part of a name from --list-devices",
              Value("DEVICE", "an index or a name", _parse_device), "device"),
         _own("--gpu", "fail unless a GPU is used", None, "require_gpu"),
     ),

@@ -10,7 +10,7 @@ import pyopencl as cl
 from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import self_test
-from vp9gpu._opencl.advice import driver_advice
+from vp9gpu._opencl.advice import INSTALL_POCL, driver_advice
 from vp9gpu._opencl.bundled_pocl import is_bundled
 from vp9gpu._opencl.cuda import cuda_card
 from vp9gpu._opencl.process import start_opencl
@@ -90,10 +90,16 @@ def candidates(wanted: int | str | Device | None, require_gpu: bool) -> list[Dev
     if isinstance(wanted, str) and (cuda := re.fullmatch(r"cuda:([0-9]{1,4})", wanted)):
         handles = [handle_of(device) for device in found]
         wanted = handles.index(cuda_card(int(cuda[1]), handles))
+    if isinstance(wanted, str) and wanted.casefold() == "gpu":
+        wanted, require_gpu = None, True
     matches = [device for device in found if _matches(device, wanted)]
+    if not matches and _means_cpu(wanted):
+        raise DeviceError(f"device is {wanted!r}, but OpenCL has no CPU device: {INSTALL_POCL}")
     if not matches:
         known = "; ".join(f"{device.index}: {device}" for device in found)
-        raise DeviceError(f"device is {wanted!r}, but must be an index or a name among {known}")
+        raise DeviceError(
+            f"device is {wanted!r}, but must be an index, 'gpu', 'cpu' or a name among {known}"
+        )
     best = matches[0]
     if require_gpu and not best.is_gpu:
         if found[0].is_gpu:
@@ -107,7 +113,13 @@ def handle_of(device: Device) -> cl.Device:
     return _handles()[device]
 
 
+def _means_cpu(wanted: int | str | Device | None) -> bool:
+    return isinstance(wanted, str) and wanted.casefold() == "cpu"
+
+
 def _matches(device: Device, wanted: int | str | Device | None) -> bool:
+    if _means_cpu(wanted):
+        return not device.is_gpu
     if isinstance(wanted, Device):
         return (device.index, device.name) == (wanted.index, wanted.name)
     if isinstance(wanted, str):
