@@ -15,6 +15,7 @@ from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery
 from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
+from vp9gpu._opencl.traits import POCL
 
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
@@ -86,10 +87,10 @@ def crowded(machine):
 
     system = ("OpenCL 3.0 PoCL 1.8", ("system cpu", CPU, True))
     machine(
-        platform(discovery.POCL, WHEEL, ("wheel cpu", CPU, True)),
+        platform(POCL, WHEEL, ("wheel cpu", CPU, True)),
         SimpleNamespace(name="AMD", version="2", get_devices=no_hardware),
-        platform(discovery.POCL, *system),
-        platform(discovery.POCL, *system),
+        platform(POCL, *system),
+        platform(POCL, *system),
         platform("Intel", "3", ("Iris", GPU, True)),
         platform("NVIDIA CUDA", "3", ("H100", GPU, False), ("H100", GPU, False)),
     )
@@ -120,9 +121,20 @@ def test_choice_by_index_name_or_device():
         discovery.choose(3, require_gpu=True)
 
 
+@pytest.mark.parametrize("layer", ["OpenCLOn12", "rusticl", POCL])
+def test_a_card_is_found_by_the_name_on_its_box_and_on_its_makers_driver_first(machine, layer):
+    own = {"extensions": "cl_amd_device_attribute_query", "board_name_amd": "Radeon RX 7900 XTX"}
+    machine(
+        platform(layer, "3", ("Radeon RX 7900 XTX", GPU, False)),
+        platform("AMD Accelerated Parallel Processing", "2", ("gfx1100", GPU, False), **own),
+    )
+    for wanted in (None, "7900", "gfx1100"):
+        assert discovery.choose(wanted, require_gpu=True).name == "Radeon RX 7900 XTX gfx1100"
+
+
 def test_choice_by_kind_whatever_the_names(machine):
     card = platform("NVIDIA CUDA", "3", ("RTX", GPU, False), ("A CPU's own GPU", GPU, True))
-    processor = platform(discovery.POCL, "3", ("pthread-znver3", CPU, True))
+    processor = platform(POCL, "3", ("pthread-znver3", CPU, True))
     machine(card, processor)
     for wanted, indices in [("gpu", [0, 1]), ("GPU", [0, 1]), ("cpu", [2]), ("Cpu", [2])]:
         assert [each.index for each in discovery.candidates(wanted, False)] == indices
@@ -155,7 +167,7 @@ def test_pytorchs_cpu_is_a_device():
 def test_a_device_with_too_low_a_limit_is_passed_over_or_refused(machine, caplog, limit, cause):
     discovery._notice_once.cache_clear()
     small = platform("Old", "1", ("small", GPU, False), **limit)
-    machine(small, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
+    machine(small, platform(POCL, WHEEL, ("wheel", CPU, True)))
     assert discovery.choose(None, require_gpu=False).name == "wheel"
     assert cause in caplog.text
     for wanted, require_gpu in (("small", False), (None, True)):
@@ -171,7 +183,7 @@ def test_an_unusable_device_alone_is_listed_with_what_to_install(machine):
 
 
 def test_without_a_gpu_each_vendors_driver_is_named(machine):
-    machine(platform(discovery.POCL, WHEEL, ("cpu", CPU, True)))
+    machine(platform(POCL, WHEEL, ("cpu", CPU, True)))
     with pytest.raises(DeviceError, match=r"GPU is required.* NVIDIA: .* AMD: .* Intel: "):
         discovery.choose(None, require_gpu=True)
     report = discovery.device_report()

@@ -15,7 +15,7 @@ from vp9gpu._opencl.bundled_pocl import is_bundled
 from vp9gpu._opencl.cuda import cuda_card
 from vp9gpu._opencl.process import start_opencl
 from vp9gpu._opencl.self_test import Part
-from vp9gpu._opencl.traits import POCL, is_gpu, traits_of, unmet_limit
+from vp9gpu._opencl.traits import THIRD_PARTY_PLATFORMS, is_gpu, name_of, traits_of, unmet_limit
 
 USUAL_PART = Part()
 _LEAST_MODEL_NUMBER = 100
@@ -145,7 +145,7 @@ def _scan() -> dict[Device, cl.Device]:
     return {
         Device(
             index=index,
-            name=handle.name.strip(),
+            name=name_of(handle),
             vendor=handle.vendor.strip(),
             platform=handle.platform.name.strip(),
             driver=handle.driver_version.strip(),
@@ -166,11 +166,11 @@ def _usable(platform: cl.Platform) -> list[cl.Device]:
 
 
 def _rank(handle: cl.Device) -> tuple[bool, ...]:
-    """GPUs first, cards before integrated ones, a vendor's driver before PoCL, the wheel last."""
+    """GPUs first, cards before integrated ones, its maker's driver first, the wheel last."""
     on_gpu = is_gpu(handle)
     return (
         not on_gpu,
         on_gpu and bool(handle.host_unified_memory),
-        on_gpu and handle.platform.name == POCL,
+        on_gpu and handle.platform.name in THIRD_PARTY_PLATFORMS,
         is_bundled(handle),
     )

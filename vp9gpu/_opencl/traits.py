@@ -3,11 +3,14 @@
 import os
 import platform
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyopencl as cl
 
 POCL = "Portable Computing Language"
+THIRD_PARTY_PLATFORMS = (POCL, "rusticl", "Clover", "clvk", "OpenCLOn12")
+"""These list a card a second time, beside its maker's driver. Windows installs the last itself."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,15 @@ def traits_of(handle: cl.Device) -> Traits:
     if schedule := os.environ.get("VP9GPU_SCHEDULE"):
         traits = replace(traits, groups_may_wait=schedule == "wait")
     return traits
+
+
+def name_of(handle: cl.Device) -> str:
+    """AMD's driver names the chip, as in "gfx1100", and keeps the name on the box elsewhere."""
+    board = ""
+    if "cl_amd_device_attribute_query" in handle.extensions:
+        with suppress(cl.Error):
+            board = handle.board_name_amd
+    return f"{board.strip()} {handle.name.strip()}".strip()
 
 
 def is_gpu(handle: cl.Device) -> bool:
