@@ -17,6 +17,12 @@ HAS_ICD_FILES = sys.platform == "linux"
 """Elsewhere OpenCL comes with the graphics driver, and needs no setting up."""
 HAS_PREADV = hasattr(os, "preadv")
 
+
+def open_descriptors() -> list[int]:
+    """Empty where the system does not list them."""
+    return [int(name) for name in os.listdir("/dev/fd")] if os.path.isdir("/dev/fd") else []
+
+
 if sys.platform == "win32":
     import ctypes
     import msvcrt
@@ -83,7 +89,7 @@ else:
     KILLED_STATUSES = (-signal.SIGHUP, -signal.SIGINT, -signal.SIGKILL, -signal.SIGTERM)
 
     def user_caches() -> str:
-        return os.path.expanduser("~/.cache")
+        return os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
 
     def user_id() -> int:
         return os.getuid()

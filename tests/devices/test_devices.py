@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
+from vp9gpu import _system
 from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery
@@ -209,6 +211,19 @@ def test_nvidia_advice_follows_what_is_missing(tmp_path):
         (tmp_path / made).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / made).touch()
         assert advice in driver_advice(cpu_too=False, root=tmp_path)[0]
+
+
+def test_the_advice_on_other_systems_names_a_cpu_runtime_too(monkeypatch):
+    monkeypatch.setattr(_system, "HAS_ICD_FILES", False)
+    driver, runtime = driver_advice(cpu_too=True)
+    assert "graphics driver" in driver and "PoCL" in runtime
+
+
+def test_one_module_knows_the_system():
+    package = Path(_system.__file__).parent
+    signs = r'sys\.platform|os\.name\b|platform\.system|fcntl|msvcrt|"/(dev|proc)/|sched_get|getuid'
+    users = {path.name for path in package.rglob("*.py") if re.search(signs, path.read_text())}
+    assert users == {"_system.py", "bundled_pocl.py"}  # That wheel exists only for Linux.
 
 
 @needs_wheel

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from vp9gpu import _system
+
 _MOST_WRAPPERS = 6
 
 
@@ -52,8 +54,8 @@ def files_behind(file: object, method: str, depth: int = _MOST_WRAPPERS) -> Iter
 def mapped_files(file: object) -> list[os.stat_result]:
     """A memory map does not tell its descriptor, so these are all the open files of its size."""
     found = []
-    if isinstance(file, mmap.mmap) and os.path.isdir("/dev/fd"):
-        for descriptor in map(int, os.listdir("/dev/fd")):
+    if isinstance(file, mmap.mmap):
+        for descriptor in _system.open_descriptors():
             with suppress(OSError):
                 if (status := os.fstat(descriptor)).st_size == file.size():
                     found.append(status)

@@ -14,13 +14,14 @@ _NVIDIA_ICD = (
 
 def driver_advice(*, cpu_too: bool, root: Path = Path("/")) -> list[str]:
     """Sentences on what is missing, judged by the device nodes and ICD files under `root`."""
-    if not _system.HAS_ICD_FILES:
-        return ["Install the graphics driver of the card's maker, which includes OpenCL."]
-    advice = [
-        _nvidia_advice(root),
-        "AMD: install ROCm's OpenCL runtime (rocm-opencl-runtime or rocm-opencl-icd).",
-        "Intel: install the compute runtime (intel-opencl-icd).",
-    ]
+    if _system.HAS_ICD_FILES:
+        advice = [
+            _nvidia_advice(root),
+            "AMD: install ROCm's OpenCL runtime (rocm-opencl-runtime or rocm-opencl-icd).",
+            "Intel: install the compute runtime (intel-opencl-icd).",
+        ]
+    else:
+        advice = ["Install the graphics driver of the card's maker, which includes OpenCL."]
     if cpu_too:
         advice.append(f"To encode on the CPU, {INSTALL_POCL}.")
     return advice
