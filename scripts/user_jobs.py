@@ -59,8 +59,9 @@ def jobs() -> Iterator[tuple[str, object]]:
     command("main", "array.mp4", "--ladder=48,24", "-o", "ladder/film.mpd")
     yield "a ladder", sorted(path.name for path in Path("ladder").iterdir())
 
+    clips = "clip*.y4m" if sys.platform == "win32" else CLIP  # as each system's shell hands it on
     for _ in range(2):
-        command("batch", CLIP, "array.mp4", "--out-dir=batch", "--report=report.json")
+        command("batch", clips, "array.mp4", "--out-dir=batch", "--report=report.json")
     yield "a batch", [frames_in(path.read_bytes()) for path in sorted(Path("batch").glob("*.webm"))]
     yield (
         "its report",

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 HAS_ICD_FILES = sys.platform == "linux"
 """Elsewhere OpenCL comes with the graphics driver, and needs no setting up."""
+SHELL_EXPANDS_WILDCARDS = sys.platform != "win32"
 HAS_PREADV = hasattr(os, "preadv")
 
 

@@ -13,6 +13,7 @@ import pytest
 from media import pictures, play, y4m
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._batch import placement, tasks
 from vp9gpu._batch.outputs import Scratch
 from vp9gpu._cli.batch import main
@@ -170,6 +171,18 @@ def test_the_command_mirrors_folders_and_reports_every_job(capsys):
     Path("in/empty.mp4").unlink()
     assert main(line) == 0
     assert capsys.readouterr().err.startswith("vp9gpu-batch: 2 skipped")
+
+
+def test_wildcards_are_expanded_where_the_shell_leaves_them(monkeypatch, capsys):
+    Path("[hd]").mkdir()
+    Path("[hd]/c.y4m").write_bytes(CLIP)
+    line = ["?.y4m", "[hd]/*.y4m", "x*.mov", "--out-dir=out", "--cpu-used=9"]
+    assert main(line) == 1
+    assert "3 failed" in capsys.readouterr().err
+    monkeypatch.setattr(_system, "SHELL_EXPANDS_WILDCARDS", False)
+    assert main(line) == 1
+    assert "failed: x*.mov: " in capsys.readouterr().err
+    assert sorted(path.stem for path in Path("out").glob("*.webm")) == ["a", "b", "c"]
 
 
 def test_a_rerun_into_the_inputs_folder_does_not_take_its_outputs_for_inputs(capsys):

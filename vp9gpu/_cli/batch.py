@@ -1,6 +1,7 @@
 """The `vp9gpu-batch` command."""
 
 import argparse
+import glob
 import logging
 import os
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._batch import records
 from vp9gpu._cli.batch_report import Report
 from vp9gpu._cli.console import (
@@ -184,8 +186,9 @@ def _say_failure(result: "vp9gpu.BatchResult") -> None:
 
 def _jobs(options: argparse.Namespace, report: Report) -> list[tuple[Path, Path]]:
     folder, suffix = Path(options.out_dir), options.settings.get("container", "webm")
+    names = [name for word in options.inputs for name in _expanded(word)]
     jobs = []
-    for name in options.inputs:
+    for name in names:
         if name in ("", "-"):
             raise vp9gpu.ConfigError(f"an input is {name!r}, but must be a file or a folder")
         path = Path(name)
@@ -196,7 +199,14 @@ def _jobs(options: argparse.Namespace, report: Report) -> list[tuple[Path, Path]
             jobs.append(
                 (source, folder / source.parent.relative_to(root) / f"{source.stem}.{suffix}")
             )
-    return _without_outputs(list(dict.fromkeys(jobs)), folder, set(map(Path, options.inputs)))
+    return _without_outputs(list(dict.fromkeys(jobs)), folder, set(map(Path, names)))
+
+
+def _expanded(word: str) -> list[str]:
+    """Does what Windows' shells leave undone. A name there may hold `[`, but never `*` or `?`."""
+    if _system.SHELL_EXPANDS_WILDCARDS or os.path.lexists(word):
+        return [word]
+    return sorted(glob.glob(word.replace("[", "[[]"))) or [word]
 
 
 def _without_outputs(
