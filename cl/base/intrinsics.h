@@ -55,7 +55,8 @@ INLINE uint add_dot4(uint sum, uint a, uint b)
 #endif
 }
 
-/* Adds the products of four signed taps and four samples, each less DOT_OFFSET. */
+/* Adds the products of four signed taps and four samples, from which the caller has taken
+ * DOT_OFFSET. */
 INLINE int add_taps4(int sum, uint samples, uint taps)
 {
 #if defined(HAS_DP4A)
@@ -67,7 +68,7 @@ INLINE int add_taps4(int sum, uint samples, uint taps)
     return __builtin_amdgcn_sudot4(false, samples, true, taps, sum, false);
 #elif defined(HAS_AMD_DOT)
 #define DOT_OFFSET 128
-    return __builtin_amdgcn_sdot4(samples ^ 0x80808080u, taps, sum, false);
+    return __builtin_amdgcn_sdot4(samples, taps, sum, false);
 #else
 #define DOT_OFFSET 0
     return sum + dot_4x8packed_us_int(samples, taps);
@@ -198,7 +199,8 @@ INLINE void filter_four_lines(pixel4 out[8], const pixel16 lines[4], ByteTaps ta
 {
     int sums[4][8];
     UNROLL for (int line = 0; line < 4; line++) {
-        const uint words[4] = {lines[line].x, lines[line].y, lines[line].z, lines[line].w};
+        const pixel16 lowered = lines[line] ^ DOT_OFFSET * 0x01010101u;
+        const uint words[4] = {lowered.x, lowered.y, lowered.z, lowered.w};
         uint windows[12];
         UNROLL for (int i = 0; i < 12; i++)
             windows[i] = i % 4 ? funnel(words[i / 4], words[i / 4 + 1], i % 4 * 8) : words[i / 4];

@@ -74,6 +74,13 @@ def test_the_paths_for_nvidia_compile(capability):
     assert_compiles(source, "--target=nvptx64-nvidia-nvcl", *macros)
 
 
+@needs_clang
+@pytest.mark.parametrize("chip", ["gfx803", "gfx1030", "gfx1100"])
+def test_the_paths_for_amd_compile(chip):
+    source = program.program_source(program.FILES, PixelFormat())
+    assert_compiles(source, "--target=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-nogpulib", "-DAMD_GPU")
+
+
 def test_the_loader_takes_each_file_once_and_keeps_its_line_numbers():
     files = {
         "a.cl": '#include "b.h"\n#include "c.h"\na',
