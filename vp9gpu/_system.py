@@ -134,12 +134,13 @@ else:
 
 
 if sys.platform == "linux":
+    _OPEN_FILES = "/proc/self/fd"  # A chroot or a sandbox may lack it.
 
     def usable_cores() -> int:
         return len(os.sched_getaffinity(0))
 
     def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
-        return f"/proc/self/fd/{descriptor}"
+        return f"{_OPEN_FILES}/{descriptor}" if os.path.isdir(_OPEN_FILES) else opened_as
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         with suppress(OSError):  # A user's quota of pipe memory may be spent.

@@ -11,6 +11,7 @@ import pytest
 from media import encode, made, notices, pictures, play, y4m
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._media import matroska
 from vp9gpu._output import index_move
 from vp9gpu._output.boxes import with_offsets_moved
@@ -62,6 +63,12 @@ def test_every_kind_of_file_gets_its_index_first(container, tmp_path, caplog):
         vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
     assert path.read_bytes() == b"before" + data
     assert notices(caplog) == []
+
+
+def test_a_path_gets_it_first_without_proc(tmp_path, monkeypatch):
+    monkeypatch.setattr(_system, "_OPEN_FILES", str(tmp_path / "absent"))
+    vp9gpu.encode(io.BytesIO(CLIP), tmp_path / "out.webm", **SETTINGS)
+    assert is_index_first((tmp_path / "out.webm").read_bytes())
 
 
 @pytest.mark.parametrize("container", ["webm", "mp4"])
