@@ -4,6 +4,7 @@
 
 AMD's targets need clang and ROCm's device libraries, Intel's need ocloc, and NVIDIA's need clang
 and ptxas. Drivers have compilers of their own, so a real card's figures will differ somewhat.
+With VP9GPU_PORTABLE=1 it compiles the portable twins.
 """
 
 import argparse
@@ -23,6 +24,13 @@ from vp9gpu._vp9.pixel_format import PixelFormat
 
 TARGETS = ("gfx1030", "gfx1100", "tgllp", "dg2-g10", "sm_61", "sm_75", "sm_86", "sm_90", "sm_120")
 ROW = "{:<24}{:>10}{:>16}{:>16}"
+INTEL_DOT_PRODUCTS = """
+int __builtin_IB_dp4a_uu(int, int, int) __attribute__((const));
+int __builtin_IB_dp4a_us(int, int, int) __attribute__((const));
+#define dot_4x8packed_uu_uint(a, b) __builtin_IB_dp4a_uu(0, a, b)
+#define dot_4x8packed_us_int(a, b) __builtin_IB_dp4a_us(0, a, b)
+"""
+"""Debian 12's ocloc has the instructions, but not the extension's names for them."""
 
 
 class Usage(NamedTuple):
@@ -66,16 +74,20 @@ def amd(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]
 
 
 def intel(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
-    options = " ".join(options_for("Intel(R) OpenCL Graphics", tools.intel_extensions))
+    options = " ".join(options_for("Intel(R) OpenCL Graphics", "cl_khr_integer_dot_product"))
+    own = source.with_name(f"{target}.cl")
+    own.write_text(INTEL_DOT_PRODUCTS + source.read_text())
     binary = source.with_name(f"{target}.bin")
     run(
-        *(tools.ocloc, "compile", "-device", target, "-file", source, "-options", options),
+        *(tools.ocloc, "compile", "-device", target, "-file", own, "-options", options),
         *("-out_dir", source.parent, "-output", binary.name, "-output_no_suffix"),
         *("--format", "zebin"),
     )
     [data] = [path.read_bytes() for path in (binary, Path(f"{binary}.bin")) if path.exists()]
     description = data[data.index(b"\nkernels:") :].partition(b"\0")[0].decode(errors="replace")
     for entry in description.partition("\nkernels_misc_info")[0].split("\n  - name:")[1:]:
+        if entry.split()[0] == "Intel_Symbol_Table_Void_Program":
+            continue
         buffers = re.findall(r"usage: +(\w+)\s+size: +(\d+)", entry)
         yield Usage(
             entry.split()[0],
@@ -117,11 +129,6 @@ def main() -> None:
     for tool in ("clang", "ocloc", "ptxas"):
         parser.add_argument(f"--{tool}", default=tool)
     parser.add_argument("--rocm", default="/opt/rocm", help="the folder that holds amdgcn/bitcode")
-    parser.add_argument(
-        "--intel-extensions",
-        default="",
-        help="cl_khr_integer_dot_product, if ocloc has it; Debian 12's leaves its calls unresolved",
-    )
     parser.add_argument("--libclc", default="/usr/lib/clc/nvptx64--nvidiacl.bc")
     tools = parser.parse_args()
     files = tools.files or program.FILES + program.LOOKAHEAD_FILES + conversion.FILES

@@ -98,8 +98,14 @@ INLINE uint sum_halves(uint pairs) { return (pairs & 0xffffu) + (pairs >> 16); }
 
 INLINE pixel8 splat8(uint value) { return (pixel8)(splat4(value), splat4(value)); }
 INLINE pixel16 splat16(pixel value) { return as_pixel16((JOIN(PIXEL_TYPE, 16))value); }
-INLINE pixel16 join16(const pixel samples[16]) { return as_pixel16(vload16(0, samples)); }
 INLINE int4 widen4(pixel4 samples) { return convert_int4(AS_SAMPLES(4, samples)); }
+
+/* With vload16, Intel's compiler would keep the array in memory. */
+INLINE pixel16 join16(const pixel s[16])
+{
+    return as_pixel16((JOIN(PIXEL_TYPE, 16))(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8],
+                                             s[9], s[10], s[11], s[12], s[13], s[14], s[15]));
+}
 
 INLINE coef4 difference4(pixel4 a, pixel4 b)
 {
