@@ -8,6 +8,7 @@ Every system and device must print the same. `scripts/check_elsewhere` compares 
 import hashlib
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -51,10 +52,19 @@ def jobs() -> Iterator[tuple[str, object]]:
     yield "two passes", frames_in(Path("passes.webm").read_bytes())
 
     ramps = np.indices((6, 48, 64, 3)).sum(axis=0).astype(np.uint8)
-    vp9gpu.write_video("array.mp4", ramps, fps=24)
+    with open("array.mp4", "wb") as file:
+        vp9gpu.write_video(file, ramps, fps=24, container="mp4")
     mp4 = Path("array.mp4").read_bytes()
     yield "an array", frames_in(mp4)
     yield "its index is in front", mp4.index(b"moov") < mp4.index(b"mdat")
+
+    reading, writing = os.pipe()
+    os.close(reading)
+    try:
+        with io.FileIO(writing, "w") as pipe:
+            vp9gpu.write_video(pipe, ramps, fps=24, container="ivf")
+    except vp9gpu.OutputError as error:
+        yield "a closed pipe", error
 
     command("main", "array.mp4", "--ladder=48,24", "-o", "ladder/film.mpd")
     yield "a ladder", sorted(path.name for path in Path("ladder").iterdir())

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 HAS_ICD_FILES = sys.platform == "linux"
 """Elsewhere OpenCL comes with the graphics driver, and needs no setting up."""
+CLOSED_PIPE_ERRNO = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
 SHELL_EXPANDS_WILDCARDS = sys.platform != "win32"
 HAS_PREADV = hasattr(os, "preadv")
 
@@ -139,8 +140,8 @@ if sys.platform == "linux":
     def usable_cores() -> int:
         return len(os.sched_getaffinity(0))
 
-    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
-        return f"{_OPEN_FILES}/{descriptor}" if os.path.isdir(_OPEN_FILES) else opened_as
+    def path_of_open_file(descriptor: int) -> str | None:
+        return f"{_OPEN_FILES}/{descriptor}" if os.path.isdir(_OPEN_FILES) else None
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         with suppress(OSError):  # A user's quota of pipe memory may be spent.
@@ -157,8 +158,8 @@ else:
     def usable_cores() -> int:
         return os.cpu_count() or 1
 
-    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
-        return opened_as
+    def path_of_open_file(descriptor: int) -> str | None:
+        return None
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         """Only its maker can."""

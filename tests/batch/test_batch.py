@@ -177,6 +177,7 @@ def test_wildcards_are_expanded_where_the_shell_leaves_them(monkeypatch, capsys)
     Path("[hd]").mkdir()
     Path("[hd]/c.y4m").write_bytes(CLIP)
     line = ["?.y4m", "[hd]/*.y4m", "x*.mov", "--out-dir=out", "--cpu-used=9"]
+    monkeypatch.setattr(_system, "SHELL_EXPANDS_WILDCARDS", True)
     assert main(line) == 1
     assert "3 failed" in capsys.readouterr().err
     monkeypatch.setattr(_system, "SHELL_EXPANDS_WILDCARDS", False)

@@ -65,10 +65,19 @@ def test_every_kind_of_file_gets_its_index_first(container, tmp_path, caplog):
     assert notices(caplog) == []
 
 
-def test_a_path_gets_it_first_without_proc(tmp_path, monkeypatch):
+def test_without_proc_a_file_is_read_back_by_its_name_while_that_is_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr(_system, "_OPEN_FILES", str(tmp_path / "absent"))
-    vp9gpu.encode(io.BytesIO(CLIP), tmp_path / "out.webm", **SETTINGS)
-    assert is_index_first((tmp_path / "out.webm").read_bytes())
+    path, moved = tmp_path / "out.webm", tmp_path / "moved.webm"
+    vp9gpu.encode(io.BytesIO(CLIP), path, **SETTINGS)
+    assert is_index_first(path.read_bytes())
+    with path.open("wb") as file:
+        vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
+    assert is_index_first(path.read_bytes())
+    with path.open("wb") as file:
+        path.rename(moved)
+        path.write_bytes(b"another file")
+        vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
+    assert_plays_and_seeks(moved.read_bytes())
 
 
 @pytest.mark.parametrize("container", ["webm", "mp4"])

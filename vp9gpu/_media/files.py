@@ -342,7 +342,10 @@ class OutputFile:
         )
 
     def error(self, cause: Exception) -> OutputError:
-        closed = isinstance(cause, BrokenPipeError)
+        is_pipe = self._status and stat.S_ISFIFO(self._status.st_mode)
+        closed = isinstance(cause, BrokenPipeError) or (
+            is_pipe and getattr(cause, "errno", None) == _system.CLOSED_PIPE_ERRNO
+        )
         why = "the program reading it has closed the pipe" if closed else reason(cause)
         return OutputError(f"cannot write {self.name}: {why}")
 
@@ -408,8 +411,13 @@ class OutputFile:
 
     def _own_path(self) -> str | None:
         """A name by which a regular file can be read, though it is open only for writing."""
-        path = _system.path_of_open_file(_descriptor_of(self._file), self.path)
-        return path if path and os.path.isfile(path) and os.access(path, os.R_OK) else None
+        if (descriptor := _descriptor_of(self._file)) is None:
+            return None
+        name = self.path or getattr(self._file, "name", "")
+        path = _system.path_of_open_file(descriptor) or _path_of(name)
+        if not (path and os.path.isfile(path) and os.access(path, os.R_OK)):
+            return None
+        return path if os.path.samestat(os.stat(path), os.fstat(descriptor)) else None
 
     def can_read_back(self) -> bool:
         is_readable = hasattr(self._file, "readable") and self._file.readable()
