@@ -6,6 +6,7 @@ import math
 import os
 import stat
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeAlias, TypeVar, cast
 
@@ -415,9 +416,11 @@ class OutputFile:
             return None
         name = self.path or getattr(self._file, "name", "")
         path = _system.path_of_open_file(descriptor) or _path_of(name)
-        if not (path and os.path.isfile(path) and os.access(path, os.R_OK)):
-            return None
-        return path if os.path.samestat(os.stat(path), os.fstat(descriptor)) else None
+        if path and os.path.isfile(path):
+            # Only trying tells: Windows lets no one open its temporary files again.
+            with suppress(OSError), io.FileIO(path) as again:
+                return path if os.path.sameopenfile(again.fileno(), descriptor) else None
+        return None
 
     def can_read_back(self) -> bool:
         is_readable = hasattr(self._file, "readable") and self._file.readable()
