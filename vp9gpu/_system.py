@@ -15,7 +15,15 @@ from typing import IO, Any
 
 HAS_ICD_FILES = sys.platform == "linux"
 """Elsewhere OpenCL comes with the graphics driver, and needs no setting up."""
+CLOSED_PIPE_ERRNO = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+SHELL_EXPANDS_WILDCARDS = sys.platform != "win32"
 HAS_PREADV = hasattr(os, "preadv")
+
+
+def open_descriptors() -> list[int]:
+    """Empty where the system does not list them."""
+    return [int(name) for name in os.listdir("/dev/fd")] if os.path.isdir("/dev/fd") else []
+
 
 if sys.platform == "win32":
     import ctypes
@@ -83,7 +91,7 @@ else:
     KILLED_STATUSES = (-signal.SIGHUP, -signal.SIGINT, -signal.SIGKILL, -signal.SIGTERM)
 
     def user_caches() -> str:
-        return os.path.expanduser("~/.cache")
+        return os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
 
     def user_id() -> int:
         return os.getuid()
@@ -127,12 +135,13 @@ else:
 
 
 if sys.platform == "linux":
+    _OPEN_FILES = "/proc/self/fd"  # A chroot or a sandbox may lack it.
 
     def usable_cores() -> int:
         return len(os.sched_getaffinity(0))
 
-    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
-        return f"/proc/self/fd/{descriptor}"
+    def path_of_open_file(descriptor: int) -> str | None:
+        return f"{_OPEN_FILES}/{descriptor}" if os.path.isdir(_OPEN_FILES) else None
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         with suppress(OSError):  # A user's quota of pipe memory may be spent.
@@ -149,8 +158,8 @@ else:
     def usable_cores() -> int:
         return os.cpu_count() or 1
 
-    def path_of_open_file(descriptor: int | None, opened_as: str | None) -> str | None:
-        return opened_as
+    def path_of_open_file(descriptor: int) -> str | None:
+        return None
 
     def enlarge_pipe(file: Any, nbytes: int) -> None:
         """Only its maker can."""

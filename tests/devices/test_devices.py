@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,13 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
+from vp9gpu import _system
 from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery
 from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
+from vp9gpu._opencl.traits import POCL
 
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
@@ -86,10 +89,10 @@ def crowded(machine):
 
     system = ("OpenCL 3.0 PoCL 1.8", ("system cpu", CPU, True))
     machine(
-        platform(discovery.POCL, WHEEL, ("wheel cpu", CPU, True)),
+        platform(POCL, WHEEL, ("wheel cpu", CPU, True)),
         SimpleNamespace(name="AMD", version="2", get_devices=no_hardware),
-        platform(discovery.POCL, *system),
-        platform(discovery.POCL, *system),
+        platform(POCL, *system),
+        platform(POCL, *system),
         platform("Intel", "3", ("Iris", GPU, True)),
         platform("NVIDIA CUDA", "3", ("H100", GPU, False), ("H100", GPU, False)),
     )
@@ -120,6 +123,37 @@ def test_choice_by_index_name_or_device():
         discovery.choose(3, require_gpu=True)
 
 
+@pytest.mark.parametrize("layer", ["OpenCLOn12", "rusticl", POCL])
+def test_a_card_is_found_by_the_name_on_its_box_and_on_its_makers_driver_first(machine, layer):
+    own = {"extensions": "cl_amd_device_attribute_query", "board_name_amd": "Radeon RX 7900 XTX"}
+    machine(
+        platform(layer, "3", ("Radeon RX 7900 XTX", GPU, False)),
+        platform("AMD Accelerated Parallel Processing", "2", ("gfx1100", GPU, False), **own),
+    )
+    for wanted in (None, "7900", "gfx1100"):
+        assert discovery.choose(wanted, require_gpu=True).name == "Radeon RX 7900 XTX gfx1100"
+
+
+def test_choice_by_kind_whatever_the_names(machine):
+    card = platform("NVIDIA CUDA", "3", ("RTX", GPU, False), ("A CPU's own GPU", GPU, True))
+    processor = platform(POCL, "3", ("pthread-znver3", CPU, True))
+    machine(card, processor)
+    for wanted, indices in [("gpu", [0, 1]), ("GPU", [0, 1]), ("cpu", [2]), ("Cpu", [2])]:
+        assert [each.index for each in discovery.candidates(wanted, False)] == indices
+    with pytest.raises(DeviceError, match="a GPU is required, but the device chosen is pthread"):
+        discovery.choose("cpu", require_gpu=True)
+    machine(card)
+    with pytest.raises(DeviceError, match="no CPU device: install PoCL"):
+        discovery.choose("cpu", require_gpu=False)
+    machine(processor)
+    with pytest.raises(DeviceError, match=r"a GPU is required, but none was found\. "):
+        discovery.choose("gpu", require_gpu=False)
+
+
+def test_pytorchs_cpu_is_a_device():
+    assert Config(width=2, height=2, device=SimpleNamespace(type="cpu")).device == "cpu"
+
+
 @pytest.mark.parametrize(
     ("limit", "cause"),
     [
@@ -135,7 +169,7 @@ def test_choice_by_index_name_or_device():
 def test_a_device_with_too_low_a_limit_is_passed_over_or_refused(machine, caplog, limit, cause):
     discovery._notice_once.cache_clear()
     small = platform("Old", "1", ("small", GPU, False), **limit)
-    machine(small, platform(discovery.POCL, WHEEL, ("wheel", CPU, True)))
+    machine(small, platform(POCL, WHEEL, ("wheel", CPU, True)))
     assert discovery.choose(None, require_gpu=False).name == "wheel"
     assert cause in caplog.text
     for wanted, require_gpu in (("small", False), (None, True)):
@@ -151,7 +185,7 @@ def test_an_unusable_device_alone_is_listed_with_what_to_install(machine):
 
 
 def test_without_a_gpu_each_vendors_driver_is_named(machine):
-    machine(platform(discovery.POCL, WHEEL, ("cpu", CPU, True)))
+    machine(platform(POCL, WHEEL, ("cpu", CPU, True)))
     with pytest.raises(DeviceError, match=r"GPU is required.* NVIDIA: .* AMD: .* Intel: "):
         discovery.choose(None, require_gpu=True)
     report = discovery.device_report()
@@ -177,6 +211,19 @@ def test_nvidia_advice_follows_what_is_missing(tmp_path):
         (tmp_path / made).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / made).touch()
         assert advice in driver_advice(cpu_too=False, root=tmp_path)[0]
+
+
+def test_the_advice_on_other_systems_names_a_cpu_runtime_too(monkeypatch):
+    monkeypatch.setattr(_system, "HAS_ICD_FILES", False)
+    driver, runtime = driver_advice(cpu_too=True)
+    assert "graphics driver" in driver and "PoCL" in runtime
+
+
+def test_one_module_knows_the_system():
+    package = Path(_system.__file__).parent
+    signs = r'sys\.platform|os\.name\b|platform\.system|fcntl|msvcrt|"/(dev|proc)/|sched_get|getuid'
+    users = {path.name for path in package.rglob("*.py") if re.search(signs, path.read_text())}
+    assert users == {"_system.py", "bundled_pocl.py"}  # That wheel exists only for Linux.
 
 
 @needs_wheel

@@ -11,6 +11,7 @@ import pytest
 from media import encode, made, notices, pictures, play, y4m
 
 import vp9gpu
+from vp9gpu import _system
 from vp9gpu._media import matroska
 from vp9gpu._output import index_move
 from vp9gpu._output.boxes import with_offsets_moved
@@ -62,6 +63,21 @@ def test_every_kind_of_file_gets_its_index_first(container, tmp_path, caplog):
         vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
     assert path.read_bytes() == b"before" + data
     assert notices(caplog) == []
+
+
+def test_without_proc_a_file_is_read_back_by_its_name_while_that_is_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(_system, "_OPEN_FILES", str(tmp_path / "absent"))
+    path, moved = tmp_path / "out.webm", tmp_path / "moved.webm"
+    vp9gpu.encode(io.BytesIO(CLIP), path, **SETTINGS)
+    assert is_index_first(path.read_bytes())
+    with path.open("wb") as file:
+        vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
+    assert is_index_first(path.read_bytes())
+    with path.open("wb") as file:
+        path.rename(moved)
+        path.write_bytes(b"another file")
+        vp9gpu.encode(io.BytesIO(CLIP), file, **SETTINGS)
+    assert_plays_and_seeks(moved.read_bytes())
 
 
 @pytest.mark.parametrize("container", ["webm", "mp4"])
