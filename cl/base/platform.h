@@ -8,6 +8,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 /* One name from two parts, which may be macros. */
 #define JOIN(a, b) JOIN_EXPANDED(a, b)

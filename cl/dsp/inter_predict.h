@@ -42,7 +42,7 @@ INLINE Pixels8x8 predict_motion(FramePointer frame, Arena arena, int plane, int2
 {
     Pixels8x8 out = {{(pixel8)0}};
     const int count = 1 + is_compound(reference);
-    _Pragma("unroll 1") for (int i = 0; i < count; i++) {
+    NO_UNROLL for (int i = 0; i < count; i++) {
         const __global pixel *picture =
             reference_picture(frame, arena, i ? REF_ALTREF : first_reference(reference));
         const Pixels8x8 next =

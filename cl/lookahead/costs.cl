@@ -68,7 +68,7 @@ INLINE Pixels8x8 inter_prediction(const __global CostJob *job, Arena arena, int 
 {
     Pixels8x8 out = {{(pixel8)0}};
     const int first = directions == FROM_FUTURE, last = directions != FROM_PAST;
-    _Pragma("unroll 1") for (int direction = first; direction <= last; direction++) {
+    NO_UNROLL for (int direction = first; direction <= last; direction++) {
         const Pixels8x8 next = predict_8x8(
             &job->geometry, IN_ARENA(pixel, arena, job->references[direction]), 0,
             unit_corner(&job->geometry, sb, z),

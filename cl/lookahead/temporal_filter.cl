@@ -36,22 +36,44 @@ INLINE int8 tapered(const __global FilterJob *job, int8 values, int weight)
     return values * ((OWN_WEIGHT * OWN_WEIGHT - share * share) * weight >> 2 * WEIGHT_SHIFT);
 }
 
-/* A work-group owns a superblock, and a work-item 8x8 samples of one plane. The fields must be
- * refined. Writes whole superblocks of the target, and no border. */
-__kernel GROUP_SIZE(SB_8X8S)
+STATIC_ASSERT(groups_cover_a_superblock, SB_8X8S % TEMPORAL_GROUP == 0);
+
+/* Registers do not hold two blocks of words, so work-items keep theirs here, row by row. */
+typedef __local int8 (*Blocks)[TEMPORAL_GROUP];
+
+INLINE pixel8 row_at(const __global pixel *block, int y, int stride)
+{
+    return *(const __global pixel8 *)(block + y * stride);
+}
+
+INLINE void transform(Blocks blocks)
+{
+    int8 rows[8];
+    UNROLL for (int y = 0; y < 8; y++)
+        rows[y] = blocks[y][get_local_id(0)];
+    hadamard_in_place(rows);
+    UNROLL for (int y = 0; y < 8; y++)
+        blocks[y][get_local_id(0)] = rows[y];
+}
+
+/* The work-groups of dimension 1 share a superblock, and a work-item owns 8x8 samples of one plane.
+ * The fields must be refined. Writes whole superblocks of the target, and no border. */
+__kernel GROUP_SIZE(TEMPORAL_GROUP)
 void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
 {
+    __local int8 differences[8][TEMPORAL_GROUP], changes[8][TEMPORAL_GROUP];
+    __local pixel8 others[8][TEMPORAL_GROUP];
     const __global FilterJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
-    const Place8x8 place = place_8x8(get_local_id(0));
+    const int item = get_local_id(0), stride = geometry->stride;
+    const Place8x8 place = place_8x8(get_group_id(1) * TEMPORAL_GROUP + item);
     const int sb = get_group_id(0), plane = place.plane, z = place.z;
     const int2 at = unit_corner(geometry, sb, z) >> subsampling(plane);
     const int offset = plane_offset(geometry, plane, at);
-    const Pixels8x8 own = load_8x8(IN_ARENA(pixel, arena, job->picture) + offset, geometry->stride);
+    const __global pixel *own = IN_ARENA(pixel, arena, job->picture) + offset;
 
-    int8 changes[8];
-    UNROLL for (int y = 0; y < 8; y++)
-        changes[y] = 0;
+    for (int y = 0; y < 8; y++)
+        changes[y][item] = 0;
     int total = OWN_WEIGHT;
     for (int index = 0; index < job->neighbour_count; index++) {
         const uint mv = IN_ARENA(SuperblockMotion, arena, job->fields[index])[sb]
@@ -59,22 +81,30 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
         const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
         const Pixels8x8 other =
             predict_8x8(geometry, neighbour, plane, at, unpack_mv(mv), FILTER_SHARP);
-        const int weight =
-            block_weight(job, error_8x8(&own, &other)) * job->nearness[index] >> WEIGHT_SHIFT;
-        int8 differences[8];
-        hadamard_8x8(differences, &other, &own);
-        total += weight;
         UNROLL for (int y = 0; y < 8; y++)
-            changes[y] += tapered(job, differences[y], weight);
+            others[y][item] = other.rows[y];
+        int8 squares = 0;
+        NO_UNROLL for (int y = 0; y < 8; y++) {
+            const int8 row = difference8(others[y][item], row_at(own, y, stride));
+            differences[y][item] = row;
+            squares += row * row;
+        }
+        const int4 errors = squares.lo + squares.hi;
+        const uint error = errors.x + errors.y + errors.z + errors.w;
+        const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_SHIFT;
+        total += weight;
+        transform(differences);
+        NO_UNROLL for (int y = 0; y < 8; y++)
+            changes[y][item] += tapered(job, differences[y][item], weight);
     }
-    hadamard_in_place(changes);
+    transform(changes);
 
     __global pixel *out = IN_ARENA(pixel, arena, job->target) + offset;
     total *= HADAMARD_GAIN;
-    UNROLL for (int y = 0; y < 8; y++) {
-        const int8 sum = difference8(own.rows[y], (pixel8)0) * total + changes[y];
-        const int8 mean = (sum + total / 2) / total;
-        *(__global pixel8 *)(out + y * geometry->stride) =
+    NO_UNROLL for (int y = 0; y < 8; y++) {
+        const int8 samples = difference8(row_at(own, y, stride), (pixel8)0);
+        const int8 mean = (samples * total + changes[y][item] + total / 2) / total;
+        *(__global pixel8 *)(out + y * stride) =
             (pixel8)(pack_samples(mean.s0, mean.s1, mean.s2, mean.s3),
                      pack_samples(mean.s4, mean.s5, mean.s6, mean.s7));
     }

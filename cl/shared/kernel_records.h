@@ -143,7 +143,7 @@ typedef struct {
 
 /* The job of filtering a source picture in time. A neighbour's weight, in 1/256 of the picture's
  * own, follows from its squared error times `inverse_error`, in 1/65536 of an entry. */
-enum { MAX_NEIGHBOURS = 24, FILTER_WEIGHTS = 64 };
+enum { MAX_NEIGHBOURS = 24, FILTER_WEIGHTS = 64, TEMPORAL_GROUP = 32 };
 typedef struct {
     uint64_t picture, target, neighbours[MAX_NEIGHBOURS], fields[MAX_NEIGHBOURS];
     Geometry geometry;

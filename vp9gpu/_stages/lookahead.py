@@ -75,8 +75,9 @@ class LookaheadStages:
             "estimate_costs", (const.COSTS_GROUP, 1), sbs, self._estimates.buffer, arena
         )
         blocks_8x8 = geometry.per_superblock.sb_samples // const.UNIT_SIZE**2
+        parts = (geometry.sbs, blocks_8x8 // const.TEMPORAL_GROUP)
         self._filter = launcher.prepare(
-            "temporal_filter", (blocks_8x8, 1), sbs, self._filters.buffer, arena
+            "temporal_filter", (const.TEMPORAL_GROUP, 1), parts, self._filters.buffer, arena
         )
         group, shared = (const.SB_MACROBLOCKS, 1), (self._propagations.buffer, arena)
         self._first, self._sub_frames = Variable(), layout.variables()
