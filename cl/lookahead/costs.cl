@@ -121,10 +121,10 @@ INLINE void count_coefficients(__local CostScratch *scratch, const uint8 sizes[8
 /* A work-group owns a superblock, and a work-item one prediction of one unit. The job's fields must
  * be refined, and its water level be at least 1 << LOG_SHIFT. */
 __kernel GROUP_SIZE(COSTS_GROUP)
-void estimate_costs(const __global CostJob *restrict jobs, Arena arena)
+void estimate_costs(const __global CostJob *restrict jobs, Arena arena, int first)
 {
     __local CostScratch scratch;
-    const __global CostJob *job = OWN_JOB(jobs);
+    const __global CostJob *job = OWN_JOB(jobs) + first;
     const __global Geometry *geometry = &job->geometry;
     const int item = get_local_id(0), sb = get_group_id(0);
     const int prediction = item / UNITS_PER_SB, z = item % UNITS_PER_SB;

@@ -70,14 +70,15 @@ INLINE void search_all(__local uint best[MACROBLOCK_NODES], const __global pixel
 }
 
 /* Tries every whole-sample vector within the job's exhaustive reach, where the proposal is poor. A
- * work-group owns a macroblock (dimension 1) of a superblock. propose_fine must be finished. */
+ * work-group owns a macroblock of a superblock: dimension 1 counts them from `first` on.
+ * propose_fine must be finished. */
 __kernel GROUP_SIZE(PROPOSE_GROUP)
-void propose_exhaustive(const __global MotionJob *restrict jobs, Arena arena)
+void propose_exhaustive(const __global MotionJob *restrict jobs, Arena arena, int first)
 {
     __local uint best[MACROBLOCK_NODES];
     const __global MotionJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
-    const int item = get_local_id(0), sb = get_group_id(0), macroblock = get_group_id(1);
+    const int item = get_local_id(0), sb = get_group_id(0), macroblock = first + get_group_id(1);
     const int2 at = unit_corner(geometry, sb, macroblock * MACROBLOCK_UNITS);
     const int offset = plane_offset(geometry, 0, at), stride = geometry->stride;
     const __global pixel *block = IN_ARENA(pixel, arena, job->picture) + offset;

@@ -13,6 +13,7 @@ from stage_rig import open_stages, polled, uploaded
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
 from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._opencl.launches import Launch
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.coder import MAX_JOBS
 from vp9gpu._stages.job_table import JobTable
@@ -126,3 +127,24 @@ def test_several_frames_of_one_stream(monkeypatch, schedule):
             writer.submit(job.plan.header, polled(job.results.poll))
             assert writer.collect() == packet.data
             assert_same_planes(job.results.reconstruction(), packet.reconstruction, "together")
+
+
+@pytest.mark.parametrize("lookahead", [0, 12])
+def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkeypatch, lookahead):
+    streams = [(scenes.moving(*SIZE, 10, n), (), fixed(30)) for n in range(3)]
+    settings = {"lookahead": lookahead, "max_delay": 12, **fixed(30)}
+    expected, most, launch = payloads(encode(streams[0][0], **settings)), {}, Launch.__call__
+
+    def noted(self, jobs=1, after=None):
+        name = self._kernel.function_name
+        most[name] = max(most.get(name, 0), jobs)
+        return launch(self, jobs, after)
+
+    monkeypatch.setattr(Launch, "__call__", noted)
+    monkeypatch.setattr("vp9gpu._stages.settings._LAUNCH_SUPERBLOCKS", 2 * 6)
+    monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 2)
+    assert payloads(encode(streams[0][0], **settings)) == expected
+    with guarded_arena(48 << 20):
+        encode_in_step(streams)
+    assert most["decide"] == most.get("estimate_costs", 2) == 2
+    assert most["propose_fine"] <= 2

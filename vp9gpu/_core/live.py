@@ -6,13 +6,14 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
+from vp9gpu._control.level import geometry_of
 from vp9gpu._control.live_gop import used_slots
 from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
 from vp9gpu._control.presets import PRESETS, preset_for
 from vp9gpu._core.pipeline import PLAN, Deliver, Pipeline, SourceFrame
 from vp9gpu._native.writer import SubFrames
 from vp9gpu._stages.frame_params import Job
-from vp9gpu._stages.settings import StageSettings, stage_settings
+from vp9gpu._stages.settings import StageSettings, jobs_at_once, stage_settings
 from vp9gpu._stages.stages import Planned, Stages
 
 _SEARCHED_AHEAD = 2
@@ -25,7 +26,8 @@ _WRITER_SECONDS = 0.002  # how long a wait for the writer may keep the submitter
 def live_settings(config: Config) -> StageSettings:
     """Searches share a launch only as far as `max_delay` has frames to spare."""
     preset = preset_for(config)
-    searches = min(1 + max(config.max_delay - LEAST_FULL_DELAY, 0), _MOST_SEARCHES_AT_ONCE)
+    most = jobs_at_once(geometry_of(config), _MOST_SEARCHES_AT_ONCE)
+    searches = min(1 + max(config.max_delay - LEAST_FULL_DELAY, 0), most)
     sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
     return stage_settings(
         config,

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config
+from vp9gpu._control.level import geometry_of
 from vp9gpu._control.lookahead.plan import Group, GroupFrame
 from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
@@ -28,7 +29,7 @@ from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.lookahead import Related
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.pictures import Picture
-from vp9gpu._stages.settings import StageSettings, stage_settings
+from vp9gpu._stages.settings import StageSettings, jobs_at_once, stage_settings
 from vp9gpu._stages.stages import Planned, Stages
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.superframe import show_existing_frame, superframe
@@ -63,7 +64,7 @@ def lookahead_settings(config: Config) -> StageSettings:
         coded_pictures=SLOTS + group,
         filtered_pictures=group // 2 + 2,
         results=group + at_once,
-        searches_at_once=_SEARCHES_AT_ONCE,
+        searches_at_once=jobs_at_once(geometry_of(config), _SEARCHES_AT_ONCE),
         frames_at_once=at_once,
         upper_frames=upper,
         lookahead=window,

@@ -13,6 +13,7 @@ from vp9gpu._opencl.runtime import Runtime, has_ended
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.settings import jobs_at_once
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
@@ -85,6 +86,7 @@ class Coder:
                 params.geometry = new_record("Geometry", geometry.fields())
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._serial = 0
+        self._most_jobs = jobs_at_once(geometry, MAX_JOBS)
         self._awaits_pack = settings.workspace_sets < LAUNCHES_IN_FLIGHT
 
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
@@ -131,7 +133,7 @@ class Coder:
             if ready.after and not all(job.finished for job in ready.after):
                 continue
             kind = kind or ready.kind
-            if ready.kind == kind and len(jobs) + len(ready.jobs) <= MAX_JOBS:
+            if ready.kind == kind and len(jobs) + len(ready.jobs) <= self._most_jobs:
                 jobs += waiting.popleft().jobs
                 after += ready.after
                 del self._waiting[stream]

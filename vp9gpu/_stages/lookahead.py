@@ -18,7 +18,7 @@ from vp9gpu._opencl.runtime import Runtime, is_done
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import lookahead_program
-from vp9gpu._stages.settings import StageSettings
+from vp9gpu._stages.settings import StageSettings, jobs_at_once
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, new_record, record_dtype
 
@@ -71,16 +71,16 @@ class LookaheadStages:
 
         launcher = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
         arena, sbs = memory.arena, (geometry.sbs, 1)
-        self._estimate = launcher.prepare(
-            "estimate_costs", (const.COSTS_GROUP, 1), sbs, self._estimates.buffer, arena
-        )
+        self._first, self._sub_frames = Variable(), layout.variables()
+        self._estimates_at_once = jobs_at_once(geometry, capacity)
+        estimated = (self._estimates.buffer, arena, self._first)
+        self._estimate = launcher.prepare("estimate_costs", (const.COSTS_GROUP, 1), sbs, *estimated)
         blocks_8x8 = geometry.per_superblock.sb_samples // const.UNIT_SIZE**2
         parts = (geometry.sbs, blocks_8x8 // const.TEMPORAL_GROUP)
         self._filter = launcher.prepare(
             "temporal_filter", (const.TEMPORAL_GROUP, 1), parts, self._filters.buffer, arena
         )
         group, shared = (const.SB_MACROBLOCKS, 1), (self._propagations.buffer, arena)
-        self._first, self._sub_frames = Variable(), layout.variables()
         self._clear = launcher.prepare("clear_importance", group, sbs, *shared, stage="propagate")
         self._propagate = launcher.prepare("propagate", group, sbs, *shared, self._first)
         self._packs = [
@@ -110,7 +110,9 @@ class LookaheadStages:
             self._fill(job, related, model, 1)
         if new:
             self._estimates.upload(len(new))
-            self._estimate(len(new))
+        for first in range(0, len(new), self._estimates_at_once):
+            self._first.bind(np.int32(first))
+            self._estimate(min(len(new) - first, self._estimates_at_once))
         window = [related for level in levels for related in level]
         for job, related in zip(self._propagations.jobs, window, strict=False):
             self._fill(job, related, model, last_gain if related.picture is last else 1)

@@ -24,6 +24,7 @@ _SUMS = record_dtype("ProposalSums")
 _SUM_NAMES = _SUMS.names or ()
 _SUPERBLOCK_BYTES = _SUMS.itemsize + record_dtype("Proposal").itemsize
 _LAUNCHES_IN_FLIGHT = 3
+_EXHAUSTIVE = 4  # macroblocks of each superblock, which keeps that launch as short as the others
 _GROUP = (const.PROPOSE_GROUP, 1)
 
 
@@ -89,11 +90,13 @@ class MotionSearch:
         self._exhaustive_launches = list(self._launches)
         if settings.lookahead:
             own = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
-            macroblocks = (geometry.sbs, const.SB_MACROBLOCKS)
-            exhaustive = own.prepare("propose_exhaustive", _GROUP, macroblocks, *shared)
+            self._exhaustive_launches += [
+                own.prepare("propose_exhaustive", _GROUP, (geometry.sbs, _EXHAUSTIVE), *shared, at)
+                for at in range(0, const.SB_MACROBLOCKS, _EXHAUSTIVE)
+            ]
             refine = own.prepare("refine", (const.SEARCH_GROUP, 1), (geometry.sbs, 1), *shared)
             self._launches.append(refine)
-            self._exhaustive_launches += exhaustive, refine
+            self._exhaustive_launches.append(refine)
         self._packs = [
             launcher.prepare(
                 "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames

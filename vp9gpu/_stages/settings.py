@@ -10,6 +10,7 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
 _SMALL_SUPERBLOCKS = 128
+_LAUNCH_SUPERBLOCKS = 8192
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,11 @@ class StageSettings:
 def is_small(geometry: Geometry) -> bool:
     """Whether its frames take the host longer than a GPU."""
     return geometry.sbs <= _SMALL_SUPERBLOCKS
+
+
+def jobs_at_once(geometry: Geometry, most: int) -> int:
+    """How many pictures one launch may take, and still end well before a desktop's watchdog."""
+    return min(max(_LAUNCH_SUPERBLOCKS // geometry.sbs, 1), most)
 
 
 def stage_settings(config: Config, **own: Any) -> StageSettings:
