@@ -7,13 +7,15 @@ from statistics import geometric_mean
 from benchmarks import plots, results, tables
 from benchmarks.curves import Curves, Preset
 
+_PLOTS = (("compression", ("throughput", "live"), ""), ("files", ("file", "look-ahead"), "file-"))
 
-def frame_rates(records: list[results.Record], part: str) -> dict[Preset, float]:
+
+def frame_rates(records: list[results.Record], *parts: str) -> dict[Preset, float]:
     """Each preset's geometric mean over the clips on which every preset was timed."""
     timed: dict[Preset, dict[str, float]] = {}
     for record in records:
         for row in record.get("rows", []):
-            if row["part"] == part and "frames/s" in row["figures"]:
+            if row["part"] in parts and "frames/s" in row["figures"]:
                 preset = Preset(row["encoder"], row["preset"])
                 timed.setdefault(preset, {})[row["clip"]] = row["figures"]["frames/s"]
     clips = set.intersection(*map(set, timed.values())) if timed else set()
@@ -21,7 +23,7 @@ def frame_rates(records: list[results.Record], part: str) -> dict[Preset, float]
 
 
 def plot(records: list[results.Record], folder: Path) -> None:
-    for benchmark, part, prefix in (("compression", "throughput", ""), ("files", "file", "file-")):
+    for benchmark, parts, prefix in _PLOTS:
         curves = next((Curves(r) for r in records if r.get("benchmark") == benchmark), None)
         if not curves:
             continue
@@ -29,7 +31,7 @@ def plot(records: list[results.Record], folder: Path) -> None:
         plots.rate_distortion(curves, folder / f"{prefix}rate-distortion.png")
         points = {
             preset: (fps, bd_rate)
-            for preset, fps in frame_rates(records, part).items()
+            for preset, fps in frame_rates(records, *parts).items()
             if (bd_rate := curves.mean_bd_rate(preset)) is not None
         }
         if points:

@@ -209,6 +209,8 @@ def _write_input(clip: Clip, frames: int, in_2160p: bool) -> Clip:
 
 
 def _measure_api(part: str, clip: Clip, settings: dict[str, Any]) -> results.Record:
+    if part == "look-ahead":  # A live config has no preset under 5.
+        settings = settings | {"lookahead": 1}
     return API_PARTS[part](clip, yardstick_config(clip, clip.timing_kbps, **settings))
 
 

@@ -229,3 +229,9 @@ def test_tensors_are_timed_beside_the_file_and_compared_with_their_copies(clip):
     assert {name for name in figures if name.endswith("frames/s")} == {
         f"{source}, frames/s" for source in ("y4m", "float32", "bfloat16")
     }
+
+
+@pytest.mark.parametrize(("part", "preset"), [("live", 5), ("look-ahead", 1)])
+def test_a_slow_preset_is_timed_as_itself_with_look_ahead(clip, monkeypatch, part, preset):
+    monkeypatch.setitem(speed.API_PARTS, part, lambda _, config: config.speed)
+    assert speed._measure_api(part, replace(clip, rates_kbps=(100,)), {"speed": 1}) == preset
