@@ -92,8 +92,18 @@ def test_the_target_size_counts_audio_and_container(container, folder):
 
 def test_a_size_that_nothing_fits_leaves_no_file(folder, capsys):
     assert run("in.y4m -o out.ivf --target-size=300") == 2
-    assert "--target-size is 300, but must be about" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert "--target-size is 300, but must be about" in message
+    assert "audio" not in message
     assert not (folder / "out.ivf").exists()
+
+
+@media.needs("ffmpeg")
+def test_a_size_that_the_audio_alone_passes_says_so(capsys):
+    media.ffmpeg("-i", "in.y4m", "-f", "lavfi", "-i", "anoisesrc=d=1", "-c:v", "ffv1", "sound.mkv")
+    assert run("sound.mkv -o out.webm --target-size=4k") == 2
+    assert "most of that is audio" in capsys.readouterr().err
+    assert run("sound.mkv -o out.webm --target-size=4k --no-audio") == 0
 
 
 def test_an_input_that_is_cut_short_leaves_no_file(folder, capsys):

@@ -156,7 +156,7 @@ class Passes:
             elif _is_long(own.frames) or self._file.is_stream or not is_steered(config):
                 return self._write(opened, config, own, self._output, on_packet)
             opened.video.close()
-        return self._land(config, own, on_packet)
+        return self._land(config, own, on_packet, has_audio=bool(opened.info.audio))
 
     def _write(
         self, opened: Opened, config: Config, own: SecondPass, output: OutputFile, on: OnPacket
@@ -169,7 +169,9 @@ class Passes:
             raise own.wrong_length(summary.frames)
         return summary
 
-    def _land(self, config: Config, own: SecondPass, on_packet: OnPacket) -> Summary:
+    def _land(
+        self, config: Config, own: SecondPass, on_packet: OnPacket, *, has_audio: bool
+    ) -> Summary:
         """Corrects the share that is aimed at, until the size is near enough or moves no more."""
         started, most_size = time.perf_counter(), self._target_size
         least, aim, most = _SIZE_SHARES if most_size else _RATE_SHARES
@@ -202,9 +204,11 @@ class Passes:
                     own.share *= clamp(1 + (aim * goal - attempt.size) / spent, *_CORRECTION_RANGE)
             assert best
             if most_size and best.size > most_size:
+                is_mostly_audio = has_audio and 2 * self._overhead > best.size
+                advice = "; most of that is audio, so lower its bitrate or leave it out"
                 raise ConfigError(
                     f"target_size is {most_size}, but must be about {best.size} or more for this "
-                    "input and these settings"
+                    f"input and these settings{advice if is_mostly_audio else ''}"
                 )
             self._publish(best, on_packet)
         return replace(best.summary, seconds=time.perf_counter() - started)
