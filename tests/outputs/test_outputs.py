@@ -108,7 +108,7 @@ def test_container_and_bitstream_carry_the_same_colour_tags(container, extra, se
 def test_pixel_aspect_and_rescaling(container, settings, size, aspect, notice, caplog):
     flat = bytes([60] * 512 + [90] * 128 + [200] * 128)
     clip = y4m([flat], b"YUV4MPEG2 W32 H16 F30:1 A3:2\n")
-    played = play(encode(clip, container, lossless=True, **settings))
+    played = play(encode(clip, container, min_q=1, max_q=1, **settings))
     assert (played.size, played.aspect or 1) == (size, aspect)
     assert [set(p.flat) for p in media.plane_arrays(played.frames[0])] == [{60}, {90}, {200}]
     assert [notice in message for message in notices(caplog)] == [True] * bool(notice)
