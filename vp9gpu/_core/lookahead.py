@@ -52,8 +52,7 @@ def lookahead_settings(config: Config) -> StageSettings:
     sources = window + 1 + group + _SPARE_SOURCES
     reach = preset.filter_reach
     inner_fields = sum(
-        (group >> height) * reach.inner[min(height, len(reach.inner) - 1)]
-        for height in range(group.bit_length())
+        (group >> height) * reach.inner_at(height) for height in range(group.bit_length())
     )
     filter_fields = 2 * max(reach.key, reach.anchor) + 2 * inner_fields
     return stage_settings(

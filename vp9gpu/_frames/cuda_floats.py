@@ -1,11 +1,11 @@
 """Rounding a video of floats where it lies, so that only bytes cross to the host."""
 
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 from vp9gpu._frames.notices import note_clipping
+from vp9gpu._frames.tensors import is_torch_tensor
 
 _WHITE = 255
 _SAMPLES_AT_ONCE = 64 << 20  # The card changes over between PyTorch's work and ours for each piece.
@@ -13,7 +13,7 @@ _SAMPLES_AT_ONCE = 64 << 20  # The card changes over between PyTorch's work and 
 
 def is_cuda_video(frames: Any) -> bool:
     """Whether it is a 4-D tensor of PyTorch's, of floats, on a card."""
-    is_tensor = isinstance(frames, getattr(sys.modules.get("torch"), "Tensor", ()))
+    is_tensor = is_torch_tensor(frames)
     return bool(is_tensor and frames.is_cuda and frames.is_floating_point() and frames.ndim == 4)
 
 

@@ -49,12 +49,16 @@ class _Export:
         return _HOST
 
 
+def is_torch_tensor(value: object) -> bool:
+    """Without importing PyTorch."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """A view of its memory, or a copy if that is on another device."""
-    torch = sys.modules.get("torch")
     try:
-        if isinstance(value, getattr(torch, "Tensor", ())):
-            value = _on_host(torch, value)
+        if is_torch_tensor(value):
+            value = _on_host(sys.modules["torch"], value)
         return _read(value)
     except _REFUSALS as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from error

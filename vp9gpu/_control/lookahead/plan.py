@@ -30,7 +30,10 @@ class ByHeight(NamedTuple, Generic[T]):
     def of(self, frame: GroupFrame) -> T:
         if frame.spec.is_anchor:
             return self.key if frame.spec.is_key else self.anchor
-        return self.inner[min(frame.height, len(self.inner) - 1)]
+        return self.inner_at(frame.height)
+
+    def inner_at(self, height: int) -> T:
+        return self.inner[min(height, len(self.inner) - 1)]
 
 
 @dataclass(slots=True, eq=False)
