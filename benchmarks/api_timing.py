@@ -114,6 +114,9 @@ def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
         start = time.perf_counter()
         write(own, clip.length)
         figures[f"{name}, frames/s"] = clip.length / (time.perf_counter() - start)
+    start = time.perf_counter()
+    write(list(video), clip.length)
+    figures["float32 frame by frame, frames/s"] = clip.length / (time.perf_counter() - start)
     return figures
 
 
