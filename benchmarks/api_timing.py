@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 import vp9gpu
 from benchmarks.clips import Clip, video_frame
-from benchmarks.encoding import MAX_DELAY, packets
+from benchmarks.encoding import MAX_DELAY, encode_frames, packets
 from benchmarks.file_yardstick import TIMING_LEVEL, file_settings
 from benchmarks.results import Record
 from benchmarks.yardstick import yardstick_settings
@@ -155,14 +155,18 @@ def pixel_formats(clip: Clip, config: vp9gpu.Config) -> Record:
 
 
 def tone_mapping(clip: Clip, config: vp9gpu.Config) -> Record:
-    """The clip doubled in size and in 10 bits, coded live in 8 bits: as it is, and taken for PQ."""
+    """The clip doubled in size, in 10 bits and taken for PQ, coded live in 8 bits. The plain run
+    gets the pictures that tone mapping makes of it, also in 10 bits."""
     held = clip.with_length(HELD_FRAMES).frames()
     frames = _ten_bit([[_doubled(p, (2 * len(p), 2 * len(p.T))) for p in each] for each in held])
     size: dict[str, Any] = {"width": 2 * clip.width, "height": 2 * clip.height}
     plain = replace(config, **size, bitrate_kbps=4 * clip.timing_kbps, input_bit_depth=10)
+    mapped = replace(plain, input_transfer="pq")
+    finest = replace(mapped, min_q=1, max_q=1, reconstruction=True)
+    pictures = _ten_bit([packet.reconstruction for packet in encode_frames(finest, frames)])
     return {
-        f"{name}, frames/s": _rate_in_a_loop(frames, clip.length, own)
-        for name, own in (("plain", plain), ("tone-mapped", replace(plain, input_transfer="pq")))
+        "plain, frames/s": _rate_in_a_loop(pictures, clip.length, plain),
+        "tone-mapped, frames/s": _rate_in_a_loop(frames, clip.length, mapped),
     }
 
 

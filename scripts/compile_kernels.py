@@ -126,6 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", default=TARGETS)
     parser.add_argument("--files", nargs="+", help="only these files of cl/")
+    parser.add_argument("--bit-depth", type=int, choices=(8, 10, 12), default=8)
     for tool in ("clang", "ocloc", "ptxas"):
         parser.add_argument(f"--{tool}", default=tool)
     parser.add_argument("--rocm", default="/opt/rocm", help="the folder that holds amdgcn/bitcode")
@@ -134,7 +135,7 @@ def main() -> None:
     files = tools.files or program.FILES + program.LOOKAHEAD_FILES + conversion.FILES
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.cl")
-        source.write_text(program.program_source(tuple(files), PixelFormat()))
+        source.write_text(program.program_source(tuple(files), PixelFormat(tools.bit_depth)))
         for target in tools.targets:
             vendor = amd if target[:3] == "gfx" else nvidia if target[:3] == "sm_" else intel
             if not (usages := sorted(vendor(target, source, tools))):

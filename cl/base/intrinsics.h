@@ -12,6 +12,7 @@
 #endif
 #if defined(NVIDIA_SM) && NVIDIA_SM >= 61
 #define HAS_DP4A
+#define HAS_DP2A
 #endif
 
 #if defined(AMD_GPU) && defined(__has_builtin)
@@ -182,7 +183,7 @@ INLINE pixel4 pack_samples(int a, int b, int c, int d)
 /* The first four packed taps of the filter that changes nothing: 0, 0, 0 and 128. */
 #define IDENTITY_TAPS 0x80000000u
 
-#if defined(HAS_DOT) && BIT_DEPTH == 8
+#if defined(HAS_DOT) && BIT_DEPTH == 8 || defined(HAS_DP2A) && BIT_DEPTH > 8
 /* An 8-tap filter as signed bytes. The identity's tap of 128 does not fit one, so it becomes 1. */
 typedef struct { uint low, high; int rounding, shift; } ByteTaps;
 
@@ -193,7 +194,9 @@ INLINE ByteTaps byte_taps(uint2 taps)
     const ByteTaps result = {identity ? 0x01000000u : taps.x, taps.y, rounding, identity ? 0 : 7};
     return result;
 }
+#endif
 
+#if defined(HAS_DOT) && BIT_DEPTH == 8
 /* Filters four lines of 15 samples and transposes: out[i] holds output i of each line. */
 INLINE void filter_four_lines(pixel4 out[8], const pixel16 lines[4], ByteTaps taps)
 {
@@ -234,6 +237,62 @@ INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 ro
     Pixels8x8 out;
     UNROLL for (int y = 0; y < 8; y++)
         out.rows[y] = (uint2)(halves[0][y], halves[1][y]);
+    return out;
+}
+#elif defined(HAS_DP2A) && BIT_DEPTH > 8
+/* Adds the products of four signed taps and two pairs of samples. */
+INLINE int add_pair_taps(int sum, uint first, uint second, uint taps)
+{
+#ifdef HAS_PTX
+    __asm__("dp2a.lo.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(first), "r"(taps));
+    __asm__("dp2a.hi.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(second), "r"(taps));
+    return sum;
+#else
+    const int4 products =
+        convert_int4(as_ushort4((uint2)(first, second))) * convert_int4(as_char4(taps));
+    return sum + products.x + products.y + products.z + products.w;
+#endif
+}
+
+/* Filters two lines of 15 samples and transposes: out[i] holds output i of both lines. */
+INLINE void filter_two_lines(uint out[8], const pixel16 lines[2], ByteTaps taps)
+{
+    UNROLL for (int line = 0; line < 2; line++) {
+        const pixel16 v = lines[line];
+        const uint words[8] = {v.s0, v.s1, v.s2, v.s3, v.s4, v.s5, v.s6, v.s7};
+        uint pairs[14];
+        UNROLL for (int i = 0; i < 14; i++)
+            pairs[i] = i % 2 ? funnel(words[i / 2], words[i / 2 + 1], 16) : words[i / 2];
+        UNROLL for (int i = 0; i < 8; i++) {
+            const int half_sum = add_pair_taps(taps.rounding, pairs[i], pairs[i + 2], taps.low);
+            const int sum = add_pair_taps(half_sum, pairs[i + 4], pairs[i + 6], taps.high);
+            const uint sample = clip_pixel(sum >> taps.shift);
+            out[i] = line ? out[i] | sample << 16 : sample;
+        }
+    }
+}
+
+INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
+                              uint2 column_taps)
+{
+    uint columns[8][8], quarters[4][8];
+    pixel16 lines[2];
+    UNROLL for (int pair = 0; pair < 8; pair++) {
+        UNROLL for (int i = 0; i < 2; i++)
+            lines[i] = load16(window + min(2 * pair + i, 14) * stride);
+        filter_two_lines(columns[pair], lines, byte_taps(row_taps));
+    }
+    UNROLL for (int pair = 0; pair < 4; pair++) {
+        UNROLL for (int i = 0; i < 2; i++) {
+            const int x = 2 * pair + i;
+            lines[i] = (uint8)(columns[0][x], columns[1][x], columns[2][x], columns[3][x],
+                               columns[4][x], columns[5][x], columns[6][x], columns[7][x]);
+        }
+        filter_two_lines(quarters[pair], lines, byte_taps(column_taps));
+    }
+    Pixels8x8 out;
+    UNROLL for (int y = 0; y < 8; y++)
+        out.rows[y] = (uint4)(quarters[0][y], quarters[1][y], quarters[2][y], quarters[3][y]);
     return out;
 }
 #else

@@ -49,10 +49,10 @@ __kernel void probe(const __global uchar *windows, const __global uint4 *taps,
 """
 
 
-def filtered_rows(samples, taps):
+def filtered_rows(samples, taps, most=255):
     """Transposed, so that a second call filters the columns."""
     runs = np.lib.stride_tricks.sliding_window_view(samples, 8, axis=2)[:, :, :8]
-    return ((np.einsum("nyxk,nk->nxy", runs, taps) + 64) >> 7).clip(0, 255)
+    return ((np.einsum("nyxk,nk->nxy", runs, taps) + 64) >> 7).clip(0, most)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -78,3 +78,34 @@ def test_filters_and_differences_equal_numpys(path):
     assert np.array_equal(sums[:, :2], differences + np.array([1, 2]))
     squares = (windows[:, 4:8, :8] - windows[:, 4:8, 8:]) ** 2
     assert np.array_equal(sums[:, 2:], squares.reshape(-1, 4, 2, 4).sum(axis=(1, 3)))
+
+
+DEEP_PROBE = """
+__kernel void probe(const __global ushort *windows, const __global uint4 *taps,
+                    __global Pixels8x8 *filtered)
+{
+    const int i = get_global_id(0);
+    filtered[i] = convolve_8x8(windows + 256 * i, 16, taps[i].lo, taps[i].hi);
+}
+"""
+
+
+@pytest.mark.parametrize("depth", [10, 12])
+def test_the_filter_by_pairs_of_deep_samples_equals_numpys(depth):
+    rng, most = np.random.default_rng(0), 2**depth - 1
+    filters = table("subpel_filters")[:3].reshape(-1, 8).astype(int)
+    taps = filters[rng.integers(len(filters), size=(512, 2))]
+    windows = rng.integers(0, most + 1, (len(taps), 16, 16))
+    windows[::2] = windows[::2] % 2 * most
+    filtered = np.zeros((len(taps), 8, 8), np.uint16)
+
+    runtime = runtime_for(Config(width=1, height=1))
+    header = program_source(("base/intrinsics.h",), PixelFormat(depth))
+    source = INSTRUCTIONS + "#define HAS_DP2A\n#define DOT_OFFSET 0\n" + header + DEEP_PROBE
+    arrays = windows.astype(np.uint16), taps.astype(np.uint8), filtered
+    buffers, queue = [device_buffer(runtime, each) for each in arrays], runtime.queue()
+    cl.Kernel(runtime.program(source), "probe")(queue, (len(taps),), (1,), *buffers)
+    cl.enqueue_copy(queue, filtered, buffers[2])
+
+    across = filtered_rows(windows, taps[:, 0], most)
+    assert np.array_equal(filtered, filtered_rows(across, taps[:, 1], most))
