@@ -8,6 +8,7 @@ With VP9GPU_PORTABLE=1 it compiles the portable twins.
 """
 
 import argparse
+import os
 import re
 import subprocess
 import tempfile
@@ -42,8 +43,8 @@ class Usage(NamedTuple):
     """Memory for spills and private arrays: a work-item's, or on Intel a thread's."""
 
 
-def run(*command: str | Path) -> str:
-    result = subprocess.run(command, capture_output=True, text=True)
+def run(*command: str | Path, **variables: str) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     if result.returncode:
         raise SystemExit(f"{command[0]} failed:\n{result.stdout}{result.stderr}")
     return result.stdout + result.stderr
@@ -77,24 +78,29 @@ def intel(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usag
     options = " ".join(options_for("Intel(R) OpenCL Graphics", "cl_khr_integer_dot_product"))
     own = source.with_name(f"{target}.cl")
     own.write_text(INTEL_DOT_PRODUCTS + source.read_text())
-    binary = source.with_name(f"{target}.bin")
+    binary, dumps = source.with_name(f"{target}.bin"), source.with_name(target)
     run(
         *(tools.ocloc, "compile", "-device", target, "-file", own, "-options", options),
         *("-out_dir", source.parent, "-output", binary.name, "-output_no_suffix"),
         *("--format", "zebin"),
+        IGC_ShaderDumpEnable="1",
+        IGC_DumpToCustomDir=str(dumps),
     )
     [data] = [path.read_bytes() for path in (binary, Path(f"{binary}.bin")) if path.exists()]
     description = data[data.index(b"\nkernels:") :].partition(b"\0")[0].decode(errors="replace")
     for entry in description.partition("\nkernels_misc_info")[0].split("\n  - name:")[1:]:
-        if entry.split()[0] == "Intel_Symbol_Table_Void_Program":
+        if (name := entry.split()[0]) == "Intel_Symbol_Table_Void_Program":
             continue
-        buffers = re.findall(r"usage: +(\w+)\s+size: +(\d+)", entry)
-        yield Usage(
-            entry.split()[0],
-            "SIMD" + str(number(r"simd_size: +(\d+)", entry)),
-            "not stated",
-            sum(int(size) for _, size in buffers),
-        )
+        width = number(r"simd_size: +(\d+)", entry)
+        scratch = sum(map(int, re.findall(r"usage: +\w+\s+size: +(\d+)", entry)))
+        yield Usage(name, f"SIMD{width}", f"{intel_spills(name, width, dumps)} bytes", scratch)
+
+
+def intel_spills(kernel: str, width: int, dumps: Path) -> int:
+    """Only the listings tell. After a first try that spills much, the compiler makes a second."""
+    listings = sorted(dumps.glob(f"*_simd{width}_*.asm"), key=lambda path: len(path.name))
+    [*_, text] = (own for own in map(Path.read_text, listings) if f"//.kernel {kernel}\n" in own)
+    return number(r"\.spill size (\d+)", text)
 
 
 def nvidia(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
