@@ -223,7 +223,7 @@ class Encoder:
             picture = recognise(frame, format, self._asked, channels_first)
             samples = picture.layout.samples
             self._follow(_Frames(samples))
-            if picture.layout.hdr:  # The stream may have turned deep enough for it.
+            if picture.layout.hdr and self._config is not self._asked:  # It may be deep enough now.
                 picture = recognise(frame, format, self._config, channels_first)
         if (kind := (samples, bool(picture.layout.hdr))) not in self._noted:
             self._noted.add(kind)
