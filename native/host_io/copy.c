@@ -5,7 +5,9 @@
 #include "base/util.h"
 
 enum {
-    WORKERS = 2,
+    LEAST_WORKERS = 2,
+    MOST_WORKERS = 7,
+    WORKER_BYTES = 3 << 20, /* a longer copy gets a worker for each such share */
     IDLE_SECONDS = 1,
     BYTES_AT_ONCE = 128 << 10,
     LEAST_SHARED_BYTES = 1 << 20, /* a shorter copy takes no longer than waking the workers */
@@ -74,8 +76,10 @@ static void *work(void *unused)
 /* Should a worker fail to start, or have another copy, the caller does its part. */
 static void share(Progress *progress)
 {
+    const size_t shares = smaller(progress->copy->bytes / WORKER_BYTES, MOST_WORKERS);
+    const int wanted = imax((int)shares, LEAST_WORKERS);
     vp9c_lock(&lock);
-    for (Thread thread; workers < WORKERS && vp9c_start_thread(&thread, work, NULL); workers++)
+    for (Thread thread; workers < wanted && vp9c_start_thread(&thread, work, NULL); workers++)
         vp9c_detach_thread(thread);
     if (!shared)
         shared = progress;
