@@ -9,7 +9,9 @@ import scenes
 from round_trip import encode, encoder_for, fixed, payloads
 from writer_frames import between_guard_pages
 
+from vp9gpu import Config
 from vp9gpu._native.writer import BitstreamWriter
+from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.sub_frames import SubFrames
 
 GUARD = 0xA5
@@ -56,6 +58,16 @@ def varied():
         Clip(extremes, keyframe_max_distance=None, **fixed(40)),
         Clip(scenes.moving(70, 70, 2), lossless=True),
     ]
+
+
+@pytest.mark.parametrize("settings", [{"max_delay": 8, **LIVE}, {"lookahead": 8, "crf": 30}])
+def test_one_queue_for_everything(monkeypatch, settings):
+    clip = Clip(scenes.moving(72, 66, 20), **settings)
+    monkeypatch.setenv("VP9GPU_ONE_QUEUE", "1")
+    runtime = runtime_for(Config(width=1, height=1))
+    assert runtime.queue() is runtime.queue(profiling=True)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: clip.encode(), range(2))) == [clip.expected] * 2
 
 
 class Scatter:

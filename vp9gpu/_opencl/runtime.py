@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -70,7 +71,16 @@ class Runtime:
         return int(self._handle.max_mem_alloc_size)
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
-        """A new in-order queue."""
+        """An in-order queue. It is a new one only where queues may share an arena."""
+        if not traits_of(self._handle).queues_may_share:
+            return self._only_queue
+        return self._new_queue(profiling)
+
+    @cached_property
+    def _only_queue(self) -> cl.CommandQueue:
+        return self._new_queue(profiling=True)
+
+    def _new_queue(self, profiling: bool) -> cl.CommandQueue:
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
         with device_errors():
             return cl.CommandQueue(self.context, properties=properties)

@@ -23,6 +23,8 @@ class Traits:
     """Options that replace portable twins in `cl/base/intrinsics.h` with vendor instructions."""
     groups_may_wait: bool = False
     """Whether a work-group may wait for one that started earlier in the same launch."""
+    queues_may_share: bool = False
+    """Whether several queues may change one buffer at once, in ranges of their own."""
     understates_allocations: bool = False
     """Whether one buffer may take all of the memory, whatever limit the driver states."""
     aborts_on_damaged_cache: bool = False
@@ -42,6 +44,7 @@ def _table(handle: cl.Device) -> Traits:
                 options=("-DNVIDIA_COMPILER=1", "-cl-nv-maxrregcount=128"),
                 intrinsics=(f"-DNVIDIA_SM={10 * major + minor}",),
                 groups_may_wait=True,
+                queues_may_share=True,
                 understates_allocations=True,
             )
         case "AMD Accelerated Parallel Processing", True:
@@ -51,16 +54,18 @@ def _table(handle: cl.Device) -> Traits:
             return Traits(
                 options=("-DPOCL_COMPILER=1", "-DCPU_COMPILER=1"),
                 intrinsics=("-DCPU_X86=1",) if is_x86 else (),
+                queues_may_share=not on_gpu,
                 aborts_on_damaged_cache=True,
             )
         case "Oclgrind", _:
             return Traits(options=("-DSIMULATOR=1",))
     # Intel's compilers declare the extension's functions only in OpenCL C 3.0.
     has_dot = "cl_khr_integer_dot_product" in handle.extensions and handle.version >= "OpenCL 3"
-    return Traits(
-        options=() if is_gpu(handle) else ("-DCPU_COMPILER=1",),
-        intrinsics=("-cl-std=CL3.0", "-DINTEGER_DOT_PRODUCT=1") if has_dot else (),
-    )
+    dot = ("-cl-std=CL3.0", "-DINTEGER_DOT_PRODUCT=1") if has_dot else ()
+    if not is_gpu(handle):
+        return Traits(options=("-DCPU_COMPILER=1",), intrinsics=dot)
+    is_intel = handle.platform.name.startswith("Intel(R) OpenCL")
+    return Traits(intrinsics=(*dot, "-DINTEL_GPU=1") if is_intel else dot)
 
 
 def traits_of(handle: cl.Device) -> Traits:
@@ -70,6 +75,8 @@ def traits_of(handle: cl.Device) -> Traits:
         traits = replace(traits, intrinsics=())
     if schedule := os.environ.get("VP9GPU_SCHEDULE"):
         traits = replace(traits, groups_may_wait=schedule == "wait")
+    if os.environ.get("VP9GPU_ONE_QUEUE") == "1":
+        traits = replace(traits, queues_may_share=False)
     return traits
 
 
