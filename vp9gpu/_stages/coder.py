@@ -53,6 +53,11 @@ class _Table:
     """Which each record was last filled for."""
 
 
+def _needs_picture(job: Job) -> bool:
+    buffer = job.results.buffer
+    return bool(job.plan.spec.refresh_mask or buffer.errors or buffer.pictures)
+
+
 class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings) -> None:
         arena, geometry, clock = settings.arena, settings.geometry, settings.clock
@@ -117,7 +122,11 @@ class Coder:
             settled = launch(len(jobs))
         self._queue.flush()
         packed, table.mapped = self._pack(jobs, settled)
-        self._finish_pictures(kind, jobs)
+        if any(map(_needs_picture, jobs)):
+            self._finish_pictures(kind, jobs)
+        else:
+            for job in jobs:
+                job.finished = settled
         if self._awaits_pack:
             cl.enqueue_barrier(self._queue, [packed])
         self._tables.rotate()
