@@ -20,8 +20,6 @@
 #define UNIT_KNEE 10
 #define CELL_KNEE 9
 #define OLDER_REFERENCE_PENALTY (2 * RATE_ONE_BIT) /* against LAST, among a node's matches */
-/* Brings Hadamard coefficients down to where their squares fit 32 bits. */
-#define MODEL_SHIFT (BIT_DEPTH > MODEL_DEPTH ? BIT_DEPTH - MODEL_DEPTH : 0)
 
 /* `distortion` is in 1/16 squared error. Its product with `inverse_lambda` must fit 64 bits. */
 INLINE uint distortion_cost(uwide distortion, uint inverse_lambda, uint limit)
@@ -49,30 +47,53 @@ INLINE uint4 cell_costs(const Pixels8x8 *a, const Pixels8x8 *b, uint inverse_lam
                    error_cost(errors.w, inverse_lambda, knee));
 }
 
-/* Each Hadamard coefficient of the residual is dropped or coded, whichever is cheaper. */
+INLINE uint sum4(uint4 values) { return values.x + values.y + values.z + values.w; }
+
+/* Each Hadamard coefficient of a residual is dropped or coded, whichever is cheaper. */
+INLINE uint4 coefficient_costs(int4 coefficients, const __global Quantizer *quantizer)
+{
+    const uint4 size = abs(coefficients);
+    return min(size * size, size * quantizer->model_slope + quantizer->model_offset);
+}
+
+/* Of a sum of those. */
+INLINE uint transform_cost(uint sixty_fourths, const __global Quantizer *quantizer)
+{
+    return distortion_cost((uwide)(sixty_fourths >> 2) << 2 * MODEL_SHIFT,
+                           quantizer->inverse_lambda, MAX_UNIT_COST);
+}
+
 INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
                           const __global Quantizer *quantizer)
 {
     int8 rows[8];
     hadamard_8x8(rows, a, b);
-    const uint offset = quantizer->model_offset, slope = quantizer->model_slope;
-    uint8 sums = 0;
-    UNROLL for (int y = 0; y < 8; y++) {
-        const uint8 size = abs(rows[y]) >> MODEL_SHIFT;
-        sums += min(size * size, size * slope + offset);
+    uint4 sums = 0;
+    UNROLL for (int y = 0; y < 8; y++)
+        sums += coefficient_costs(rows[y].lo, quantizer) + coefficient_costs(rows[y].hi, quantizer);
+    return transform_cost(sum4(sums), quantizer);
+}
+
+/* The higher frequencies are priced together, by the energy that the lowest leave. */
+INLINE uint low_hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
+                              const __global Quantizer *quantizer)
+{
+    uint4 rows[4], sums = 0, energies = 0;
+    low_hadamard_8x8(rows, a, b);
+    UNROLL for (int y = 0; y < 4; y++) {
+        energies += rows[y] * rows[y];
+        sums += coefficient_costs(as_int4(rows[y]), quantizer);
     }
-    const uint4 four = sums.lo + sums.hi;
-    const uint sixty_fourths = four.x + four.y + four.z + four.w;
-    return distortion_cost((uwide)(sixty_fourths >> 2) << 2 * MODEL_SHIFT,
-                           quantizer->inverse_lambda, MAX_UNIT_COST);
+    const uint rest = sub_sat(error_8x8(a, b), sum4(energies) / 64 << 2 * MODEL_SHIFT);
+    return transform_cost(sum4(sums), quantizer)
+        + error_cost(rest, quantizer->inverse_lambda, UNIT_KNEE);
 }
 
 INLINE uint luma_cost(FramePointer frame, const __global Quantizer *quantizer, const Pixels8x8 *a,
                       const Pixels8x8 *b)
 {
-    if (frame->tools.hadamard)
-        return hadamard_cost(a, b, quantizer);
-    return error_cost(error_8x8(a, b), quantizer->inverse_lambda, UNIT_KNEE);
+    return frame->tools.hadamard ? hadamard_cost(a, b, quantizer)
+                                 : low_hadamard_cost(a, b, quantizer);
 }
 
 /* The picture that intra blocks are tried from, before their true neighbours are coded. */

@@ -11,6 +11,7 @@
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/mv_refs.h"
@@ -76,7 +77,8 @@ INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, in
     if (layer < frame->first_intra_layer || layer >= frame->end_intra_layer
         || choice->cost == NOT_TRIED)
         return NOT_TRIED;
-    return choice->cost + choice->luma_cost;
+    return min(choice->cost + choice->luma_cost, MAX_PART_COST) * frame->tools.intra_weight
+        >> SCALE_SHIFT;
 }
 
 /* The sums of the trials at one depth that cover a node: modelled, and coded in the two sizes. */
@@ -148,7 +150,7 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
     FramePointer frame = args.frame;
     __local DecideScratch *scratch = args.scratch;
     const __global Analysis *analysis = &analyses[sb_index(frame, sb)];
-    const int item = get_local_id(0), node = item;
+    const int item = own_item(), node = item;
     const Motion none = make_motion(REF_NONE, 0, 0, 0);
     if (item < FIELD_SIDE * FIELD_SIDE) {
         const int2 at = raster_position(item, FIELD_SIDE) - MVREF_REACH;
@@ -207,7 +209,7 @@ INLINE int next_sibling(FramePointer frame, int2 sb, Node node)
 /* Puts a node's best unsplit form into the field. A work-item owns a unit. */
 INLINE void commit_node(DecideArgs args, Node node)
 {
-    const int2 offset = raster_position(get_local_id(0), SB_UNITS), at = node.at + offset;
+    const int2 offset = raster_position(own_item(), SB_UNITS), at = node.at + offset;
     const int half_side = half_units(node);
     if (is_within(offset, (int2)(2 * half_side))
         && is_within(node.unit + offset, grid_units(args.frame)))
@@ -248,7 +250,7 @@ STATIC_ASSERT(two_ancestors_suffice, LEAF_DEPTH == 2);
 INLINE void decide_superblock(DecideArgs args, int2 sb)
 {
     FramePointer frame = args.frame;
-    const int item = get_local_id(0);
+    const int item = own_item();
     enum { KEEP_UNSPLIT, KEEP_WHOLE, KEEP_QUARTERS };
     Ancestor parent = {0, 0}, grandparent = {0, 0};
     Node node = quadtree_node(sb, 0, 0);
@@ -336,7 +338,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
     const __global Block *previous = IN_ARENA(Block, arena, frame->previous.blocks);
     __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
 
-    const int item = get_local_id(0), index = order[first + get_group_id(0)];
+    const int index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
     const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index), &scratch, pass};
     load_superblock(args, analyses, blocks, previous, sb);
@@ -345,6 +347,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
     decide_superblock(args, sb);
 
     __global Analysis *analysis = &analyses[index];
+    const int item = own_item();
     if (item < UNITS_PER_SB) {
         const int2 at = z_position(item), unit = sb * SB_UNITS + at;
         const ResidualCosts nothing = {{0, 0, 0, 0}, {0, 0, 0, 0}, 0};

@@ -6,6 +6,7 @@
 #include "analyse/decide_parts.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/distortion.h"
@@ -179,7 +180,7 @@ INLINE void place_vector(__local DecideScratch *scratch, int entry)
 INLINE void list_motions(DecideArgs args, Node node, int first, int end)
 {
     __local DecideScratch *scratch = args.scratch;
-    const int item = get_local_id(0), candidate = first + item, entry = item - DECIDE_GROUP / 2;
+    const int item = own_item(), candidate = first + item, entry = item - DECIDE_GROUP / 2;
     Motion motion = make_motion(REF_NONE, 0, 0, 0);
     if (candidate < end) {
         motion = first ? varied_motion(args, item) : first_motion(args, node, candidate);
@@ -223,7 +224,7 @@ INLINE void predict_run(DecideArgs args, Node node, UnitRun run, int count)
 {
     FramePointer frame = args.frame;
     __local DecideScratch *scratch = args.scratch;
-    for (int task = get_local_id(0); task < count << run.log2_count; task += DECIDE_GROUP) {
+    for (int task = own_item(); task < count << run.log2_count; task += DECIDE_GROUP) {
         const int2 unit = node.unit + task_offset(node, run, task);
         if (!is_within(unit, grid_units(frame)))
             continue;
@@ -243,7 +244,7 @@ INLINE void judge_run(DecideArgs args, Node node, UnitRun run, int listed, int f
 {
     FramePointer frame = args.frame;
     __local DecideScratch *scratch = args.scratch;
-    for (int task = get_local_id(0); task < (end - first) << run.log2_count; task += DECIDE_GROUP) {
+    for (int task = own_item(); task < (end - first) << run.log2_count; task += DECIDE_GROUP) {
         const int2 offset = task_offset(node, run, task), unit = node.unit + offset;
         if (!is_within(unit, grid_units(frame)))
             continue;

@@ -7,6 +7,7 @@
 #include "analyse/decide_parts.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/mv_refs.h"
@@ -14,8 +15,6 @@
 
 #define MAX_PART_COST ((1u << 23) - 1)
 #define SCALE_SHIFT 8
-
-INLINE uint sum4(uint4 values) { return values.x + values.y + values.z + values.w; }
 
 /* A part's residual is coded or dropped as a whole. */
 INLINE uint residual_cost(const __local DecideScratch *scratch, Node node, int part, int candidate)
@@ -86,7 +85,7 @@ INLINE uint price(DecideArgs args, Node node, int part, int candidate)
 /* Work-items share the pairs of a stage's part and a motion queued from `first` to `end`. */
 INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int end)
 {
-    const int log2_parts = stage == LAST_STAGE ? 0 : 2, item = get_local_id(0);
+    const int log2_parts = stage == LAST_STAGE ? 0 : 2, item = own_item();
     const int part = stage_part(stage, item & ((1 << log2_parts) - 1));
     if (args.scratch->sizes[part] == NO_PART)
         return;

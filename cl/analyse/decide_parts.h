@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/inter_predict.h"
@@ -219,8 +220,8 @@ INLINE int2 neighbour_step(int size, int index)
 INLINE void gather_neighbours(DecideArgs args, Node node, int stage)
 {
     __local DecideScratch *scratch = args.scratch;
-    const int part = stage_part(stage, get_local_id(0) / PART_NEIGHBOURS);
-    const int index = get_local_id(0) % PART_NEIGHBOURS;
+    const int part = stage_part(stage, own_item() / PART_NEIGHBOURS);
+    const int index = own_item() % PART_NEIGHBOURS;
     if (part >= PARTS)
         return;
     const int size = part_size(args.frame, node, part);
@@ -274,7 +275,7 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
     LOCAL_BARRIER();
 
     enum { FIND_MV_REFS, FIND_CONTEXTS, FIND_PARTITION_RATES, RESET_QUEUE };
-    const int role = get_local_id(0) / ROLE_ITEMS, index = get_local_id(0) % ROLE_ITEMS;
+    const int role = own_item() / ROLE_ITEMS, index = own_item() % ROLE_ITEMS;
     const int part = stage_part(stage, role == FIND_MV_REFS ? index / REFERENCES : index);
     if (role <= FIND_CONTEXTS && part < PARTS && scratch->sizes[part] != NO_PART) {
         __local BlockContexts *contexts = &scratch->contexts[part];
@@ -297,6 +298,6 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
         scratch->partition_rates[index] = partition_rate(args, node, index);
     if (role == RESET_QUEUE && stage == 0 && index == 0)
         scratch->queued = 1;
-    scratch->first_motions[get_local_id(0)] = UINT_MAX;
+    scratch->first_motions[own_item()] = UINT_MAX;
     LOCAL_BARRIER();
 }

@@ -20,9 +20,8 @@
 #define INTRA_MODE_BITS 4
 #define INTRA_MODE_MASK ((1 << INTRA_MODE_BITS) - 1)
 
-/* On inter frames a 16x16 node is tried if its inter cost, weighted by the gate, passes a flat
- * block's by the floor. */
-#define INTRA_GATE 24
+/* On inter frames a 16x16 node is tried if its inter cost, weighted by Tools.intra_gate, passes a
+ * flat block's by the floor. */
 #define INTRA_FLOOR (16 * RATE_ONE_BIT)
 #define INTRA_PENALTY 90 /* the source's neighbours predict better than the reconstruction's will */
 
@@ -73,7 +72,7 @@ INLINE bool is_worth_trying(FramePointer frame, const __global Analysis *analysi
     const int node = first_node(2) + index;
     const uint inter =
         analysis->matches[best_reference(frame, analysis, node) - REF_LAST][node].cost;
-    return inter * INTRA_GATE >> WEIGHT_SHIFT > flat + INTRA_FLOOR;
+    return inter * frame->tools.intra_gate >> WEIGHT_SHIFT > flat + INTRA_FLOOR;
 }
 
 /* Whether the layer's block that holds the unit with Z-order index `z` is searched. */
@@ -168,7 +167,7 @@ INLINE IntraChoice choose_modes(FramePointer frame, const __local IntraScratch *
                                       frame->rates.uv_mode[choice.y_modes[3]]);
     choice.uv_mode = chroma & INTRA_MODE_MASK;
     /* Inter costs leave out chroma, so on inter frames these must too. */
-    choice.cost += frame->is_key && !frame->tools.closed_loop_intra
+    choice.cost += frame->is_key
         ? chroma >> INTRA_MODE_BITS : frame->rates.uv_mode[choice.y_modes[3]][choice.uv_mode];
     return choice;
 }

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/distortion.h"
@@ -42,7 +43,7 @@ INLINE SearchPoints starting_points(const __global Proposal *proposal, int scale
 __kernel GROUP_SIZE(SEARCH_GROUP)
 void search(FramePointer restrict jobs, Arena arena)
 {
-    __local uint sums[SUM_BUFFERS][SEARCH_GROUP];
+    __local uint sums[SUM_BUFFERS][SEARCH_GROUP], rates[SUM_BUFFERS][SEARCH_GROUP];
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global Analysis *previous = IN_ARENA(Analysis, arena, frame->previous.analyses);
@@ -58,8 +59,7 @@ void search(FramePointer restrict jobs, Arena arena)
     const __global SuperblockMotion *field =
         IN_ARENA(SuperblockMotion, arena, frame->proposals[reference]);
     const uint inverse_lambda = sb_quantizer(frame, sb)->inverse_lambda;
-    const Pixels8x8 wanted =
-        load_8x8(source + sample_offset(frame, 0, unit * UNIT_SIZE), frame->geometry.stride);
+    const __global pixel *samples = source + sample_offset(frame, 0, unit * UNIT_SIZE);
     const bool in_grid = is_within(unit, grid_units(frame));
     sums[0][item] = sums[1][item] = 0;
     LOCAL_BARRIER();
@@ -81,31 +81,32 @@ void search(FramePointer restrict jobs, Arena arena)
         do {
             points.x = clamp(points.x, (int4)(-MAX_MV), (int4)MAX_MV);
             points.y = clamp(points.y, (int4)(-MAX_MV), (int4)MAX_MV);
+            const int2 own = point_mv(points, point);
+            if (z % (UNITS_PER_SB >> 2 * depth) == 0)
+                rates[buffer][first_sum + point] = any(own != parent)
+                    ? mv_rate(frame, own - parent) * SEARCH_MV_WEIGHT >> WEIGHT_SHIFT : 0;
             if (searching && in_grid) {
                 const Pixels8x8 predicted =
-                    predict_8x8(&frame->geometry, picture, 0, unit * UNIT_SIZE,
-                                point_mv(points, point), FILTER_REGULAR);
+                    estimate_8x8(&frame->geometry, picture, unit * UNIT_SIZE, own);
+                const Pixels8x8 wanted = load_8x8(samples, frame->geometry.stride);
                 atomic_add(&sums[buffer][first_sum + point],
                            error_cost(error_8x8(&wanted, &predicted), inverse_lambda, UNIT_KNEE));
             }
             LOCAL_BARRIER();
 
             const __local uint *errors = &sums[buffer][first_sum];
-            sums[(buffer + 2) % SUM_BUFFERS][item] = 0;
+            const __local uint *point_rates = &rates[buffer][first_sum];
+            sums[(buffer + 2) % SUM_BUFFERS][own_item()] = 0;
             buffer = (buffer + 1) % SUM_BUFFERS;
             step = steps & ((1 << STEP_BITS) - 1);
             steps >>= STEP_BITS;
             if (searching) {
-                UNROLL for (int i = 0; i < POINTS; i++) {
-                    const int2 mv = point_mv(points, i);
-                    const uint rate = any(mv != parent) ? mv_rate(frame, mv - parent) : 0;
-                    const uint cost = errors[i] + (rate * SEARCH_MV_WEIGHT >> WEIGHT_SHIFT);
-                    if (cost < best_cost) {
-                        best_cost = cost;
+                UNROLL for (int i = 0; i < POINTS; i++)
+                    if (errors[i] + point_rates[i] < best_cost) {
+                        best_cost = errors[i] + point_rates[i];
                         best_error = errors[i];
-                        best = mv;
+                        best = point_mv(points, i);
                     }
-                }
                 if (step == STEP_TO_MINIMUM) {
                     points = minimum_points(centre, arm, centre_error, errors);
                 } else {

@@ -4,6 +4,7 @@
 #include "analyse/cost.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "base/wide.h"
@@ -15,7 +16,7 @@
 
 INLINE TxBlock strip_block(int tx_size, int strip)
 {
-    const TxBlock tx = {tx_size, 0, (int2)(strip, get_local_id(0) & -(4 << tx_size))};
+    const TxBlock tx = {tx_size, 0, (int2)(strip, own_item() & -(4 << tx_size))};
     return tx;
 }
 

@@ -38,7 +38,8 @@ typedef JOIN(COEF_TYPE, 4) coef4;
 typedef short quantised; /* a level */
 typedef struct { pixel8 rows[8]; } Pixels8x8;
 
-/* Sixteen samples, each cut to its top eight bits. The search between sources needs no more. */
+/* Sixteen samples, each cut to its top eight bits, in any order within a word. The search between
+ * sources needs no more. */
 typedef uint4 bytes16;
 
 /* A vector with an element for each of n samples: from packed ones, and from any other vector. */
@@ -65,13 +66,15 @@ INLINE int2 plane_size(int plane, int width, int height)
 INLINE int clip_pixel(int value) { return clamp(value, 0, PIXEL_MAX); }
 
 /* The values that splat4 and join4 take must be in range; pack_samples clips them. sum_halves adds
- * up the pair_sums of up to eight words. average8 is the mean of each pair, rounded up. */
+ * up the pair_sums of up to eight words. average8 is the mean of each pair, rounded up. as_pairs
+ * gives each sample half of a word, in an order that only exchanges the bits of their indices. */
 #if BIT_DEPTH == 8
 INLINE pixel4 splat4(uint value) { return value * 0x01010101u; }
 INLINE pixel4 join4(int a, int b, int c, int d) { return a | b << 8 | c << 16 | (uint)d << 24; }
 INLINE int sample_of(pixel4 samples, int index) { return samples >> 8 * index & PIXEL_MAX; }
 INLINE pixel8 average8(pixel8 a, pixel8 b) { return (a | b) - ((a ^ b) >> 1 & 0x7f7f7f7fu); }
 INLINE bytes16 top_bytes(pixel16 samples) { return samples; }
+INLINE uint4 as_pairs(pixel8 samples) { return (uint4)(samples, samples >> 8) & 0x00ff00ffu; }
 
 INLINE uint pair_sums(pixel4 samples)
 {
@@ -82,6 +85,7 @@ INLINE pixel4 splat4(uint value) { return (pixel4)(value * 0x00010001u); }
 INLINE pixel4 join4(int a, int b, int c, int d) { return (pixel4)(a | b << 16, c | d << 16); }
 INLINE pixel8 average8(pixel8 a, pixel8 b) { return (a + b + 0x00010001u) >> 1 & 0x7fff7fffu; }
 INLINE uint pair_sums(pixel4 samples) { return samples.x + samples.y; }
+INLINE uint4 as_pairs(pixel8 samples) { return samples; }
 
 INLINE int sample_of(pixel4 samples, int index)
 {
@@ -90,7 +94,7 @@ INLINE int sample_of(pixel4 samples, int index)
 
 INLINE bytes16 top_bytes(pixel16 samples)
 {
-    return as_uint4(convert_uchar16(as_ushort16(samples >> EXTRA_BITS)));
+    return samples.even >> EXTRA_BITS & 0x00ff00ffu | samples.odd << (8 - EXTRA_BITS) & 0xff00ff00u;
 }
 #endif
 

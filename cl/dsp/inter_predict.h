@@ -4,13 +4,14 @@
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
-#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "dsp/convolve.h"
 #include "generated/tables.h"
 #include "shared/kernel_records.h"
 
 #define TAPS_BEFORE 3
+#define CUBIC_FILTER FILTERS /* follows the format's in packed_filters */
 #define MAX_MV 4000 /* eighth-pels; keeps every difference of two vectors codable */
 
 INLINE const __global pixel *reference_picture(FramePointer frame, Arena arena, int reference)
@@ -23,17 +24,31 @@ INLINE uint2 packed_taps(int filter, int phase)
     return (uint2)(packed_filters[filter][phase][0], packed_filters[filter][phase][1]);
 }
 
-/* The samples at `at` of a plane, displaced by `mv`. Beyond the picture all samples of a line are
- * equal, so a window far outside can be pulled back into the border with no change. */
-INLINE Pixels8x8 predict_8x8(const __global Geometry *geometry, const __global pixel *picture,
-                             int plane, int2 at, int2 mv, int filter)
+/* Beyond the picture all samples of a line are equal, so a window far outside can be pulled back
+ * into the border with no change. */
+INLINE Pixels8x8 interpolate(const __global Geometry *geometry, const __global pixel *picture,
+                             int plane, int2 at, int2 mv, int filter, int length)
 {
     const int2 sixteenths = mv * (2 - subsampling(plane));
     const int2 size = plane_size(plane, geometry->width, geometry->height);
     const int2 whole = clamp(at + (sixteenths >> 4), (int2)(-2 * UNIT_SIZE), size + TAPS_BEFORE);
     return convolve_8x8(picture + plane_offset(geometry, plane, whole - TAPS_BEFORE),
                         geometry->stride, packed_taps(filter, sixteenths.x & 15),
-                        packed_taps(filter, sixteenths.y & 15));
+                        packed_taps(filter, sixteenths.y & 15), length);
+}
+
+/* For searches: luma by a cubic of four taps, which is near the regular filter at half its cost. */
+INLINE Pixels8x8 estimate_8x8(const __global Geometry *geometry, const __global pixel *picture,
+                              int2 at, int2 mv)
+{
+    return interpolate(geometry, picture, 0, at, mv, CUBIC_FILTER, SHORT_FILTER);
+}
+
+/* The samples at `at` of a plane, displaced by `mv`. */
+INLINE Pixels8x8 predict_8x8(const __global Geometry *geometry, const __global pixel *picture,
+                             int plane, int2 at, int2 mv, int filter)
+{
+    return interpolate(geometry, picture, plane, at, mv, filter, FULL_FILTER);
 }
 
 /* The same for any kind of reference. A loop keeps one copy of the filter in the code. */

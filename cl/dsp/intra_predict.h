@@ -41,29 +41,23 @@ INLINE IntraNeighbours intra_neighbours(FramePointer frame, const volatile __glo
     return around;
 }
 
-/* Loads line `line`'s share of an edge array from the samples around `origin`, in any address
- * space; n lines together fill it. */
-#define LOAD_EDGE(edge, origin, around, n, line)                                                   \
-    do {                                                                                           \
-        pixel samples[EDGE_RUNS];                                                                  \
-        UNROLL for (int run = 0; run < EDGE_RUNS; run++) {                                         \
-            const int i = (run - EDGE_LEFT) * (n) + (line);                                        \
-            samples[run] = i >= 0 && !(around).has_above ? NO_ABOVE                                \
-                : i <= 0 && !(around).has_left ? NO_LEFT : (origin)[edge_offset(around, i)];       \
-        }                                                                                          \
-        UNROLL for (int run = 0; run < EDGE_RUNS; run++)                                           \
-            (edge)[(run - EDGE_LEFT) * (n) + (line)] = samples[run];                               \
-    } while (0)
-
 INLINE int edge_offset(IntraNeighbours around, int index)
 {
     return index < 0 ? (min(-index, around.reach.y) - 1) * around.stride - 1
                      : min(index, around.reach.x) - 1 - around.stride;
 }
 
+/* Loads line `line`'s share of an edge array; n lines together fill it. */
 INLINE void load_edge(__local pixel *edge, IntraNeighbours around, int n, int line)
 {
-    LOAD_EDGE(edge, around.origin, around, n, line);
+    pixel samples[EDGE_RUNS];
+    UNROLL for (int run = 0; run < EDGE_RUNS; run++) {
+        const int i = (run - EDGE_LEFT) * n + line;
+        samples[run] = i >= 0 && !around.has_above ? NO_ABOVE
+            : i <= 0 && !around.has_left ? NO_LEFT : around.origin[edge_offset(around, i)];
+    }
+    UNROLL for (int run = 0; run < EDGE_RUNS; run++)
+        edge[(run - EDGE_LEFT) * n + line] = samples[run];
 }
 
 BULKY int dc_value(const __local pixel *edge, int n, bool has_above, bool has_left)

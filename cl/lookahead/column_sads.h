@@ -23,7 +23,7 @@ INLINE void unit_pair_sads(uint2 sads[COLUMN_VECTORS], const __global pixel *uni
     UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
         sads[down] = 0;
     UNROLL for (int row = 0; row < COLUMN_VECTORS + UNIT_SIZE - 1; row++) {
-        const bytes16 other = top_bytes(load16(moved + row * stride));
+        const bytes16 other = top_bytes(load16(moved, row * stride));
         UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
             if (row - down >= 0 && row - down < UNIT_SIZE)
                 sads[down] = add_sad16(sads[down], own[row - down], other);

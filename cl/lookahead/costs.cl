@@ -69,10 +69,10 @@ INLINE Pixels8x8 inter_prediction(const __global CostJob *job, Arena arena, int 
     Pixels8x8 out = {{(pixel8)0}};
     const int first = directions == FROM_FUTURE, last = directions != FROM_PAST;
     NO_UNROLL for (int direction = first; direction <= last; direction++) {
-        const Pixels8x8 next = predict_8x8(
-            &job->geometry, IN_ARENA(pixel, arena, job->references[direction]), 0,
+        const Pixels8x8 next = estimate_8x8(
+            &job->geometry, IN_ARENA(pixel, arena, job->references[direction]),
             unit_corner(&job->geometry, sb, z),
-            unpack_mv(field_mv(job, arena, direction, sb, z / MACROBLOCK_UNITS)), FILTER_REGULAR);
+            unpack_mv(field_mv(job, arena, direction, sb, z / MACROBLOCK_UNITS)));
         UNROLL for (int y = 0; y < 8; y++)
             out.rows[y] = average8(direction > first ? out.rows[y] : next.rows[y], next.rows[y]);
     }
@@ -152,7 +152,7 @@ void estimate_costs(const __global CostJob *restrict jobs, Arena arena, int firs
         hadamard_8x8(rows, &wanted, &predicted);
         uint8 cost = 0;
         UNROLL for (int y = 0; y < 8; y++) {
-            sizes[y] = (abs(rows[y]) + (1 << EXTRA_BITS >> 1)) >> EXTRA_BITS;
+            sizes[y] = (abs(rows[y]) + (1 << MODEL_BITS >> 1)) >> MODEL_BITS;
             const uint8 energy = sizes[y] * sizes[y];
             cost += rough_log2(energy + water_level) - rough_log2((uint8)water_level);
             const uint8 bits = (uint8)(1, 2, 4, 8, 16, 32, 64, 128);

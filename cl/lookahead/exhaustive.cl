@@ -35,9 +35,9 @@ INLINE uint node_sad(const __global pixel *block, const __global pixel *moved, i
     for (int y = 0; y < UNIT_SIZE; y++) {
         const int below = y + UNIT_SIZE;
         upper = add_sad16(upper, block_row(block, y, stride),
-                          top_bytes(load16(moved + y * stride)));
+                          top_bytes(load16(moved, y * stride)));
         lower = add_sad16(lower, block_row(block, below, stride),
-                          top_bytes(load16(moved + below * stride)));
+                          top_bytes(load16(moved, below * stride)));
     }
     const int4 is_own = ((int4)(0, 1, 2, 3) == index) | ((int4)WHOLE_MACROBLOCK == index);
     const uint4 sads = (uint4)(upper, lower) & as_uint4(is_own);

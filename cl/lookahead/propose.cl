@@ -53,7 +53,7 @@ INLINE void small_sads(uint4 sads[COLUMN_VECTORS], const __local bytes16 *rows,
     UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
         halves[down][0] = halves[down][1] = 0;
     UNROLL for (int row = 0; row < COLUMN_VECTORS + SMALL_SB / 2 - 1; row++) {
-        const bytes16 other = load_bytes16(moved + min(2 * row, last_row) * stride);
+        const bytes16 other = load_bytes16(moved, min(2 * row, last_row) * stride);
         UNROLL for (int down = 0; down < COLUMN_VECTORS; down++) {
             const int y = 2 * (row - down);
             if (y >= 0 && y < SMALL_SB)

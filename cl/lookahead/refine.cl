@@ -53,7 +53,7 @@ void refine(const __global MotionJob *restrict jobs, Arena arena)
         __local uint *own = errors[round][macroblock];
         if (is_in_picture(geometry, at)) {
             const Pixels8x8 predicted =
-                predict_8x8(geometry, reference, 0, at, point_mv(points, point), FILTER_REGULAR);
+                estimate_8x8(geometry, reference, at, point_mv(points, point));
             atomic_add(&own[point], error_8x8(&wanted, &predicted) >> 2 * EXTRA_BITS);
         }
         LOCAL_BARRIER();

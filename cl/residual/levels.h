@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/blocks.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "base/wide.h"
@@ -50,7 +51,7 @@ INLINE int level_class(uint level)
 INLINE void survey_row(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
                        bool keep_levels)
 {
-    const int item = get_local_id(0), line = item - tx.at.y, n = tx_samples(tx);
+    const int item = own_item(), line = item - tx.at.y, n = tx_samples(tx);
     const __global ushort *indices =
         &coding.scans->index[scan_kind(tx)][scan_offset(tx) + line * n];
     const uint threshold = min(coding.quantizer->step[0] - coding.quantizer->rounding[0],
@@ -80,7 +81,7 @@ INLINE void survey_row(__local ResidualScratch *scratch, CodingParams coding, Tx
     add_to_sum(&scratch->energy[tx.at.y / 4], energy);
     if (end)
         atomic_max(&scratch->scan_end[tx.at.y / 4], end);
-    if (!keep_levels && coefficient_peak(peak >> (tx.tx_size == TX_32X32), tx) > safe_value(tx))
+    if (coefficient_peak(peak >> (tx.tx_size == TX_32X32), tx) > safe_value(tx))
         atomic_max(&scratch->peak[tx.at.y / 4], peak);
 }
 
@@ -141,7 +142,7 @@ INLINE wide rate_distortion(CodingParams coding, uint rate)
 /* The scan indices that a work-item decides: from .x up to .y. */
 INLINE int2 scan_run(const __local ResidualScratch *scratch, TxBlock tx)
 {
-    const int end = scratch->scan_end[tx.at.y / 4], line = get_local_id(0) - tx.at.y;
+    const int end = scratch->scan_end[tx.at.y / 4], line = own_item() - tx.at.y;
     const int length = (end + tx_samples(tx) - 1) >> (2 + tx.tx_size);
     return min((int2)(line, line + 1) * length, (int2)end);
 }
@@ -184,7 +185,7 @@ INLINE int lowering_change(const __local ResidualScratch *scratch, CodingParams 
 INLINE void choose_run(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
                        bool keep_levels, int last_eob)
 {
-    const int item = get_local_id(0), last_index = (16 << 2 * tx.tx_size) - 1;
+    const int item = own_item(), last_index = (16 << 2 * tx.tx_size) - 1;
     const int2 run = scan_run(scratch, tx);
     if (run.x == run.y)
         return;
@@ -258,8 +259,8 @@ INLINE RdCosts join_runs(const __local ResidualScratch *scratch, CodingParams co
     return costs;
 }
 
-/* From rows of residual to chosen levels. Without `keep_levels` only a block's first work-item gets
- * the costs, and blocks that could overflow the inverse are priced out. */
+/* From rows of residual to chosen levels. Blocks that could overflow the inverse are priced out.
+ * Without `keep_levels` only a block's first work-item gets the costs. */
 INLINE RdCosts code_residual(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx,
                              bool keep_levels)
 {
@@ -271,7 +272,7 @@ INLINE RdCosts code_residual(__local ResidualScratch *scratch, CodingParams codi
         choose_run(scratch, coding, tx, keep_levels, 0);
     LOCAL_BARRIER();
     RdCosts costs = {0, 0, 0};
-    if (tx.tx_size != IDLE && (keep_levels || get_local_id(0) == tx.at.y))
+    if (tx.tx_size != IDLE && (keep_levels || own_item() == tx.at.y))
         costs = join_runs(scratch, coding, tx);
     return costs;
 }

@@ -29,13 +29,13 @@ INLINE void put_residual(__local ResidualScratch *scratch, CodingParams coding, 
 {
     const coef scale = coding.lossless ? 1 : tx.tx_size == TX_4X4 ? 8 : 4;
     const coef4 residual = difference4(source, prediction) * scale;
-    vstore4(residual, 0, &scratch->values[get_local_id(0)][x]);
+    vstore4(residual, 0, &scratch->values[own_item()][x]);
 }
 
 /* Repeats the last residual in the grid over the rest of the row. */
 INLINE void extend_residual(__local ResidualScratch *scratch, Area area, TxBlock tx)
 {
-    __local coef *row = scratch->values[get_local_id(0)];
+    __local coef *row = scratch->values[own_item()];
     for (int x = area.inside.x - tx.at.x; x < tx_samples(tx); x++)
         row[x] = row[x - 1];
 }
@@ -75,7 +75,7 @@ BULKY uint inverse_line(__local coef *v, int stride, int tx_size, bool adst)
 /* Turns the rows of residual into coefficients; each work-item ends with its own row of them. */
 INLINE void forward_transform(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx)
 {
-    const int item = get_local_id(0), line = item - tx.at.y;
+    const int item = own_item(), line = item - tx.at.y;
     LOCAL_BARRIER();
     if (item % 4 == 0) {
         scratch->scan_end[item / 4] = 0;
@@ -104,7 +104,7 @@ INLINE void forward_transform(__local ResidualScratch *scratch, CodingParams cod
  * and 8.7). Returns whether every decoder will get the same. */
 INLINE bool decode_residual(__local ResidualScratch *scratch, CodingParams coding, TxBlock tx)
 {
-    const int item = get_local_id(0), line = item - tx.at.y;
+    const int item = own_item(), line = item - tx.at.y;
     uint peak = 0;
     FULL_BARRIER();
     if (tx.tx_size != IDLE) {
@@ -137,7 +137,7 @@ INLINE pixel4 add_residual(const __local ResidualScratch *scratch, TxBlock tx, i
                            pixel4 prediction)
 {
     const int shift = min(4 + tx.tx_size, 6);
-    const int4 values = convert_int4(vload4(0, &scratch->values[get_local_id(0)][x]));
+    const int4 values = convert_int4(vload4(0, &scratch->values[own_item()][x]));
     const int4 residual = (values + (1 << (shift - 1))) >> shift;
     const int4 sum = widen4(prediction) + residual;
     return pack_samples(sum.x, sum.y, sum.z, sum.w);

@@ -21,7 +21,8 @@ typedef struct {
 /* Work-items in a group of each kernel, whose heading says what they own. */
 enum {
     PROPOSE_GROUP = 256, SEARCH_GROUP = 256, INTRA_GROUP = 256, DECIDE_GROUP = 128,
-    PREDICT_GROUP = 192, PACK_GROUP = 128, FILTER_GROUP = 64, MEASURE_GROUP = 64, BORDER_GROUP = 64
+    PREDICT_GROUP = 192, PACK_GROUP = 128, FILTER_GROUP = 64, MEASURE_GROUP = 64, BORDER_GROUP = 64,
+    INTRA_ROWS = 2
 };
 
 /* Ingest: the samples that a work-item converts, the side of the square that a group resizes, and
@@ -230,7 +231,7 @@ typedef struct {
     uint32_t rectangles, decide_depth, split_margin[2];
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
-    uint32_t intra_modes, closed_loop_intra, tx_depth, coding_penalty;
+    uint32_t intra_modes, intra_gate, intra_weight, tx_depth, coding_penalty;
     uint32_t level_passes, filter_search;
 } Tools;
 

@@ -1,4 +1,4 @@
-"""The tools that only look-ahead's presets use, switched on in a live stream."""
+"""The tools of look-ahead's presets, switched on in a live stream."""
 
 from dataclasses import replace
 from unittest import mock
@@ -49,10 +49,33 @@ def test_the_searched_filter_level_leaves_less_error(scene, quantizer):
     assert sum(searched.squared_error) < sum(plain.squared_error)
 
 
-def test_closed_loop_intra_makes_a_key_frame_cheaper_and_a_second_iteration_more_so():
-    frames, closed = KEY_FRAMES["camera"], {"closed_loop_intra": True}
-    assert size_ratio(frames, closed, {}) < 0.93
-    assert size_ratio(frames, closed | {"iterations": 2}, closed) < 0.995
+def test_deciding_intra_by_real_transforms_makes_a_key_frame_cheaper_and_more_phases_more_so():
+    frames = KEY_FRAMES["camera"]
+    assert size_ratio(frames, {"intra_phases": 3}, {}) < 0.88
+    assert size_ratio(frames, {"intra_phases": 8}, {"intra_phases": 3}) < 1
+
+
+def test_it_makes_the_intra_regions_of_an_inter_frame_cheaper():
+    """Half of the second picture is new. The first is flat, and so costs next to nothing."""
+    flat = [np.full_like(plane, 128) for plane in KEY_FRAMES["camera"][0]]
+    mixed = [plane.copy() for plane in KEY_FRAMES["camera"][0]]
+    for plane in mixed:
+        plane[:, : plane.shape[1] // 2] = 128
+    assert [packet.is_keyframe for packet in coded_with([flat, mixed], 28)] == [True, False]
+    assert size_ratio([flat, mixed], {"intra_phases": 3}, {}) < 0.95
+
+
+@pytest.mark.parametrize("tools", [{}, {"intra_phases": 3}])
+def test_white_squares_on_black_get_transforms_that_do_not_overflow(tools):
+    rows, columns = np.indices((128, 128)) // 32
+    grey = np.full((64, 64), 128, np.uint8)
+    (packet,) = coded_with([((rows + columns).astype(np.uint8) % 2 * 255, grey, grey)], 20, **tools)
+    assert packet.psnr > 40
+
+
+def test_two_phases_are_too_few_for_it():
+    with pytest.raises(ValueError, match="intra_phases is 2"):
+        replace(PRESETS[SPEED], intra_phases=2)
 
 
 def test_levels_chosen_twice_from_nearest_rounding_make_a_key_frame_cheaper():
@@ -66,5 +89,5 @@ def test_more_rounds_of_variations_find_cheaper_motion():
 
 
 def test_a_second_pass_of_the_decision_finds_cheaper_motion():
-    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
+    frames = scenes.moving(WIDTH, HEIGHT, 12, grain=1)
     assert size_ratio(frames, {"passes": 2, "phases": 1}, {"phases": 1}) < 0.995

@@ -1,4 +1,4 @@
-"""The code around AMD's and Intel's instructions, with plain C in each instruction's place."""
+"""The code around vendors' instructions, with plain C in each instruction's place."""
 
 import numpy as np
 import pyopencl as cl
@@ -6,8 +6,9 @@ import pytest
 
 from vp9gpu import Config
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
-from vp9gpu._stages.program import program_source
+from vp9gpu._stages.program import cubic_filter, program_source
 from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.records import const
 from vp9gpu._vp9.tables import table
 
 PATHS = {
@@ -15,12 +16,13 @@ PATHS = {
     "gfx803": ("HAS_AMD_SAD",),
     "gfx1030": ("HAS_AMD_SAD", "HAS_AMD_DOT"),
     "gfx1100": ("HAS_AMD_SAD", "HAS_AMD_DOT", "HAS_AMD_MIXED_DOT"),
-    "intel": ("INTEGER_DOT_PRODUCT",),
+    "intel": ("INTEGER_DOT_PRODUCT", "LOADS_WORDS"),
 }
 INSTRUCTIONS = """
 #undef CPU_X86
 #undef NVIDIA_SM
 #undef AMD_GPU
+#undef INTEL_GPU
 #undef INTEGER_DOT_PRODUCT
 static int4 lanes(uint word, bool is_signed)
 {
@@ -35,77 +37,116 @@ static int total(int4 v) { return v.x + v.y + v.z + v.w; }
 #define dot_4x8packed_uu_uint(a, b) DOT(0, a, 0, b)
 #define dot_4x8packed_us_int(a, b) DOT(0, a, 1, b)
 """
-PROBE = """
-__kernel void probe(const __global uchar *windows, const __global uint4 *taps,
-                    __global Pixels8x8 *filtered, __global uint4 *sums)
+FILTER_PROBE = """
+__kernel void probe(const __global pixel *windows, const __global uint4 *taps,
+                    __global Pixels8x8 *filtered)
+{
+    const int i = get_global_id(0);
+    const __global pixel *window = windows + 256 * i;
+    filtered[2 * i] = convolve_8x8(window, 16, taps[2 * i].lo, taps[2 * i].hi, FULL_FILTER);
+    filtered[2 * i + 1] =
+        convolve_8x8(window, 16, taps[2 * i + 1].lo, taps[2 * i + 1].hi, SHORT_FILTER);
+}
+"""
+DIFFERENCE_PROBE = """
+__kernel void probe(const __global uchar *windows, __global uint4 *sums)
 {
     const int i = get_global_id(0);
     const __global uchar *window = windows + 256 * i;
     const Pixels8x8 a = load_8x8(window, 16), b = load_8x8(window + 8, 16);
-    filtered[i] = convolve_8x8(window, 16, taps[i].lo, taps[i].hi);
-    sums[i] = (uint4)(add_sad16((uint2)(1, 2), load16(window), load16(window + 16)),
-                      cell_pair_errors(&a, &b, 4));
+    const bytes16 first = load16(window + 16, 0), skewed = load16(window + 16 + i % 8, 32);
+    sums[i] = (uint4)(add_sad16((uint2)(1, 2), first, skewed), cell_pair_errors(&a, &b, 4));
 }
 """
+HADAMARD_PROBE = """
+__kernel void probe(const __global Pixels8x8 *pairs, __global int8 *all, __global uint4 *lowest)
+{
+    const int i = get_global_id(0);
+    const Pixels8x8 a = pairs[2 * i], b = pairs[2 * i + 1];
+    int8 rows[8];
+    uint4 low_rows[4];
+    hadamard_8x8(rows, &a, &b);
+    low_hadamard_8x8(low_rows, &a, &b);
+    for (int y = 0; y < 8; y++) {
+        all[8 * i + y] = rows[y];
+        lowest[4 * i + y / 2] = low_rows[y / 2];
+    }
+}
+"""
+COUNT = 512
 
 
-def filtered_rows(samples, taps, most=255):
+def probe(source, header, depth, macros, *arrays):
+    """Runs a work-item for each of COUNT entries, and reads all the arrays back."""
+    runtime = runtime_for(Config(width=1, height=1))
+    defined = "".join(f"#define {name}\n" for name in macros)
+    program = INSTRUCTIONS + defined + program_source((header,), PixelFormat(depth)) + source
+    buffers, queue = [device_buffer(runtime, each) for each in arrays], runtime.queue()
+    cl.Kernel(runtime.program(program), "probe")(queue, (COUNT,), (1,), *buffers)
+    for array, buffer in zip(arrays, buffers, strict=True):
+        cl.enqueue_copy(queue, array, buffer)
+
+
+def samples(depth, *shape):
+    """Every other entry has only the two extremes."""
+    values = np.random.default_rng(depth).integers(0, 2**depth, (COUNT, *shape))
+    values[::2] = values[::2] % 2 * (2**depth - 1)
+    return values.astype(np.uint8 if depth == 8 else np.uint16)
+
+
+def filtered_rows(windows, taps, depth):
     """Transposed, so that a second call filters the columns."""
-    runs = np.lib.stride_tricks.sliding_window_view(samples, 8, axis=2)[:, :, :8]
-    return ((np.einsum("nyxk,nk->nxy", runs, taps) + 64) >> 7).clip(0, most)
+    runs = np.lib.stride_tricks.sliding_window_view(windows, 8, axis=2)[:, :, :8]
+    return ((np.einsum("nyxk,nk->nxy", runs, taps) + 64) >> 7).clip(0, 2**depth - 1)
+
+
+@pytest.mark.parametrize(
+    ("depth", "macros"),
+    [
+        *((8, macros) for macros in PATHS.values()),
+        (10, ()),
+        *((depth, ("HAS_DP2A", "DOT_OFFSET 0")) for depth in (10, 12)),
+    ],
+)
+def test_filters_of_both_lengths_equal_numpys(depth, macros):
+    rng = np.random.default_rng(0)
+    kinds = table("subpel_filters")[:3].reshape(-1, 8), cubic_filter()
+    taps = np.stack([each[rng.integers(len(each), size=(COUNT, 2))] for each in kinds], axis=1)
+    windows = samples(depth, 16, 16)
+    filtered = np.zeros((COUNT, 2, 8, 8), windows.dtype)
+    probe(FILTER_PROBE, "dsp/convolve.h", depth, macros, windows, taps.astype(np.uint8), filtered)
+    for kind in range(2):
+        across = filtered_rows(windows.astype(int), taps[:, kind, 0], depth)
+        assert np.array_equal(filtered[:, kind], filtered_rows(across, taps[:, kind, 1], depth))
+
+
+def test_the_cubic_filter_follows_the_regular_one_up_to_half_of_the_highest_frequency():
+    waves = np.exp(1j * np.outer(np.arange(8), np.linspace(0, np.pi / 2)))
+    assert np.abs((cubic_filter() - table("subpel_filters")[0]) @ waves).max() < 0.06 * 128
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_filters_and_differences_equal_numpys(path):
-    rng = np.random.default_rng(0)
-    filters = table("subpel_filters")[:3].reshape(-1, 8).astype(int)
-    taps = filters[rng.integers(len(filters), size=(512, 2))]
-    windows = rng.integers(0, 256, (len(taps), 16, 16))
-    windows[::2] = windows[::2] // 128 * 255
-    filtered, sums = np.zeros((len(taps), 8, 8), np.uint8), np.zeros((len(taps), 4), np.uint32)
-
-    runtime = runtime_for(Config(width=1, height=1))
-    macros = "".join(f"#define {name}\n" for name in PATHS[path])
-    source = INSTRUCTIONS + macros + program_source(("base/intrinsics.h",), PixelFormat()) + PROBE
-    arrays = windows.astype(np.uint8), taps.astype(np.uint8), filtered, sums
-    buffers, queue = [device_buffer(runtime, each) for each in arrays], runtime.queue()
-    cl.Kernel(runtime.program(source), "probe")(queue, (len(taps),), (1,), *buffers)
-    for array, buffer in zip(arrays[2:], buffers[2:], strict=True):
-        cl.enqueue_copy(queue, array, buffer)
-
-    assert np.array_equal(filtered, filtered_rows(filtered_rows(windows, taps[:, 0]), taps[:, 1]))
-    differences = abs(windows[:, 0] - windows[:, 1]).reshape(-1, 2, 8).sum(axis=2)
+def test_differences_equal_numpys(path):
+    windows, sums = samples(8, 16, 16), np.zeros((COUNT, 4), np.uint32)
+    probe(DIFFERENCE_PROBE, "base/intrinsics.h", 8, PATHS[path], windows, sums)
+    windows = windows.astype(int)
+    skewed = [own.ravel()[48 + i % 8 :][:16] for i, own in enumerate(windows)]
+    differences = abs(windows[:, 1] - skewed).reshape(-1, 2, 8).sum(axis=2)
     assert np.array_equal(sums[:, :2], differences + np.array([1, 2]))
     squares = (windows[:, 4:8, :8] - windows[:, 4:8, 8:]) ** 2
     assert np.array_equal(sums[:, 2:], squares.reshape(-1, 4, 2, 4).sum(axis=(1, 3)))
 
 
-DEEP_PROBE = """
-__kernel void probe(const __global ushort *windows, const __global uint4 *taps,
-                    __global Pixels8x8 *filtered)
-{
-    const int i = get_global_id(0);
-    filtered[i] = convolve_8x8(windows + 256 * i, 16, taps[i].lo, taps[i].hi);
-}
-"""
-
-
-@pytest.mark.parametrize("depth", [10, 12])
-def test_the_filter_by_pairs_of_deep_samples_equals_numpys(depth):
-    rng, most = np.random.default_rng(0), 2**depth - 1
-    filters = table("subpel_filters")[:3].reshape(-1, 8).astype(int)
-    taps = filters[rng.integers(len(filters), size=(512, 2))]
-    windows = rng.integers(0, most + 1, (len(taps), 16, 16))
-    windows[::2] = windows[::2] % 2 * most
-    filtered = np.zeros((len(taps), 8, 8), np.uint16)
-
-    runtime = runtime_for(Config(width=1, height=1))
-    header = program_source(("base/intrinsics.h",), PixelFormat(depth))
-    source = INSTRUCTIONS + "#define HAS_DP2A\n#define DOT_OFFSET 0\n" + header + DEEP_PROBE
-    arrays = windows.astype(np.uint16), taps.astype(np.uint8), filtered
-    buffers, queue = [device_buffer(runtime, each) for each in arrays], runtime.queue()
-    cl.Kernel(runtime.program(source), "probe")(queue, (len(taps),), (1,), *buffers)
-    cl.enqueue_copy(queue, filtered, buffers[2])
-
-    across = filtered_rows(windows, taps[:, 0], most)
-    assert np.array_equal(filtered, filtered_rows(across, taps[:, 1], most))
+@pytest.mark.parametrize("depth", [8, 10, 12])
+def test_hadamard_transforms_by_pairs_have_numpys_coefficients(depth):
+    pairs = samples(depth, 2, 8, 8)
+    pairs[0, 0], pairs[0, 1] = 2**depth - 1, 0
+    pairs[1] = pairs[0, ::-1]
+    whole, lowest = np.zeros((COUNT, 64), np.int32), np.zeros((COUNT, 16), np.int32)
+    probe(HADAMARD_PROBE, "dsp/distortion.h", depth, (), pairs, whole, lowest)
+    kept = pairs.astype(int) >> max(depth - const.MODEL_DEPTH, 0)
+    signs = (-1) ** np.bitwise_count(np.arange(8)[:, None] & np.arange(8)).astype(int)
+    expected = signs @ (kept[:, 0] - kept[:, 1]) @ signs
+    for found, own in ((whole, expected), (lowest, expected[:, ::2, ::2])):
+        assert np.array_equal(found[:, 0], own[:, 0, 0])
+        assert np.array_equal(np.sort(found), np.sort(own.reshape(COUNT, -1)))

@@ -8,12 +8,12 @@ from vp9gpu._control.plan import Difficulty
 
 _SEGMENTS = 4
 _ORDINARY = 1
-_SEGMENT_OCTAVES = 0.3
+_SEGMENT_OCTAVES = 0.5
 SEGMENT_RATIOS = tuple(exp2(_SEGMENT_OCTAVES * (_ORDINARY - index)) for index in range(_SEGMENTS))
 """Of each segment's step to the frame's."""
 
-_STRENGTH = 0.27  # octaves of step for each octave of a coding error's life
-_SURVIVAL = 0.9  # the most of an error that is trusted to reach the next frame
+_STRENGTH = 0.4  # octaves of step for each octave of a coding error's life
+_SURVIVAL = 0.97  # the most of an error that is trusted to reach the next frame
 _HYSTERESIS = 0.7  # segments; every change of segment costs bits in the segment map
 _COARSE_BIAS = 0.08  # segments
 _REFRESH_PERIOD = 10

@@ -8,6 +8,7 @@ from vp9gpu._config import Config
 from vp9gpu._vp9.records import const, record_dtype
 
 _BIT = const.RATE_ONE_BIT
+_LEAST_INTRA_PHASES = 3
 
 
 class Step(IntEnum):
@@ -123,7 +124,7 @@ class Preset:
     split_margin: tuple[int, int] = (32 * _BIT, 8 * _BIT)
     """By depth: a node's children are decided in full unless its quarters lose by more."""
     hadamard: bool = True
-    """Whether a prediction is priced by its transform, or by its squared error alone."""
+    """Whether a prediction is priced by its whole transform, or by its lowest frequencies."""
     calibrate: int = 3
     """Down to which depth real trials correct that price; 0 is none."""
     depth_scale: tuple[int, int, int, int] = (258, 256, 254, 266)
@@ -139,8 +140,12 @@ class Preset:
     intra_layers: tuple[int, int] = (1, 3)
     """The range tried on inter frames, among 64x64 (0) to 8x8 (3) and 4x4 (4)."""
     intra_modes: int = 4
-    closed_loop_intra: bool = False
-    """Whether intra blocks are tried from the reconstruction of blocks of their own size."""
+    intra_gate: int = 24
+    """Intra is tried where motion's cost, weighted by this in 1/16, passes a flat block's."""
+    intra_weight: int = 256
+    """Of an intra block's cost, in 1/256."""
+    intra_phases: int = 0
+    """From 3 on, intra regions are decided again, by real transforms, in so many phases."""
     intra_everywhere: bool = True
     """If not, only anchors and frames much harder than the last may have intra blocks."""
 
@@ -161,6 +166,8 @@ class Preset:
 
     def __post_init__(self) -> None:
         """The kernels size their arrays and bit fields by these limits."""
+        if 0 < self.intra_phases < _LEAST_INTRA_PHASES:
+            raise ValueError(f"intra_phases is {self.intra_phases}, so neighbours would share one")
         for name, value, most in (
             ("reach", self.reach, const.MAX_REACH),
             ("most_reach", self.most_reach, const.MAX_REACH),
@@ -193,15 +200,17 @@ PRESETS = {
         intra_layers=(0, 5),
         intra_modes=10,
         tx_depth=3,
+        filter_search=True,
     ),
-    6: replace(_DEFAULT, references=3, phases=2),
-    7: _DEFAULT,
+    6: replace(_DEFAULT, references=3, phases=3, variations=(6, 6, 6), filter_search=True),
+    7: replace(_DEFAULT, references=3, hadamard=False),
     8: replace(
         _DEFAULT,
         compound=False,
         search_depth=(2, 1),
         candidates=_FEW_CANDIDATES,
         decide_depth=2,
+        hadamard=False,
         calibrate=2,
         intra_everywhere=False,
         size_delay=6,

@@ -105,6 +105,10 @@ class Launcher:
         self._queue = queue
         self._clock = clock
 
+    def of(self, program: cl.Program) -> "Launcher":
+        """For another program, on the same queue."""
+        return Launcher(program, self._queue, self._clock)
+
     def prepare(
         self,
         name: str,

@@ -10,7 +10,7 @@ from vp9gpu._opencl.launches import Launch, Launcher, Variable
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages import schedules
 from vp9gpu._stages.frame_params import FrameKind, frame_kinds
-from vp9gpu._stages.program import scans
+from vp9gpu._stages.program import lookahead_program, scans
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
@@ -19,8 +19,9 @@ _GROUP_SIZES = {
     "trial_motions": const.AREA_SIZE,
     "intra_search": const.INTRA_GROUP,
     "trial_intra": const.AREA_SIZE,
-    "trial_closed_loop": const.AREA_SIZE,
     "decide": const.DECIDE_GROUP,
+    "prepare_intra": const.UNITS_PER_SB,
+    "decide_intra": const.AREA_SIZE,
     "predict": const.PREDICT_GROUP,
     "trial_blocks": const.AREA_SIZE,
     "reconstruct_inter": const.AREA_SIZE,
@@ -33,6 +34,8 @@ _GROUP_SIZES = {
     "extend_borders": const.BORDER_GROUP,
     "measure_error": const.MEASURE_GROUP,
 }
+_LOOKAHEAD_KERNELS = ("prepare_intra", "decide_intra")
+"""They are in the program that live streams do not compile."""
 _WAIT_FOR_NEIGHBOURS = -1
 
 
@@ -64,26 +67,46 @@ class CodingLaunches:
     def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:
         key = (name, groups, layers, *arguments)
         if key not in self._prepared:
-            self._prepared[key] = self._launcher.prepare(
-                name, (_GROUP_SIZES[name], 1), (groups, layers), self.jobs, self._arena, *arguments
+            launcher = self._launcher
+            if name in _LOOKAHEAD_KERNELS:
+                launcher = launcher.of(
+                    lookahead_program(self._runtime, self._geometry.pixel_format)
+                )
+            group = (_GROUP_SIZES[name], const.INTRA_ROWS if name == "decide_intra" else 1)
+            self._prepared[key] = launcher.prepare(
+                name, group, (groups, layers), self.jobs, self._arena, *arguments
             )
         return self._prepared[key]
 
     def _coding(self, kind: FrameKind) -> list[Launch]:
         preset, sbs = kind.preset, self._geometry.sbs
+        intra_decision = []
+        if preset.intra_phases and kind.has_intra and not kind.is_lossless:
+            intra_decision = self._intra_decision(preset.intra_phases)
         launches = [] if kind.is_key else [self._launch("search", sbs, preset.references)]
-        for iteration in range(preset.iterations):
-            launches += self._intra_search(kind, int(iteration > 0))
-            for own_pass in range(1 if kind.is_key or iteration else preset.passes):
-                is_later = int(iteration + own_pass > 0)
-                launches += [] if kind.is_key else self._motion_trials(preset, is_later)
-                launches += self._decision(preset.phases, is_later)
+        needs_model = not (kind.is_key and intra_decision)
+        iterations = preset.iterations if needs_model else 1
+        for iteration in range(iterations):
+            if needs_model:
+                launches += self._modelled_decision(kind, iteration)
             launches += [] if kind.is_key else self._inter_reconstruction(kind.is_lossless)
+            launches += intra_decision if iteration == iterations - 1 else []
             launches += self._intra_reconstruction(iteration) if kind.has_intra else []
         launches.append(self._launch("settle", self._geometry.sbs, 1))
         if kind.preset.filter_search and not kind.is_lossless:
             launches.append(self._launch("try_filter_levels", self._geometry.sbs, 1))
             launches.append(self._launch("choose_filter_level", 1, 1))
+        return launches
+
+    def _modelled_decision(self, kind: FrameKind, iteration: int) -> list[Launch]:
+        preset, launches = kind.preset, self._intra_search(kind, int(iteration > 0))
+        for own_pass in range(1 if kind.is_key or iteration else preset.passes):
+            is_later = int(iteration + own_pass > 0)
+            launches += [] if kind.is_key else self._motion_trials(preset, is_later)
+            launches += [
+                self._launch("decide", count, 1, order, first, is_later)
+                for count, order, first in self._phases(preset.phases)
+            ]
         return launches
 
     def _motion_trials(self, preset: Preset, is_later: int) -> list[Launch]:
@@ -96,22 +119,22 @@ class CodingLaunches:
         sbs, layers = self._geometry.sbs, len(kind.intra_layers)
         if not layers:
             return []
-        trial, areas = "trial_intra", const.LUMA_AREAS
-        if kind.preset.closed_loop_intra and not kind.is_lossless:
-            trial, areas = "trial_closed_loop", self._counts.areas_per_sb
         return [
             self._launch("intra_search", sbs, layers, iteration),
-            self._launch(trial, sbs * areas, layers, self._scans, iteration),
+            self._launch("trial_intra", sbs * const.LUMA_AREAS, layers, self._scans, iteration),
         ]
 
-    def _decision(self, phases: int, iteration: int) -> list[Launch]:
+    def _phases(self, phases: int) -> list[tuple[int, cl.Buffer, int]]:
+        """For each: how many superblocks it has, their list, and where in that they start."""
         schedule = schedules.decision_schedule(self._geometry, phases)
         if phases not in self._orders:
             self._orders[phases] = device_buffer(self._runtime, schedule.order)
-        order = self._orders[phases]
-        return [
-            self._launch("decide", count, 1, order, first, iteration)
-            for first, count in schedule.steps
+        return [(count, self._orders[phases], first) for first, count in schedule.steps]
+
+    def _intra_decision(self, phases: int) -> list[Launch]:
+        return [self._launch("prepare_intra", self._geometry.sbs, 1)] + [
+            self._launch("decide_intra", count, 1, self._scans, order, first)
+            for count, order, first in self._phases(phases)
         ]
 
     def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:

@@ -152,5 +152,5 @@ def _tools(kind: FrameKind) -> Any:
     if kind.is_key or kind.is_lossless:
         fields.update(decide_depth=const.DEPTHS - 1)
     if kind.is_lossless:
-        fields.update(closed_loop_intra=False, filter_search=False, level_passes=1)
+        fields.update(filter_search=False, level_passes=1)
     return new_record("Tools", fields)

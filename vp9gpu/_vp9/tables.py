@@ -36,11 +36,10 @@ def table(name: str) -> NDArray[np.int64]:
 
 def declare(names: Iterable[str], qualifier: str) -> str:
     """C or OpenCL C definitions of the tables, each in the smallest integer type that holds it."""
-    return "".join(_definition(name, qualifier) for name in names)
+    return "".join(definition(name, table(name), qualifier) for name in names)
 
 
-def _definition(name: str, qualifier: str) -> str:
-    values = table(name)
+def definition(name: str, values: NDArray[Any], qualifier: str) -> str:
     element = next(
         np.dtype(kind).name
         for kind in _C_TYPES

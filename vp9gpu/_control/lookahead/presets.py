@@ -45,40 +45,43 @@ def _varied(preset: Preset, variations: int, rounds: int) -> Preset:
     return replace(preset, variations=(variations,) * 3, variation_rounds=rounds)
 
 
-_KEY = replace(_for_files(PRESETS[5]), closed_loop_intra=True, iterations=2)
-_THOROUGH = _varied(replace(_KEY, phases=8), const.MAX_VARIATIONS, 2)
+def _with_exact_intra(preset: Preset, phases: int) -> Preset:
+    """Intra blocks then turn out cheaper than their trials say."""
+    return replace(preset, intra_phases=phases, intra_gate=48, intra_weight=240)
+
+
+_ALL_TOOLS = _for_files(PRESETS[5])
+_KEY = replace(_ALL_TOOLS, intra_phases=3)
+_SLOW_KEY = replace(_ALL_TOOLS, intra_phases=16)
 _WIDE = replace(
-    _THOROUGH,
+    _varied(_ALL_TOOLS, const.MAX_VARIATIONS, 2),
     reach=32,
     reach_growth=6,
     most_reach=const.MAX_REACH,
-    variation_rounds=3,
+    passes=2,
+    phases=6,
     split_margin=(140 * _BIT, 60 * _BIT),
     new_mv_weight=12,
 )
-_TOP = replace(_WIDE, phases=6, variation_rounds=2)
-_THRICE = replace(_WIDE, passes=2)
-_SLOW = replace(_THRICE, iterations=3, phases=16)
-_SLOWEST = replace(_THRICE, iterations=4, phases=64)
+_EXACT = _with_exact_intra(_WIDE, 3)
+_THOROUGH = replace(_EXACT, passes=3, phases=8, variation_rounds=3)
+_SLOW = replace(_THOROUGH, passes=2, iterations=3)
+_SLOWEST = replace(_SLOW, iterations=4, phases=64, intra_phases=64)
 
 _DEFAULT = replace(
-    _for_files(PRESETS[7]), phases=4, search_depth=(3, 3), variations=(6, 6, 6), intra_layers=(0, 4)
+    _for_files(Preset()), phases=4, search_depth=(3, 3), variations=(6, 6, 6), intra_layers=(0, 4)
 )
-_DEFAULT_LEAF = replace(_DEFAULT, intra_everywhere=False)
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
+_LOWER = replace(_DEFAULT, hadamard=False)
+_LEAF = replace(_LOWER, intra_everywhere=False)
 
-_QUICK = replace(_for_files(PRESETS[7]), phases=2, level_passes=1, most_reach=48)
+_QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
 _SHALLOW_LEAF = replace(_SHALLOW, intra_everywhere=False, filter_search=False)
 _SHORT_REACH = replace(_QUICK, centres=3, reach=16, most_reach=40)
 _ROUGH = replace(
-    _SHALLOW,
-    hadamard=False,
-    calibrate=0,
-    depth_scale=PRESETS[9].depth_scale,
-    variations=(2, 2, 0),
-    tx_depth=1,
+    _SHALLOW, calibrate=0, depth_scale=PRESETS[9].depth_scale, variations=(2, 2, 0), tx_depth=1
 )
 _ROUGH_LEAF = replace(_ROUGH, intra_everywhere=False, filter_search=False)
 
@@ -87,13 +90,14 @@ _FAR = ByHeight(key=12, anchor=12, inner=(0, 0, 1, 2, 3))
 _NEAR = ByHeight(key=4, anchor=4, inner=(0, 0, 1, 1))
 
 LOOKAHEAD_PRESETS = {
-    **{
-        speed: LookaheadPreset(ByHeight(tools, tools, (tools,)), _FURTHEST)
-        for speed, tools in enumerate((_SLOWEST, _SLOW, _THRICE, _WIDE, _THOROUGH))
-    },
-    5: LookaheadPreset(ByHeight(_KEY, _TOP, (_TWICE, _TWICE, _TOP)), _FURTHEST),
+    0: LookaheadPreset(ByHeight(_SLOWEST, _SLOWEST, (_SLOWEST,)), _FURTHEST),
+    1: LookaheadPreset(ByHeight(_SLOW_KEY, _SLOW, (_SLOW,)), _FURTHEST),
+    2: LookaheadPreset(ByHeight(_SLOW_KEY, _THOROUGH, (_THOROUGH,)), _FURTHEST),
+    3: LookaheadPreset(ByHeight(_SLOW_KEY, _EXACT, (_EXACT,)), _FURTHEST),
+    4: LookaheadPreset(ByHeight(_KEY, _EXACT, (_TWICE, _TWICE, _EXACT)), _FURTHEST),
+    5: LookaheadPreset(ByHeight(_KEY, _EXACT, (_TWICE, _TWICE, _WIDE)), _FURTHEST),
     6: LookaheadPreset(ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)), _FAR),
-    7: LookaheadPreset(ByHeight(_KEY, _VARIED, (_DEFAULT_LEAF, _DEFAULT, _VARIED)), _FAR),
+    7: LookaheadPreset(ByHeight(_KEY, _VARIED, (_LEAF, _LOWER, _VARIED)), _FAR),
     8: LookaheadPreset(ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)), _FAR),
     9: LookaheadPreset(ByHeight(_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _SHALLOW)), _NEAR),
 }

@@ -29,8 +29,8 @@ _EXCESS_RANGE = (0.95, 2.0)
 _BASE_FALL_PER_S = 2.0  # of the base step, as a share of itself
 _FIRST_FRAME_NEW_SHARE = 0.3  # of its detail: a guess at the motion to come
 # Of what is in the buffer, the most that a frame may be expected to take, and may really take.
-_ROUTINE_SHARE = 0.4
-_OPENING_SHARE = 0.7
+_ROUTINE_SHARE = 0.6
+_OPENING_SHARE = 0.8
 _CAP_SHARE = 0.9
 _AIM_SHARE = 0.92  # of the cap, so that most frames need no recode
 _FIRST_FRAME_SIZE = 3  # in mean frames: the least, whatever the guess
