@@ -1,4 +1,4 @@
-/* Copies a caller's frame into pinned memory without the GIL, on three threads if it is long.
+/* Copies a caller's frame into pinned memory without the GIL, on several threads if it is long.
  * One core copies a 1080p frame no faster than the rest of the host's work takes.
  *
  * cffi reads this file too, without its preprocessor lines. */
@@ -23,5 +23,5 @@ typedef struct {
     Rows parts[MAX_COPIED_PARTS];
 } Copy;
 
-/* Returns when all is copied. The process's two other threads end after a second without work. */
+/* Returns when all is copied. The process's other threads end after a second without work. */
 void vp9c_copy(const Copy *copy);
