@@ -25,7 +25,7 @@ ESTIMATE_DELAY = 2
 _KEY_RATIO = 0.43
 _ANCHOR_RATIO = 0.78
 _LASTING_BOOST = 0.18
-_LASTING_THRIFT = 0.1  # the same for the rise of other frames' lambda: they leave it to anchors
+_LASTING_LAMBDA = 0.1  # the same for the rise of other frames' lambda step
 _SERIAL_FRAMES = 4  # after a change of scene, each frame waits for the size of the one before
 _SERIAL_FRAMES_AT_NEW_RATE = 2
 _NOISE_FLOOR = 0.15  # a sample: even a still picture costs something
@@ -63,7 +63,7 @@ class LivePlanner:
         self.feedback = Feedback(self._rate)
         self._last_key = self._since_scene = 0
         self._anchor_ratio = _ANCHOR_RATIO
-        self._thrift = 1.0
+        self._lambda_ratio = 1.0
         self._last_base = 0.0
         self._has_dropped = False
         self._caught_up = -1
@@ -128,8 +128,8 @@ class LivePlanner:
             if self._since_scene:
                 self._aq.update(difficulty, self._last_base)
             self._anchor_ratio = _ANCHOR_RATIO * exp2(-_LASTING_BOOST * self._aq.mean_octaves)
-            self._thrift = (
-                1 if self._rate.is_fixed else exp2(_LASTING_THRIFT * self._aq.mean_octaves)
+            self._lambda_ratio = (
+                1 if self._rate.is_fixed else exp2(_LASTING_LAMBDA * self._aq.mean_octaves)
             )
         return RateFrame(
             spec=spec,
@@ -160,12 +160,12 @@ class LivePlanner:
             altref_sign_bias=gop.has_compound,
             error_resilient=gop.is_error_resilient,
         )
-        thrift = 1 if spec.is_anchor else self._thrift
+        ratio = 1 if spec.is_anchor else self._lambda_ratio
         return FramePlan(
             spec=spec,
             header=header,
             preset=self._preset,
-            quantizers=[Quantizer(i, thrift * own) for i, own in enumerate(steps or (step,))],
+            quantizers=[Quantizer(i, ratio * own) for i, own in enumerate(steps or (step,))],
             quantizer_map=segment_map,
             rates=self.feedback.rates(header),
             has_intra=self._preset.intra_everywhere or spec.is_anchor or draft.is_unlike_recent,

@@ -45,11 +45,6 @@ def _varied(preset: Preset, variations: int, rounds: int) -> Preset:
     return replace(preset, variations=(variations,) * 3, variation_rounds=rounds)
 
 
-def _with_exact_intra(preset: Preset, phases: int) -> Preset:
-    """Intra blocks then turn out cheaper than their trials say."""
-    return replace(preset, intra_phases=phases, intra_gate=48, intra_weight=240)
-
-
 _ALL_TOOLS = _for_files(PRESETS[5])
 _KEY = replace(_ALL_TOOLS, intra_phases=3)
 _SLOW_KEY = replace(_ALL_TOOLS, intra_phases=16)
@@ -63,8 +58,9 @@ _WIDE = replace(
     split_margin=(140 * _BIT, 60 * _BIT),
     new_mv_weight=12,
 )
-_EXACT = _with_exact_intra(_WIDE, 3)
-_THOROUGH = replace(_EXACT, passes=3, phases=8, variation_rounds=3)
+# Intra blocks that are decided by coding them turn out cheaper than their trials say.
+_RD_INTRA = replace(_WIDE, intra_phases=3, intra_gate=48, intra_weight=240)
+_THOROUGH = replace(_RD_INTRA, passes=3, phases=8, variation_rounds=3)
 _SLOW = replace(_THOROUGH, passes=2, iterations=3)
 _SLOWEST = replace(_SLOW, iterations=4, phases=64, intra_phases=64)
 
@@ -73,8 +69,8 @@ _DEFAULT = replace(
 )
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
-_LOWER = replace(_DEFAULT, hadamard=False)
-_LEAF = replace(_LOWER, intra_everywhere=False)
+_NO_HADAMARD = replace(_DEFAULT, hadamard=False)
+_LEAF = replace(_NO_HADAMARD, intra_everywhere=False)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
@@ -93,11 +89,11 @@ LOOKAHEAD_PRESETS = {
     0: LookaheadPreset(ByHeight(_SLOWEST, _SLOWEST, (_SLOWEST,)), _FURTHEST),
     1: LookaheadPreset(ByHeight(_SLOW_KEY, _SLOW, (_SLOW,)), _FURTHEST),
     2: LookaheadPreset(ByHeight(_SLOW_KEY, _THOROUGH, (_THOROUGH,)), _FURTHEST),
-    3: LookaheadPreset(ByHeight(_SLOW_KEY, _EXACT, (_EXACT,)), _FURTHEST),
-    4: LookaheadPreset(ByHeight(_KEY, _EXACT, (_TWICE, _TWICE, _EXACT)), _FURTHEST),
-    5: LookaheadPreset(ByHeight(_KEY, _EXACT, (_TWICE, _TWICE, _WIDE)), _FURTHEST),
+    3: LookaheadPreset(ByHeight(_SLOW_KEY, _RD_INTRA, (_RD_INTRA,)), _FURTHEST),
+    4: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _RD_INTRA)), _FURTHEST),
+    5: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _WIDE)), _FURTHEST),
     6: LookaheadPreset(ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)), _FAR),
-    7: LookaheadPreset(ByHeight(_KEY, _VARIED, (_LEAF, _LOWER, _VARIED)), _FAR),
+    7: LookaheadPreset(ByHeight(_KEY, _VARIED, (_LEAF, _NO_HADAMARD, _VARIED)), _FAR),
     8: LookaheadPreset(ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)), _FAR),
     9: LookaheadPreset(ByHeight(_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _SHALLOW)), _NEAR),
 }
