@@ -18,12 +18,12 @@ from vp9gpu._core.pipeline import Arrival
 from vp9gpu._core.stream import Stream
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
-from vp9gpu._frames.arrays import recognise
+from vp9gpu._frames.arrays import depth_to_check, recognise
 from vp9gpu._frames.av_frames import hdr_matrix_of, is_av_frame, range_of, samples_of
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout, Picture
 from vp9gpu._frames.notices import note_conversion, note_if_dark
-from vp9gpu._frames.samples import HLG, PQ, Samples, follows_frames, with_format_for
+from vp9gpu._frames.samples import HLG, PQ, Samples, check_depth, follows_frames, with_format_for
 from vp9gpu._opencl.process import refuse_forked_child
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._packet import Packet
@@ -94,6 +94,15 @@ def _differences(old: Config, new: Config) -> set[str]:
         for each in (old, new)
     )
     return {name for name in before if before[name] != after[name]}
+
+
+def fill(staged: Staged, picture: Picture, depth: int | None) -> None:
+    """Copies a caller's frame, and refuses it if a sample has more bits than `depth`."""
+    try:
+        copy_arrays(staged.data, picture.arrays, depth)
+    except InputError:
+        staged.loan = None  # A caller that keeps the error must not keep the buffer with it.
+        raise
 
 
 class Encoder:
@@ -185,12 +194,12 @@ class Encoder:
         if isinstance(frame, Staged):
             staged = frame
         else:
-            layout, arrays = self._recognise(frame, format, channels_first)
+            picture = self._recognise(frame, format, channels_first)
             stream = self._stream
-            staged = stream.acquire(layout)
+            staged = stream.acquire(picture.layout)
             if not delay:
                 stream.expect_frame()
-            copy_arrays(staged.data, arrays)
+            fill(staged, picture, depth_to_check(frame, picture.layout))
         seconds = timing.frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * timing.tick_seconds
@@ -220,11 +229,14 @@ class Encoder:
             self._follow(_Frames(samples, is_full_range, hdr_matrix_of(frame) if is_hdr else None))
             picture = recognise(frame, format, self._config)
         else:
-            picture = recognise(frame, format, self._asked, channels_first)
+            picture = recognise(frame, format, self._asked, channels_first, checks_depth=False)
             samples = picture.layout.samples
+            depth = depth_to_check(frame, picture.layout)
+            if depth and _Frames(samples) != self._frames:
+                check_depth(picture.arrays, depth)  # A frame that is refused must change nothing.
             self._follow(_Frames(samples))
             if picture.layout.hdr and self._config is not self._asked:  # It may be deep enough now.
-                picture = recognise(frame, format, self._config, channels_first)
+                picture = recognise(frame, format, self._config, channels_first, checks_depth=False)
         if (kind := (samples, bool(picture.layout.hdr))) not in self._noted:
             self._noted.add(kind)
             note_conversion("a frame", samples, picture.layout.hdr, self._config)

@@ -16,10 +16,10 @@ import numpy as np
 
 from vp9gpu import _system
 from vp9gpu._config import Config, refuse_two_passes, tick_of
+from vp9gpu._encoder import fill
 from vp9gpu._errors import Error, InputError
-from vp9gpu._frames.arrays import Plane, on_host, own_samples, recognise, size_of
+from vp9gpu._frames.arrays import Plane, depth_to_check, on_host, own_samples, recognise, size_of
 from vp9gpu._frames.av_frames import has_other_tags, is_av_frame, range_of
-from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._frames.notices import LaterFrames, note_if_dark
 from vp9gpu._input.readahead import DEPTH, PauseDetector
@@ -127,13 +127,15 @@ class Writer:
             self._finaliser = weakref.finalize(self, worker.finish_unattended)
             also_in_workers(self._finaliser)
         placed = self._place(pts, worker.config)
-        layout, arrays = recognise(frame, format, self._input, self._channels_first)
+        picture = recognise(frame, format, self._input, self._channels_first, checks_depth=False)
+        layout, arrays = picture
         self._later.check(own_samples(frame, layout, self._input), layout.hdr)
         if self._input.lossless and is_av_frame(frame) and has_other_tags(frame, self._input):
             self._later.note_fitted("colour tags")
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
-        staged = InputFrame(worker.stage(layout, arrays), placed, keyframe, alpha=alpha)
-        staged = self._with_sound(staged, worker.config)
+        memory = worker.acquire(layout)
+        fill(memory, picture, depth_to_check(frame, layout))
+        staged = self._with_sound(InputFrame(memory, placed, keyframe, alpha=alpha), worker.config)
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
@@ -271,8 +273,8 @@ class _Worker:
             self._changed.notify(None)
             yield frame
 
-    def stage(self, layout: FrameLayout, arrays: Sequence[Plane]) -> Staged:
-        """Waits until `frames` has room, and copies the picture."""
+    def acquire(self, layout: FrameLayout) -> Staged:
+        """Memory for a frame, once `frames` has room."""
         self.thread.start()
         room = DEPTH - 1
         if self.config.lookahead:  # Nobody is waiting, so the threads take turns less often.
@@ -282,14 +284,12 @@ class _Worker:
         )
         self._refuse_if_ended()
         try:
-            staged = self._encoder.acquire(layout)
+            return self._encoder.acquire(layout)
         except Error:
             if self._encoder.has_ended:
                 self._wait()
                 self._refuse_if_ended()
             raise
-        copy_arrays(staged.data, arrays)
-        return staged
 
     def _refuse_if_ended(self) -> None:
         self._raise_failure()

@@ -21,7 +21,9 @@ typedef struct {
     uint8_t *target;
     size_t bytes;
     Rows parts[MAX_COPIED_PARTS];
+    bool finds_bits; /* in words of 16 bits, of which every row has a whole number */
 } Copy;
 
-/* Returns when all is copied. The process's other threads end after a second without work. */
-void vp9c_copy(const Copy *copy);
+/* Returns when all is copied: with `finds_bits` the bits that are set in any word, and else 0.
+ * The process's other threads end after a second without work. */
+uint16_t vp9c_copy(const Copy *copy);

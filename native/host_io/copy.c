@@ -16,6 +16,7 @@ enum {
 typedef struct {
     const Copy *copy;
     size_t taken, done;
+    uint16_t bits;
 } Progress;
 
 static bool has_condition;
@@ -24,8 +25,21 @@ static Condition is_shared;
 static Progress *shared; /* has bytes that nobody has taken */
 static int workers;
 
-static void copy_range(const Copy *copy, size_t next, size_t end)
+/* A caller's words need not be aligned. */
+static uint16_t bits_in(const uint8_t *words, size_t bytes)
 {
+    uint16_t bits = 0;
+    for (size_t i = 0; i < bytes / sizeof bits; i++) {
+        uint16_t word;
+        memcpy(&word, words + i * sizeof word, sizeof word);
+        bits |= word;
+    }
+    return bits;
+}
+
+static uint16_t copy_range(const Copy *copy, size_t next, size_t end)
+{
+    uint16_t bits = 0;
     size_t start = 0;
     for (const Rows *rows = copy->parts; next < end; rows++) {
         const size_t stop = start + rows->count * rows->bytes;
@@ -34,10 +48,13 @@ static void copy_range(const Copy *copy, size_t next, size_t end)
             const size_t length = smaller(rows->bytes - column, end - next);
             const uint8_t *source = rows->first + (ptrdiff_t)row * rows->stride + column;
             memcpy(copy->target + next, source, length);
+            if (copy->finds_bits) /* The source is in the cache now. */
+                bits |= bits_in(source, length);
             next += length;
         }
         start = stop;
     }
+    return bits;
 }
 
 /* Is called with the lock, and drops it meanwhile. */
@@ -49,8 +66,9 @@ static void copy_some(Progress *progress)
     if (end == copy->bytes && shared == progress)
         shared = NULL;
     vp9c_unlock(&lock);
-    copy_range(copy, start, end);
+    const uint16_t bits = copy_range(copy, start, end);
     vp9c_lock(&lock);
+    progress->bits |= bits;
     progress->done += end - start;
 }
 
@@ -89,14 +107,12 @@ static void share(Progress *progress)
 
 static void init_condition(void) { has_condition = vp9c_init_condition(&is_shared); }
 
-void vp9c_copy(const Copy *copy)
+uint16_t vp9c_copy(const Copy *copy)
 {
     static Once once = NOT_YET;
     vp9c_once(&once, init_condition);
-    if (copy->bytes < LEAST_SHARED_BYTES || !has_condition) {
-        copy_range(copy, 0, copy->bytes);
-        return;
-    }
+    if (copy->bytes < LEAST_SHARED_BYTES || !has_condition)
+        return copy_range(copy, 0, copy->bytes);
     Progress progress = {.copy = copy};
     share(&progress);
     vp9c_lock(&lock);
@@ -108,4 +124,5 @@ void vp9c_copy(const Copy *copy)
         vp9c_lock(&lock);
     }
     vp9c_unlock(&lock);
+    return progress.bits;
 }

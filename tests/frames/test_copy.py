@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from vp9gpu import InputError
 from vp9gpu._frames import copy as ingest_copy
 
 
@@ -31,6 +32,38 @@ def test_a_short_copy_is_whole(dtype, shape, view):
     target = np.zeros(array.nbytes, np.uint8)
     ingest_copy.copy_arrays(target, [array])
     assert target.tobytes() == array.tobytes()
+
+
+@pytest.mark.parametrize("depth", [9, 10, 12])
+@pytest.mark.parametrize(
+    "shapes", [[(5, 7)], [(5, 7), (3, 5), (3, 5)], [(1001, 999), (501, 500), (501, 499)]]
+)
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[:, 3:], np.s_[:, ::2]])
+def test_a_sample_with_too_many_bits_is_found_wherever_it_lies(depth, shapes, view):
+    most = (1 << depth) - 1
+    arrays = [np.full(shape, 65535, np.uint16)[view] for shape in shapes]
+    for array in arrays:  # What lies between the samples does not count.
+        array[:] = most
+    target = np.zeros(sum(array.nbytes for array in arrays), np.uint8)
+    ingest_copy.copy_arrays(target, arrays, depth)
+    assert (target.view(np.uint16) == most).all()
+    for array in arrays:
+        for place in ((0, 0), (len(array) // 2, 1), (-1, -1)):
+            array[place] = most + 1
+            with pytest.raises(InputError, match=f"sample of {most + 1}, but {depth} bits hold"):
+                ingest_copy.copy_arrays(target, arrays, depth)
+            array[place] = most
+
+
+def test_words_at_odd_addresses_are_checked():
+    words = np.zeros(2_000_001, np.uint8)[1:].view(np.uint16)
+    target = np.zeros(words.nbytes, np.uint8)
+    words[:] = 1023
+    ingest_copy.copy_arrays(target, [words], 10)
+    assert target.tobytes() == words.tobytes()
+    words[-1] = 32768
+    with pytest.raises(InputError, match="sample of 32768"):
+        ingest_copy.copy_arrays(target, [words], 10)
 
 
 def test_the_threads_that_share_a_long_copy_end_and_start_again():

@@ -21,6 +21,7 @@ from vp9gpu._cli.parser import in_flag_terms
 from vp9gpu._config import pixel_format_of
 from vp9gpu._frames.notices import note_conversion
 from vp9gpu._frames.samples import PQ, Hdr, Samples, with_format_for
+from vp9gpu._stages.staging import BUFFERS
 
 LIVE = {"lookahead": 0, "speed": 9}
 FLAGS = ["--lag-in-frames=0", "--cpu-used=9"]
@@ -304,6 +305,57 @@ def test_a_batch_in_chunks_measures_psnr_at_its_depth(tmp_path):
 def test_raw_video_of_another_depth_than_stated_is_refused():
     with pytest.raises(vp9gpu.InputError, match="sample of 65535, so it is not of 10 bits"):
         encode(b"\xff" * 1536, width=32, height=16, input_bit_depth=10, **LIVE)
+
+
+def refusals(take, frame, count):
+    """Of a 10-bit frame with one sample spoilt. The errors hold their tracebacks."""
+    spoilt, errors = [plane.copy() for plane in frame], []
+    spoilt[2][-1, -1] = 1024
+    for _ in range(count):
+        with pytest.raises(vp9gpu.InputError, match="sample of 1024, but 10 bits hold") as error:
+            take(spoilt)
+        errors.append(error)
+    return errors
+
+
+def ten_bit_frames(count):
+    shapes = ((16, 32), (8, 16), (8, 16))
+    return [[noise(shape, 10, seed) for shape in shapes] for seed in range(count)]
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_delay": 16}, {"lookahead": 8}])
+def test_an_encoder_loses_nothing_by_frames_with_too_many_bits(settings):
+    config = vp9gpu.Config(width=32, height=16, input_bit_depth=10, speed=9, **settings)
+
+    def coded(refused):
+        packets, errors = [], []
+        with vp9gpu.Encoder(config) as encoder:
+            for frame, count in zip(ten_bit_frames(len(refused)), refused, strict=True):
+                errors += refusals(encoder.encode, frame, count)
+                packets += encoder.encode(frame)
+            return [(packet.pts, packet.data) for packet in packets + encoder.flush()]
+
+    assert coded([1, 1, 0, 2, 10 * BUFFERS, 0]) == coded([0] * 6)
+
+
+def test_a_frame_with_too_many_bits_does_not_change_the_streams_format():
+    config = vp9gpu.Config(width=32, height=16, input_bit_depth=10, lossless=True, speed=9)
+    with vp9gpu.Encoder(config) as encoder:
+        refusals(encoder.encode, ten_bit_frames(1)[0], 1)
+        assert encoder.config == config
+
+
+@pytest.mark.parametrize("lookahead", [0, 8])
+def test_a_writer_loses_nothing_by_frames_with_too_many_bits(lookahead):
+    def written(refused):
+        file, errors = io.BytesIO(), []
+        with vp9gpu.Writer(file, input_bit_depth=10, speed=9, lookahead=lookahead) as writer:
+            for frame, count in zip(ten_bit_frames(len(refused)), refused, strict=True):
+                errors += refusals(writer.write, frame, count)
+                writer.write(frame)
+        return file.getvalue()
+
+    assert written([1, 1, 0, 2, 10 * BUFFERS, 0]) == written([0] * 6)
 
 
 def test_a_dark_first_frame_of_16_bits_gets_a_notice(caplog):

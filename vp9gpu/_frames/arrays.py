@@ -20,6 +20,7 @@ from vp9gpu._frames.tensors import BFLOAT16, as_array
 Plane = NDArray[Any]
 
 _layout = functools.lru_cache(maxsize=64)(FrameLayout)
+_changed = functools.lru_cache(maxsize=64)(replace)
 _GUESSES = ("i420", "rgb", "rgba", "grey")
 _PLANAR = ("i420", "i422", "i440", "i444")
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
@@ -70,8 +71,14 @@ def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tupl
 
 
 def recognise(
-    frame: object, format: str | None, config: Config, channels_first: bool | None = None
+    frame: object,
+    format: str | None,
+    config: Config,
+    channels_first: bool | None = None,
+    *,
+    checks_depth: bool = True,
 ) -> Picture:
+    """Without `checks_depth`, whoever copies the picture must check it for `depth_to_check`."""
     format, depth = _named(format)
     if isinstance(frame, tuple | list):
         layout, arrays = _separate([_samples(plane) for plane in frame], format, config)
@@ -84,17 +91,23 @@ def recognise(
         layout, arrays = _single(array, format, config, channels_first)
     if layout.dtype == UINT16:
         depth = depth or uint16_depth(config, is_yuv=layout.samples.is_yuv)
-        check_depth(arrays, depth)
+        if checks_depth or depth == 8:
+            check_depth(arrays, depth)
         if depth == 8:
             arrays = [array.astype(UINT8) for array in arrays]
-        layout = replace(layout, dtype=arrays[0].dtype, depth=depth)
+        layout = _changed(layout, dtype=arrays[0].dtype, depth=depth)
     elif depth:
         raise InputError(f"the frame has dtype {layout.dtype}, but must be uint16 for {depth} bits")
     if config.color_space == "srgb" and layout.subsampling != (0, 0):
         raise InputError(f"the frame is {layout.format}, but an RGB stream needs RGB or grey")
     if config.input_transfer:
-        layout = replace(layout, hdr=stated_hdr(layout.samples, config))
+        layout = _changed(layout, hdr=stated_hdr(layout.samples, config))
     return Picture(layout, arrays)
+
+
+def depth_to_check(frame: object, layout: FrameLayout) -> int | None:
+    """The bits that a recognised frame's samples must fit, if they could have more."""
+    return layout.depth if 8 < layout.depth < 16 and not is_av_frame(frame) else None
 
 
 def own_samples(frame: object, layout: FrameLayout, config: Config) -> Samples:
@@ -124,7 +137,7 @@ def _single(
 
 
 def _samples(value: Any) -> Plane:
-    if type(value) is np.ndarray and value.dtype is UINT8:
+    if type(value) is np.ndarray and (value.dtype is UINT8 or value.dtype is UINT16):
         return value
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)

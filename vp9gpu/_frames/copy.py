@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from vp9gpu._frames.arrays import Plane
+from vp9gpu._frames.layout import UINT16
+from vp9gpu._frames.samples import check_depth
 from vp9gpu._native._bitstream import ffi, lib
 
 _COPY, _POINTER = ffi.typeof("Copy *"), ffi.typeof("uint8_t *")
@@ -13,17 +15,19 @@ _MOST_PARTS = lib.MAX_COPIED_PARTS
 _QUICK_BYTES = 1 << 18  # are copied in less time than it takes to hand over the GIL and get it back
 
 
-def copy_arrays(target: Plane, arrays: Sequence[Plane]) -> None:
-    """Lays the arrays end to end."""
+def copy_arrays(target: Plane, arrays: Sequence[Plane], depth: int | None = None) -> None:
+    """Lays the arrays end to end. With a `depth` they are uint16, and must have no more bits."""
     if len(arrays) == 1 and target.size <= _QUICK_BYTES and arrays[0].flags.c_contiguous:
         target.data[:] = arrays[0].reshape(-1).view(np.uint8).data
-        return
-    parts = [_rows(array) for array in arrays]
-    if None in parts or len(parts) > _MOST_PARTS:
+    elif len(arrays) > _MOST_PARTS or None in (parts := [_rows(array) for array in arrays]):
         _gather(target, arrays)
-        return
-    copy = ffi.new(_COPY, {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts})
-    lib.vp9c_copy(copy)
+    else:
+        fields = (ffi.from_buffer(target), target.size, parts, depth is not None)
+        bits = lib.vp9c_copy(ffi.new(_COPY, fields))
+        if depth and not bits >> depth:
+            return
+    if depth:
+        check_depth([target.view(UINT16)], depth)
 
 
 def _rows(array: Plane) -> dict[str, Any] | None:
