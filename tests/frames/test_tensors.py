@@ -185,22 +185,50 @@ def test_ffmpegs_names_are_formats():
         assert written(frames, format=theirs) == written(frames, format=ours)
 
 
+@pytest.fixture
+def on_a_card(torch, monkeypatch):
+    """Call it to have PyTorch's floats pass for a card's, with memory that need not be pinned."""
+    empty_like = torch.empty_like
+
+    def pretend():
+        monkeypatch.setattr(torch.Tensor, "is_cuda", property(torch.Tensor.is_floating_point))
+        monkeypatch.setattr(torch, "empty_like", lambda own, **_: empty_like(own))
+
+    return pretend
+
+
+@pytest.mark.parametrize("is_list", [False, True])
 @pytest.mark.parametrize("kind", ["float32", "float64", "float16", "bfloat16"])
 @pytest.mark.parametrize(
     ("settings", "is_rounded"),
     [({}, True), ({"bit_depth": 10}, False), ({"format": "bgr"}, False)],
 )
 def test_a_video_that_is_rounded_on_its_card_gives_the_same_file(
-    torch, monkeypatch, caplog, kind, settings, is_rounded
+    torch, on_a_card, monkeypatch, caplog, is_list, kind, settings, is_rounded
 ):
     values = floats(5, 3, HEIGHT, WIDTH)
     values[1, 0, 0, :] = (np.arange(WIDTH) + 0.5) / 255
     values[2:, 1, 1, :5] = [-0.2, 1.3, np.nan, np.inf, -np.inf]
     video = torch.from_numpy(values).to(getattr(torch, kind)).requires_grad_()
     expected, calls = written(video, **settings), []
-    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda own: own.ndim == 4))
+    on_a_card()
     monkeypatch.setattr(cuda_floats, "_SAMPLES_AT_ONCE", 2 * values[0].size)
     monkeypatch.setattr(cuda_floats, "note_clipping", lambda: calls.append("clipped"))
     caplog.clear()
-    assert written(video, **settings) == expected
+    assert written(list(video) if is_list else video, **settings) == expected
     assert (len(calls), caplog.messages.count(CLIPPED)) == (is_rounded, not is_rounded)
+
+
+def test_a_list_of_unlike_frames_on_a_card_goes_frame_by_frame(torch, on_a_card):
+    first, second, third = torch.from_numpy(floats(3, 3, HEIGHT, WIDTH))
+    lists = [
+        [first, each, third] for each in (second.half(), second.permute(1, 2, 0), second.numpy())
+    ]
+    expected, file = [written(frames) for frames in lists], io.BytesIO()
+    on_a_card()
+    assert [written(frames) for frames in lists] == expected
+    with pytest.raises(vp9gpu.InputError, match=r"shape \(3, 16, 33\), but 33x17 needs"):
+        vp9gpu.write_video(file, [first, second, third[:, 1:]], speed=9, lookahead=0)
+    assert len(media.play(file.getvalue()).frames) == 2
+    with pytest.raises(vp9gpu.InputError, match="frames is empty"):
+        written([])
