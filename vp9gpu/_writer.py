@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from vp9gpu._encoder import fill
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import Plane, depth_to_check, on_host, own_samples, recognise, size_of
 from vp9gpu._frames.av_frames import has_other_tags, is_av_frame, range_of
+from vp9gpu._frames.copy import copy_arrays
+from vp9gpu._frames.cuda_floats import is_cuda_floats
 from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
 from vp9gpu._frames.notices import LaterFrames, note_if_dark
 from vp9gpu._input.readahead import DEPTH, PauseDetector
@@ -120,6 +122,7 @@ class Writer:
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:
             raise InputError(_CLOSED)
+        is_downloaded = is_cuda_floats(frame)
         frame = on_host(frame, format)
         self._worker = worker = self._worker or self._open(frame, format)
         if not self._finaliser:
@@ -134,13 +137,15 @@ class Writer:
             self._later.note_fitted("colour tags")
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
         memory = worker.acquire(layout)
-        fill(memory, picture, depth_to_check(frame, layout))
+        if not is_downloaded:  # A download is ours alone, so it can be copied during the next one.
+            fill(memory, picture, depth_to_check(frame, layout))
         staged = self._with_sound(InputFrame(memory, placed, keyframe, alpha=alpha), worker.config)
+        queued = _Queued(staged, memory, arrays if is_downloaded else ())
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
         self._last_pts = placed
-        worker.frames.put(staged)  # No call comes between, so no interrupt does.
+        worker.frames.put(queued)  # No call comes between, so no interrupt does.
         worker.frames.notify()
 
     def _place(self, pts: object, config: Config) -> int:
@@ -241,6 +246,13 @@ class Writer:
                 raise
 
 
+class _Queued(NamedTuple):
+    frame: InputFrame
+    memory: Staged
+    uncopied: Sequence[Plane]
+    """What the worker has yet to copy to that memory, if anything."""
+
+
 class _Worker:
     """The thread that runs a session on the frames that a `Writer` stages."""
 
@@ -248,7 +260,7 @@ class _Worker:
         self.config = session.encoder.config
         self.summary: Summary | None = None
         self._encoder = session.encoder
-        self.frames: Queue[InputFrame | None] = Queue()
+        self.frames: Queue[_Queued | None] = Queue()
         self._changed = Condition()
         self._failure: BaseException | None = None
         self._is_failure_raised = self._is_finishing = False
@@ -268,10 +280,12 @@ class _Worker:
         while True:
             while not pauses.wait(self.frames):
                 yield None
-            if (frame := self.frames.get()) is None:
+            if (queued := self.frames.get()) is None:
                 return
             self._changed.notify(None)
-            yield frame
+            if queued.uncopied:
+                copy_arrays(queued.memory.data, queued.uncopied)
+            yield queued.frame
 
     def acquire(self, layout: FrameLayout) -> Staged:
         """Memory for a frame, once `frames` has room."""

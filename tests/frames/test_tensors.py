@@ -232,3 +232,11 @@ def test_a_list_of_unlike_frames_on_a_card_goes_frame_by_frame(torch, on_a_card)
     assert len(media.play(file.getvalue()).frames) == 2
     with pytest.raises(vp9gpu.InputError, match="frames is empty"):
         written([])
+
+
+@pytest.mark.parametrize("settings", [{}, {"lookahead": 8}, {"alpha": True}])
+def test_a_tensor_on_a_card_may_be_overwritten_once_it_is_written(torch, on_a_card, settings):
+    video = torch.from_numpy(floats(12, 4, HEIGHT, WIDTH))
+    expected, reused = written(video, **settings), torch.empty_like(video[0])
+    on_a_card()
+    assert written((reused.copy_(frame) for frame in video), **settings) == expected
