@@ -44,9 +44,10 @@ def config_for(source, line):
     ],
 )
 def test_the_mode_of_a_file_and_of_a_pipe(line, from_file, from_pipe):
-    for source, lookahead in ((io.BytesIO(CLIP), from_file), (media.Pipe(CLIP), from_pipe)):
+    sources = ((io.BytesIO(CLIP), from_file, 24), (media.Pipe(CLIP), from_pipe, 12))
+    for source, lookahead, live_delay in sources:
         config = config_for(source, line)
-        assert (config.lookahead, config.max_delay) == (lookahead, 64 if lookahead else 12)
+        assert (config.lookahead, config.max_delay) == (lookahead, 64 if lookahead else live_delay)
 
 
 def test_a_fifo_and_a_device_are_live(tmp_path):

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vp9gpu._control.lookahead.plan import by_height
 from vp9gpu._control.lookahead.propagation import propagation_order
-from vp9gpu._control.lookahead.pyramid import Pyramids
+from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, Pyramids, most_frames
 from vp9gpu._vp9.superframe import MAX_SUPERFRAME_FRAMES
 
 SLOT_COUNTS = (4, 6, 8)
@@ -50,10 +51,20 @@ class Decoder:
 
 def assert_levels_need_only_earlier_ones(group, held):
     ready = set(held)
-    for level in group.levels():
+    for level in by_height(group.frames):
         for frame in level:
             assert {each.coding_index for each in frame.spec.references} <= ready
         ready |= {frame.spec.coding_index for frame in level}
+
+
+def assert_the_bounds_of_memory_hold(group):
+    assert len(group.held) <= HELD_ANCHORS
+    assert all(
+        each.height or each.spec.is_anchor for each in group.frames if each.spec.refresh_mask
+    )
+    for height in range(6):
+        count = 1 + sum(frame.height >= height for frame in group.frames[1:])
+        assert count <= most_frames(len(group.span), height)
 
 
 def assert_importance_is_whole_before_it_is_passed_on(groups):
@@ -76,7 +87,7 @@ def play(slot_count, lengths):
         for frame in group.frames:
             decoder.decode(frame)
         assert (decoder.shown, decoder.hidden_run) == (span.stop, 0)
-        assert list(group.held) == [each.coding_index for each in decoder.slots[:slot_count]]
+        assert_the_bounds_of_memory_hold(group)
         groups.append(group)
     assert_importance_is_whole_before_it_is_passed_on(groups)
 

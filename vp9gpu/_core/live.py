@@ -19,7 +19,7 @@ from vp9gpu._stages.stages import Planned, Stages
 _SEARCHED_AHEAD = 2
 """With more frames than this ahead of the planner, later ones wait to share their search."""
 LEAST_FULL_DELAY = _SEARCHED_AHEAD + max(preset.size_delay for preset in PRESETS.values())
-_MOST_SEARCHES_AT_ONCE = 4
+_MOST_SEARCHES_AT_ONCE = 8
 _WRITER_SECONDS = 0.002  # how long a wait for the writer may keep the submitter from its inbox
 
 
@@ -27,7 +27,7 @@ def live_settings(config: Config) -> StageSettings:
     """Searches share a launch only as far as `max_delay` has frames to spare."""
     preset = preset_for(config)
     most = jobs_at_once(geometry_of(config), _MOST_SEARCHES_AT_ONCE)
-    searches = min(1 + max(config.max_delay - LEAST_FULL_DELAY, 0), most)
+    searches = min(max(config.max_delay - LEAST_FULL_DELAY, 1), most)
     sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
     return stage_settings(
         config,

@@ -1,14 +1,14 @@
 """The look-ahead pipeline: frames wait until their group can be planned with those that follow.
 
-The device codes a group level by level, each in as few launches as it can. The top levels are too
-few frames to fill it, so a second coder runs them beside the lower levels of the group before. The
-writer takes the same frames in coding order, in which they fit the eight slots.
+The next group is analysed while the device codes this one, in an order of its own. The writer takes
+the same frames in coding order, in which they fit the eight slots.
 """
 
 import time
 from collections import deque
 from collections.abc import Container, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,10 @@ from vp9gpu._control.lookahead.plan import Group, GroupFrame
 from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
+from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, most_frames
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
-from vp9gpu._control.references import SLOTS
+from vp9gpu._core.group_launches import Coded, GroupLaunches
 from vp9gpu._core.pipeline import PLAN, PREVIOUS, Arrival, Deliver, Pipeline, SourceFrame
 from vp9gpu._native.writer import SubFrames
 from vp9gpu._packet import Planes
@@ -39,6 +40,8 @@ _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner wait
 _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
 _SPARE_SOURCES = 8  # for the frames that arrive while a group is analysed
+_SPARE_FILTERED = 4  # for the frames of the group before that are written late
+_LAUNCHES_OF_RESULTS, _LEAST_RESULTS = 4, 8
 _UPPER_SHARE = 4  # a group has so many times the frames that go to the second coder
 
 
@@ -51,30 +54,23 @@ def lookahead_settings(config: Config) -> StageSettings:
     upper = group // _UPPER_SHARE if at_once > 1 else 0  # One large frame fills the device.
     sources = window + 1 + group + _SPARE_SOURCES
     reach = preset.filter_reach
-    inner_fields = sum(
-        (group >> height) * reach.inner_at(height) for height in range(group.bit_length())
-    )
-    filter_fields = 2 * max(reach.key, reach.anchor) + 2 * inner_fields
+    # Each height counts with what it reaches further than the one below.
+    gains = [reach.inner_at(0), *(b - a for a, b in pairwise(reach.inner))]
+    inner = sum(gain * (most_frames(group, height) - 1) for height, gain in enumerate(gains))
+    least_filtered = next(height for height, gain in enumerate(gains) if gain)
     return stage_settings(
         config,
         presets=preset.all_tools,
         source_pictures=sources,
-        motion_fields=(1 + const.DIRECTIONS) * sources + filter_fields,
-        coded_pictures=SLOTS + group,
-        filtered_pictures=group // 2 + 2,
-        results=group + at_once,
+        motion_fields=(1 + const.DIRECTIONS) * sources + 2 * (max(reach.key, reach.anchor) + inner),
+        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + upper,
+        filtered_pictures=most_frames(group, least_filtered) + _SPARE_FILTERED,
+        results=max(_LAUNCHES_OF_RESULTS * at_once, _LEAST_RESULTS),
         searches_at_once=jobs_at_once(geometry_of(config), _SEARCHES_AT_ONCE),
         frames_at_once=at_once,
         upper_frames=upper,
         lookahead=window,
     )
-
-
-@dataclass(slots=True)
-class _Coded:
-    group: Group
-    frame: GroupFrame
-    job: Job
 
 
 @dataclass(slots=True)
@@ -95,12 +91,6 @@ class _Output:
     feedback: list[tuple[FramePlan, int, Rates]] = field(default_factory=list)
 
 
-def _finished(job: Job) -> Generator[bool, None, SubFrames]:
-    while (sub_frames := job.results.poll()) is None:
-        yield False
-    return sub_frames
-
-
 class LookaheadPipeline(Pipeline):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         super().__init__(stages, config, deliver)
@@ -112,10 +102,11 @@ class LookaheadPipeline(Pipeline):
         self._arrivals: deque[Arrival] = deque()  # of the frames not yet shown
         self._searches_done = 0
         self._closings: deque[int] = deque()  # how many frames had been added at each
-        self._on_device: deque[_Coded] = deque()  # in coding order, like the next
-        self._written: deque[_Coded] = deque()  # or being written
+        self._launches = GroupLaunches(stages)
+        self._on_device: deque[Coded] = deque()  # or on their way; in coding order, like the next
+        self._written: deque[tuple[Coded, Job]] = deque()  # or being written
         self._output = _Output()
-        self._held: tuple[int, ...] = ()  # the coding indices in the slots before the next group
+        self._held: tuple[int, ...] = ()  # the coding indices that the next group may refer to
         self._is_between_groups = True
         self._planning = self._plan_groups()
 
@@ -142,8 +133,10 @@ class LookaheadPipeline(Pipeline):
 
     def advance(self) -> bool:
         self.stages.ingest.poll()
-        moved = self._fetch() | self._take_searched()
-        return next(self._planning) | self._collect() | self._upload() | self._search() | moved
+        moved = self._fetch() | self._collect()
+        is_awaited = bool(self._on_device) and not (self._on_device[0].job or self._written)
+        moved |= self._launches.advance(is_awaited=is_awaited) | self._take_searched()
+        return next(self._planning) | self._upload() | self._search() | moved
 
     def _window_end(self) -> int:
         while self._closings and self._closings[0] <= self._planner.start:
@@ -197,14 +190,17 @@ class LookaheadPipeline(Pipeline):
             started = time.perf_counter()
             plans = planner.plan(summaries)
             self.host_seconds[PLAN] += time.perf_counter() - started
-            coded = yield from self._code(group, plans, filtered)
+            while not self._analysis.is_idle():
+                yield False
+            coded = self._code(group, plans, filtered)
             if must_measure:
                 yield from self._measure(coded, filtered)
             else:
                 self._on_device += coded
             planner.commit()
+            references = {each.spec.coding_index for each in group.frames if each.spec.refresh_mask}
+            self._launches.then_release(references.union(self._held).difference(group.held))
             self._held = group.held
-            self.stages.keep_references(group.held)
             self._is_between_groups = True
             yield True
 
@@ -268,6 +264,7 @@ class LookaheadPipeline(Pipeline):
         return dict(zip(frames, self._analysis.summaries(len(frames)), strict=True))
 
     def _filter(self, group: Group) -> Generator[bool, None, dict[GroupFrame, Picture]]:
+        """Enqueues the temporal filter, whose pictures are ready once the analysis is idle."""
         planner, pool = self._planner, self.stages.sources
         wanted = {
             frame: self._related(frame, distances)
@@ -283,75 +280,63 @@ class LookaheadPipeline(Pipeline):
         )
         for related, distances_before in zip(wanted.values(), kept, strict=True):
             pool.keep_fields(related.picture, distances_before)
-        while not self._analysis.is_idle():
-            yield False
         return dict(zip(wanted, pictures, strict=True))
 
     def _code(
         self, group: Group, plans: dict[GroupFrame, FramePlan], filtered: dict[GroupFrame, Picture]
-    ) -> Generator[bool, None, deque[_Coded]]:
-        """Launches those of the group's frames that have plans. They come in coding order."""
-        jobs: dict[GroupFrame, Job] = {}
-        stages, settings = self.stages, self.stages.settings
-        for whole in group.levels():
-            level = [frame for frame in whole if frame in plans]
-            is_upper = 0 < len(jobs) + len(level) <= settings.upper_frames
-            for first in range(0, len(level), settings.frames_at_once):
-                frames = level[first : first + settings.frames_at_once]
-                # Only the groups before can make room, and this one is written as a whole.
-                while (self._on_device or self._written) and not stages.has_room(len(frames)):
-                    yield False
-                started = time.perf_counter()
-                planned = [self._planned(frame, plans[frame], filtered) for frame in frames]
-                jobs.update(zip(frames, stages.code(planned, is_upper=is_upper), strict=True))
-                self.host_seconds[PLAN] += time.perf_counter() - started
-                yield True
-        return deque(_Coded(group, frame, jobs[frame]) for frame in plans)
+    ) -> list[Coded]:
+        """Starts those of the group's frames that have plans. They come in coding order."""
+        planned = {}
+        for frame, plan in plans.items():
+            original = self._sources[frame.spec.display_index].picture
+            planned[frame] = Planned(plan, filtered.get(frame, original), original)
+        return self._launches.add(group, planned)
 
-    def _planned(
-        self, frame: GroupFrame, plan: FramePlan, filtered: dict[GroupFrame, Picture]
-    ) -> Planned:
-        original = self._sources[frame.spec.display_index].picture
-        return Planned(plan, filtered.get(frame, original), original)
+    def _finished(self, coded: Coded) -> Generator[bool, None, tuple[Job, SubFrames]]:
+        while not (job := coded.job):
+            yield self._launches.advance(is_awaited=not self._written)
+        while (sub_frames := job.results.poll()) is None:
+            yield False
+        return job, sub_frames
 
-    def _measure(
-        self, waiting: deque[_Coded], filtered: dict[GroupFrame, Picture]
-    ) -> Iterator[bool]:
+    def _measure(self, frames: list[Coded], filtered: dict[GroupFrame, Picture]) -> Iterator[bool]:
         """Writes each frame once the planner has accepted its size. A frame that it refuses is
         coded again with all that follow in its group, since they may lean on it."""
-        kept = set(self._held)
+        kept, waiting = set(self._held), deque(frames)
         while waiting:
             coded = waiting[0]
-            sub_frames = yield from _finished(coded.job)
+            job, sub_frames = yield from self._finished(coded)
             while self._written:
                 yield False
-            self._write(coded.job, sub_frames, measure_only=True)
+            self._write(job, sub_frames, measure_only=True)
             while (measured := self._poll_writer()) is None:
                 yield False
             if plans := self._planner.review(8 * len(measured[0])):
-                for later in list(waiting)[1:]:
-                    yield from _finished(later.job)
-                for each in waiting:
-                    self.stages.release_results(each.job)
+                self._launches.cancel()
+                for later in (each for each in waiting if each.job):
+                    job, _ = yield from self._finished(later)
+                    self.stages.release_results(job)
                 self.stages.keep_references(kept)
-                waiting = yield from self._code(coded.group, plans, filtered)
+                waiting = deque(self._code(coded.group, plans, filtered))
             else:
                 kept.add(coded.frame.spec.coding_index)
-                self._hand_over(waiting.popleft(), sub_frames)
+                self._hand_over(waiting.popleft(), job, sub_frames)
             yield True
 
     def _fetch(self) -> bool:
         """Hands the next frames in coding order to the writer, as far as they are finished."""
-        before = len(self._on_device)
-        while self._on_device and (sub_frames := self._on_device[0].job.results.poll()):
-            self._hand_over(self._on_device.popleft(), sub_frames)
-        return len(self._on_device) != before
+        waiting, before = self._on_device, len(self._on_device)
+        while waiting and (job := waiting[0].job) and len(self._written) < self._writer_depth:
+            if not (sub_frames := job.results.poll()):
+                break
+            self._hand_over(waiting.popleft(), job, sub_frames)
+        return len(waiting) != before
 
-    def _hand_over(self, coded: _Coded, sub_frames: SubFrames) -> None:
-        self._write(coded.job, sub_frames)
-        self._written.append(coded)
-        if coded.job.source is not coded.job.original:
-            self._analysis.filtered.release(coded.job.source)
+    def _hand_over(self, coded: Coded, job: Job, sub_frames: SubFrames) -> None:
+        self._write(job, sub_frames)
+        self._written.append((coded, job))
+        if job.source is not job.original:
+            self._analysis.filtered.release(job.source)
         self._release_source(coded.group, coded.frame)
 
     def _release_source(self, group: Group, frame: GroupFrame) -> None:
@@ -361,16 +346,19 @@ class LookaheadPipeline(Pipeline):
             self.stages.sources.release(self._sources.pop(index).picture)
 
     def _collect(self) -> bool:
-        if not self._written or (written := self._poll_writer()) is None:
-            return False
-        (data, rates), coded, output = written, self._written.popleft(), self._output
-        plan, results = coded.job.plan, coded.job.results
+        before = len(self._written)
+        while self._written and (written := self._poll_writer()):
+            self._take_written(*self._written.popleft(), *written)
+        return len(self._written) != before
+
+    def _take_written(self, coded: Coded, job: Job, data: bytes, rates: Rates) -> None:
+        plan, results, output = job.plan, job.results, self._output
         output.data.append(data)
         output.pictures[plan.spec.display_index] = _Picture(
             plan, results.squared_error(), results.reconstruction()
         )
         output.feedback.append((plan, 8 * len(data), rates))
-        self.stages.release_results(coded.job)
+        self.stages.release_results(job)
         if coded.frame is coded.group.frames[-1]:
             self._planner.note_written(coded.group, output.feedback)
             output.feedback = []
@@ -380,7 +368,6 @@ class LookaheadPipeline(Pipeline):
             profile = self.stages.settings.geometry.pixel_format.profile
             output.data.append(show_existing_frame(slot, profile))
             self._show(index)
-        return True
 
     def _show(self, index: int) -> None:
         output = self._output

@@ -61,10 +61,11 @@ class Pipeline(ABC):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         self.stages = stages
         self._deliver = deliver
+        self._writer_depth = stages.settings.results + stages.settings.upper_frames
         self._writer = BitstreamWriter(
             stages.settings.geometry,
             config.threads,
-            stages.settings.results,
+            self._writer_depth,
             prompt=config.max_delay == 0,
         )
         self._arrived: deque[tuple[Staged, Arrival]] = deque()

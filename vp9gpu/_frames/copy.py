@@ -22,8 +22,8 @@ def copy_arrays(target: Plane, arrays: Sequence[Plane], depth: int | None = None
     elif len(arrays) > _MOST_PARTS or None in (parts := [_rows(array) for array in arrays]):
         _gather(target, arrays)
     else:
-        fields = (ffi.from_buffer(target), target.size, parts, depth is not None)
-        bits = lib.vp9c_copy(ffi.new(_COPY, fields))
+        fields = {"target": ffi.from_buffer(target), "bytes": target.size, "parts": parts}
+        bits = lib.vp9c_copy(ffi.new(_COPY, fields | {"finds_bits": depth is not None}))
         if depth and not bits >> depth:
             return
     if depth:

@@ -191,10 +191,14 @@ def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
 
 
 def start_upload(
-    queue: cl.CommandQueue, buffer: cl.Buffer, data: NDArray[np.uint8], offset: int = 0
+    queue: cl.CommandQueue,
+    buffer: cl.Buffer,
+    data: NDArray[np.uint8],
+    offset: int = 0,
+    after: list[cl.Event] | None = None,
 ) -> cl.Event:
     """What `cl.enqueue_copy` comes to, in half the time. Dropping the event waits for the copy."""
-    return cl._cl._enqueue_write_buffer(queue, buffer, data, offset, None, False)  # noqa: SLF001
+    return cl._cl._enqueue_write_buffer(queue, buffer, data, offset, after, False)  # noqa: SLF001
 
 
 def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.uint8]:

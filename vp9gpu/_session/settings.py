@@ -18,6 +18,7 @@ from vp9gpu._vp9.levels import LEVELS
 
 #: Frames in flight. A live stream's are flushed whenever its input pauses.
 LIVE_MAX_DELAY = 12
+UNAWAITED_MAX_DELAY = 24
 LOOKAHEAD_MAX_DELAY = 64
 FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
 
@@ -77,7 +78,8 @@ class Settings:
         if container == "ivf" and info.color_transfer in (PQ, HLG):
             logger.warning("IVF cannot state that %s is HDR; WebM and MP4 can", name)
         lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
-        max_delay = LOOKAHEAD_MAX_DELAY if lookahead else LIVE_MAX_DELAY
+        live_delay = LIVE_MAX_DELAY if is_awaited else UNAWAITED_MAX_DELAY
+        max_delay = LOOKAHEAD_MAX_DELAY if lookahead else live_delay
         fps = settled_rate(name, info, base.fps if self.has_fps and not is_filtered else None)
         width, height, aspect = self._size(name, info, container)
         color_space, color_range = base.color_space, base.color_range

@@ -12,7 +12,7 @@ from vp9gpu._opencl.launches import Launcher, StageClock, Variable
 from vp9gpu._opencl.runtime import Runtime, has_ended
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
-from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.settings import jobs_at_once
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
@@ -34,8 +34,6 @@ class CoderSettings(NamedTuple):
     groups_may_wait: bool
     program: cl.Program
     clock: StageClock | None
-    workspace_sets: int
-    """Between which a stream's launches take turns."""
     is_upper: bool = False
 
 
@@ -64,14 +62,14 @@ class Coder:
         self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
         self._arena, self._bit_depth = arena, geometry.pixel_format.bit_depth
         launcher = Launcher(settings.program, self._queue, clock)
-        self._launches = CodingLaunches(runtime, launcher, arena, geometry, settings.presets)
+        shared = (jobs := table_buffer(runtime, "FrameParams", MAX_JOBS), arena)
+        self._launches = CodingLaunches(runtime, launcher, *shared, geometry, settings.presets)
 
         self.layout = layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         pack_launcher = Launcher(settings.program, self._pack_queue, clock)
         self._sub_frames = layout.variables()
         self._starts_by_job = [layout.starts_for(job) for job in range(MAX_JOBS)]
         self._starts = [Variable() for _ in self._starts_by_job[0]]
-        shared = (self._launches.jobs, arena)
         self._packs = [
             pack_launcher.prepare(
                 "pack", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
@@ -83,7 +81,7 @@ class Coder:
 
         unused = const.MAX_SUPERBLOCKS - geometry.sbs
         self._tables = deque(
-            _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS, unused))
+            _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS, unused, jobs))
             for _ in range(LAUNCHES_IN_FLIGHT)
         )
         for table in self._tables:
@@ -92,7 +90,7 @@ class Coder:
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._serial = 0
         self._most_jobs = jobs_at_once(geometry, MAX_JOBS)
-        self._awaits_pack = settings.workspace_sets < LAUNCHES_IN_FLIGHT
+        self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
 
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
@@ -107,8 +105,6 @@ class Coder:
         if not (ready := self._gather()):
             return False
         kind, jobs, after = ready
-        if after:
-            cl.enqueue_barrier(self._queue, [job.finished for job in after if job.finished])
         self._serial = self._serial % _SERIALS + 1
         for index, job in enumerate(jobs):
             params = table.jobs.jobs[index]
@@ -116,19 +112,17 @@ class Coder:
                 table.kinds[index] = kind
                 fill_kind(params, kind)
             fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
-        table.jobs.upload(len(jobs))
-        self._launches.jobs.bind(table.jobs.buffer)
+        table.jobs.upload(len(jobs), self._packed + [job.finished for job in after if job.finished])
         for launch in self._launches.codings[kind]:
             settled = launch(len(jobs))
-        self._queue.flush()
-        packed, table.mapped = self._pack(jobs, settled)
         if any(map(_needs_picture, jobs)):
             self._finish_pictures(kind, jobs)
         else:
             for job in jobs:
                 job.finished = settled
-        if self._awaits_pack:
-            cl.enqueue_barrier(self._queue, [packed])
+        self._queue.flush()
+        packed, table.mapped = self._pack(jobs, settled)
+        self._packed = [packed]
         self._tables.rotate()
         return True
 
@@ -180,7 +174,6 @@ class Coder:
                 job.finished = buffer.copy_extras(
                     job.results.index, self._queue, self._arena, *places
                 )
-        self._queue.flush()
 
     def forget(self, stream: object) -> None:
         """Drops a stream's waiting jobs, and waits for those that have been launched."""

@@ -1,25 +1,22 @@
-"""A stream's use of one coder: its workspaces there, and which jobs have used which pictures."""
+"""A stream's use of one coder: its workspaces and results, and which jobs used which pictures."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from vp9gpu._opencl.arena import Divider
 from vp9gpu._stages.coder import Coder
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.pictures import Picture
+from vp9gpu._stages.results import ResultPool
 from vp9gpu._stages.workspace import Workspace
-from vp9gpu._vp9.geometry import Geometry
 
 
 class CoderShare:
     def __init__(
-        self, coder: Coder, memory: Divider, geometry: Geometry, frames_at_once: int, sets: int
+        self, coder: Coder, workspaces: Iterable[list[Workspace]], results: ResultPool
     ) -> None:
-        self.coder = coder
-        self.workspaces = deque(
-            [Workspace(memory, geometry) for _ in range(frames_at_once)] for _ in range(sets)
-        )
-        """A set is used again only when its last launch has been packed."""
+        self.coder, self.results = coder, results
+        self.workspaces = deque(workspaces)
+        """Sets with one for each frame of a launch, between which the launches take turns."""
         self._last_users: dict[Picture, Job] = {}
         self._last_writers: dict[Picture, Job] = {}
 

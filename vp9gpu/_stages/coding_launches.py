@@ -1,12 +1,12 @@
 """The launches that code a frame, in order, from the motion search to the loop filter."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from vp9gpu._control.presets import Preset
-from vp9gpu._opencl.launches import Launch, Launcher, Variable
+from vp9gpu._opencl.launches import Launch, Launcher
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages import schedules
 from vp9gpu._stages.frame_params import FrameKind, frame_kinds
@@ -14,47 +14,54 @@ from vp9gpu._stages.program import lookahead_program, scans
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
-_GROUP_SIZES = {
-    "search": const.SEARCH_GROUP,
-    "trial_motions": const.AREA_SIZE,
-    "intra_search": const.INTRA_GROUP,
-    "trial_intra": const.AREA_SIZE,
-    "decide": const.DECIDE_GROUP,
-    "prepare_intra": const.UNITS_PER_SB,
-    "decide_intra": const.AREA_SIZE,
-    "predict": const.PREDICT_GROUP,
-    "trial_blocks": const.AREA_SIZE,
-    "reconstruct_inter": const.AREA_SIZE,
-    "reconstruct_intra": const.AREA_SIZE,
-    "settle": const.UNITS_PER_SB,
-    "try_filter_levels": const.LEVEL_GROUP,
-    "choose_filter_level": 1,
-    "loop_filter": const.FILTER_GROUP,
-    "loop_filter_step": const.FILTER_GROUP,
-    "extend_borders": const.BORDER_GROUP,
-    "measure_error": const.MEASURE_GROUP,
+
+class _Kernel(NamedTuple):
+    """The shape of its work-groups, and which program holds it."""
+
+    width: int
+    height: int = 1
+    is_for_lookahead: bool = False
+
+
+_KERNELS = {
+    "search": _Kernel(const.SEARCH_GROUP),
+    "trial_motions": _Kernel(const.AREA_SIZE),
+    "intra_search": _Kernel(const.INTRA_GROUP),
+    "trial_intra": _Kernel(const.AREA_SIZE),
+    "decide": _Kernel(const.DECIDE_GROUP),
+    "prepare_intra": _Kernel(const.UNITS_PER_SB, is_for_lookahead=True),
+    "decide_intra": _Kernel(const.AREA_SIZE, const.INTRA_ROWS, is_for_lookahead=True),
+    "predict": _Kernel(const.PREDICT_GROUP),
+    "trial_blocks": _Kernel(const.AREA_SIZE),
+    "reconstruct_inter": _Kernel(const.AREA_SIZE),
+    "reconstruct_intra": _Kernel(const.AREA_SIZE),
+    "settle": _Kernel(const.UNITS_PER_SB),
+    "try_filter_levels": _Kernel(const.LEVEL_GROUP),
+    "choose_filter_level": _Kernel(1),
+    "loop_filter": _Kernel(const.FILTER_GROUP),
+    "loop_filter_step": _Kernel(const.FILTER_GROUP),
+    "extend_borders": _Kernel(const.BORDER_GROUP),
+    "measure_error": _Kernel(const.MEASURE_GROUP),
 }
-_LOOKAHEAD_KERNELS = ("prepare_intra", "decide_intra")
-"""They are in the program that live streams do not compile."""
 _WAIT_FOR_NEIGHBOURS = -1
 
 
 class CodingLaunches:
-    """Every kernel takes the table of jobs, which `jobs` must be bound to, and then the arena."""
+    """Every kernel takes the table of jobs, and then the arena."""
 
     def __init__(
         self,
         runtime: Runtime,
         launcher: Launcher,
+        jobs: cl.Buffer,
         arena: cl.Buffer,
         geometry: Geometry,
         presets: Sequence[Preset],
     ) -> None:
-        self._runtime, self._launcher, self._arena = runtime, launcher, arena
+        self._runtime, self._launcher, self._shared = runtime, launcher, (jobs, arena)
         self._geometry, self._counts = geometry, geometry.per_superblock
         self._scans = device_buffer(runtime, scans())
         self._prepared: dict[tuple[object, ...], Launch] = {}
-        self.jobs = Variable()
         self._intra = schedules.intra_schedule(geometry)
         self._intra_order = device_buffer(runtime, self._intra.order)
         self._orders: dict[int, cl.Buffer] = {}
@@ -67,14 +74,13 @@ class CodingLaunches:
     def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:
         key = (name, groups, layers, *arguments)
         if key not in self._prepared:
-            launcher = self._launcher
-            if name in _LOOKAHEAD_KERNELS:
+            kernel, launcher = _KERNELS[name], self._launcher
+            if kernel.is_for_lookahead:
                 launcher = launcher.of(
                     lookahead_program(self._runtime, self._geometry.pixel_format)
                 )
-            group = (_GROUP_SIZES[name], const.INTRA_ROWS if name == "decide_intra" else 1)
             self._prepared[key] = launcher.prepare(
-                name, group, (groups, layers), self.jobs, self._arena, *arguments
+                name, (kernel.width, kernel.height), (groups, layers), *self._shared, *arguments
             )
         return self._prepared[key]
 

@@ -6,6 +6,11 @@ from vp9gpu._opencl.runtime import Runtime, pinned, start_upload
 from vp9gpu._vp9.records import record_dtype, records_in
 
 
+def table_buffer(runtime: Runtime, record: str, capacity: int) -> cl.Buffer:
+    nbytes = capacity * record_dtype(record).itemsize
+    return cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, nbytes)
+
+
 class JobTable:
     """Records in pinned memory, which must not change before their upload has finished."""
 
@@ -16,8 +21,9 @@ class JobTable:
         record: str,
         capacity: int,
         unused_bytes: int = 0,
+        buffer: cl.Buffer | None = None,
     ) -> None:
-        """`unused_bytes` are at the end of each record."""
+        """`unused_bytes` end each record. Tables of one queue may share a `buffer`."""
         self._queue = queue
         size = record_dtype(record).itemsize
         memory = pinned(runtime, queue, capacity * size)
@@ -25,9 +31,9 @@ class JobTable:
         self.jobs = list(records_in(record, memory))
         self.job_bytes = [row[: size - unused_bytes].data for row in memory.reshape(capacity, -1)]
         self._heads = [memory[: (last + 1) * size - unused_bytes] for last in range(capacity)]
-        self.buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_ONLY, memory.size)
+        self.buffer = buffer or table_buffer(runtime, record, capacity)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
 
-    def upload(self, count: int) -> None:
+    def upload(self, count: int, after: list[cl.Event] | None = None) -> None:
         """Enqueues the copy of the first jobs."""
-        self._upload = start_upload(self._queue, self.buffer, self._heads[count - 1])
+        self._upload = start_upload(self._queue, self.buffer, self._heads[count - 1], 0, after)

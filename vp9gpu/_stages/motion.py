@@ -11,9 +11,9 @@ import numpy as np
 import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
-from vp9gpu._opencl.launches import Launcher, StageClock, Variable
+from vp9gpu._opencl.launches import Launcher, StageClock
 from vp9gpu._opencl.runtime import Runtime, is_done, spin_until_done
-from vp9gpu._stages.job_table import JobTable
+from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.program import lookahead_program, main_program
 from vp9gpu._stages.settings import StageSettings
@@ -67,9 +67,10 @@ class MotionSearch:
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self._sums_bytes = [count * _SUMS.itemsize for count in layout.superblocks]
         self._ones = np.ones(geometry.sbs, np.int64)
+        jobs = table_buffer(runtime, "MotionJob", capacity)
         self._idle = [
             (
-                JobTable(runtime, queue, "MotionJob", capacity),
+                JobTable(runtime, queue, "MotionJob", capacity, buffer=jobs),
                 SubFrames(runtime, queue, layout, capacity * _SUPERBLOCK_BYTES),
             )
             for _ in range(_LAUNCHES_IN_FLIGHT)
@@ -81,8 +82,7 @@ class MotionSearch:
         self._launched: deque[_Launched] = deque()
 
         launcher = Launcher(main_program(runtime, geometry.pixel_format), queue, clock)
-        self._jobs, self._sub_frames = Variable(), layout.variables()
-        shared = (self._jobs, arena)
+        self._sub_frames, shared = layout.variables(), (jobs, arena)
         self._launches = [
             launcher.prepare(name, _GROUP, (geometry.sbs, 1), *shared)
             for name in ("propose_coarse", "propose_fine")
@@ -120,7 +120,6 @@ class MotionSearch:
             job.reach = min(preset.reach + preset.reach_growth * search.between, preset.most_reach)
             job.exhaustive_reach = search.is_exhaustive * preset.exhaustive_reach
         table.upload(len(searches))
-        self._jobs.bind(table.buffer)
         is_exhaustive = any(search.is_exhaustive for search in searches)
         for launch in self._exhaustive_launches if is_exhaustive else self._launches:
             done = launch(len(searches))

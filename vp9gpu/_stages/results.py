@@ -95,8 +95,8 @@ class ResultBuffer:
 
     def map(self, queue: cl.CommandQueue) -> cl.Event:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
-        self._events = [self.sub_frames.map_all(self._lengths, queue)]
-        return self._events[0]
+        self._events.append(self.sub_frames.map_all(self._lengths, queue))
+        return self._events[-1]
 
     def copy_extras(
         self, index: int, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
@@ -153,8 +153,12 @@ class ResultBuffer:
 class Results:
     """One frame's. All but `poll` and `wait` are for after `poll` has returned its parts."""
 
+    pool: "ResultPool"
     buffer: ResultBuffer
     index: int
+
+    def release(self) -> None:
+        self.pool.release(self.buffer)
 
     def poll(self) -> Parts | None:
         """What the writer needs, once the device is done."""
@@ -186,8 +190,8 @@ class Results:
 
 
 class ResultPool:
-    """Live, all buffers are made at once. With look-ahead the groups' shapes decide which sizes
-    are needed, so the pool grows until two groups fit."""
+    """One coder's buffers for one stream. Live, all are made at once. With look-ahead the groups'
+    shapes decide how many are needed, so the pool grows."""
 
     def __init__(
         self,
@@ -195,7 +199,9 @@ class ResultPool:
         spare_queue: cl.CommandQueue,
         layout: SubFrameLayout,
         settings: StageSettings,
+        least_capacity: int,
     ) -> None:
+        self._least_capacity = least_capacity
         self._make = partial(ResultBuffer, runtime, spare_queue, layout, settings)
         self._all = [] if settings.lookahead else [self._make(1) for _ in range(settings.results)]
         self._free: list[list[ResultBuffer]] = [[] for _ in range(settings.frames_at_once + 1)]
@@ -207,6 +213,7 @@ class ResultPool:
     def take(self, count: int) -> list[Results]:
         """For frames that share a launch."""
         capacity = min(1 << (count - 1).bit_length(), len(self._free) - 1)
+        capacity = max(capacity, self._least_capacity)
         if self._free[capacity]:
             buffer = self._free[capacity].pop()
         else:
@@ -214,10 +221,10 @@ class ResultPool:
             buffer.map_once()
         buffer.expect(count)
         self.in_use += capacity
-        return [Results(buffer, index) for index in range(count)]
+        return [Results(self, buffer, index) for index in range(count)]
 
-    def release(self, results: Results) -> None:
-        buffer = results.buffer
+    def release(self, buffer: ResultBuffer) -> None:
+        """For one of its frames."""
         buffer.users -= 1
         if not buffer.users:
             self._free[buffer.capacity].append(buffer)

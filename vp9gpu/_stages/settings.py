@@ -28,8 +28,9 @@ class StageSettings:
     source_pictures: int
     motion_fields: int
     coded_pictures: int
+    """For frames that others refer to."""
     results: int
-    """The most frames between their launch and their packet."""
+    """The most frames between their launch and their packet, besides those of a second coder."""
     searches_at_once: int
     frames_at_once: int
     """The most frames of the stream that one launch codes."""

@@ -1,14 +1,14 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import filterfalse, groupby, repeat
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import LAUNCHES_IN_FLIGHT, Coder, CoderSettings
+from vp9gpu._stages.coder import Coder, CoderSettings
 from vp9gpu._stages.coder_share import CoderShare
 from vp9gpu._stages.frame_params import Job, kind_of
 from vp9gpu._stages.ingest import Ingest
@@ -36,7 +36,12 @@ def _frames_at_once(settings: StageSettings) -> list[int]:
 
 def _workspace_sets(settings: StageSettings) -> int:
     """Only a live frame builds on the workspace of the one before."""
-    return 1 if settings.lookahead else LAUNCHES_IN_FLIGHT
+    return 1 if settings.lookahead else 2
+
+
+def _leaf_pictures(settings: StageSettings) -> int:
+    """A frame that nothing refers to needs its picture only during its launch."""
+    return settings.frames_at_once if settings.lookahead else 0
 
 
 def _by_launch(frames: Sequence[Planned], most: int) -> list[Sequence[Planned]]:
@@ -50,7 +55,7 @@ class Stages:
     @staticmethod
     def nbytes(settings: StageSettings) -> int:
         """Of the block that they need."""
-        pictures = settings.source_pictures + settings.coded_pictures
+        pictures = settings.source_pictures + settings.coded_pictures + _leaf_pictures(settings)
         workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings))
         return (
             PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
@@ -74,6 +79,7 @@ class Stages:
             runtime, memory, geometry, settings.source_pictures, settings.motion_fields
         )
         self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
+        self._leaves = PicturePool(runtime, memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
         # With look-ahead, the frame launched before is no guide to a frame's motion.
         self._blank = Workspace(memory, geometry) if settings.lookahead else None
@@ -92,20 +98,21 @@ class Stages:
             groups_may_wait=runtime.groups_may_wait,
             program=main_program(runtime, geometry.pixel_format),
             clock=clock,
-            workspace_sets=(sets := _workspace_sets(settings)),
         )
-        self._shares = [
-            CoderShare(
-                coder_for(shared._replace(is_upper=index > 0)), memory, geometry, frames, sets
-            )
-            for index, frames in enumerate(_frames_at_once(settings))
-        ]
+        self._shares: list[CoderShare] = []
+        for is_upper, frames in enumerate(_frames_at_once(settings)):
+            coder = coder_for(shared._replace(is_upper=bool(is_upper)))
+            sets = range(_workspace_sets(settings))
+            workspaces = [[Workspace(memory, geometry) for _ in range(frames)] for _ in sets]
+            least = 1 if is_upper else frames  # Only the upper coder's launches differ in size.
+            results = ResultPool(runtime, self._spare_queue, coder.layout, settings, least)
+            self._shares.append(CoderShare(coder, workspaces, results))
         self.coders = [share.coder for share in self._shares]
-        self._results = ResultPool(runtime, self._spare_queue, self.coders[0].layout, settings)
 
-    def has_room(self, frames: int) -> bool:
-        """For the results of so many more, within what the settings allow."""
-        return self._results.in_use + frames <= self.settings.results
+    @property
+    def has_room(self) -> bool:
+        """For the results of one more launch of the lower coder."""
+        return self._shares[0].results.in_use < self.settings.results
 
     def code(self, frames: Sequence[Planned], *, is_upper: bool = False) -> list[Job]:
         """Hands a coder frames that need nothing of each other. Their sources must be searched,
@@ -115,7 +122,7 @@ class Stages:
         for planned in _by_launch(frames, len(share.workspaces[0])):
             share.workspaces.rotate()
             previous = repeat(self._blank or share.workspaces[1][0])
-            results = self._results.take(len(planned))
+            results = share.results.take(len(planned))
             own = list(map(self._job, planned, share.workspaces[0], previous, results))
             after: list[Job] = []
             if len(self._shares) > 1:
@@ -129,7 +136,10 @@ class Stages:
         self, planned: Planned, workspace: Workspace, previous: Workspace, results: Results
     ) -> Job:
         spec = planned.plan.spec
-        self._coded[spec.coding_index] = target = self._targets.take()
+        if spec.refresh_mask:
+            self._coded[spec.coding_index] = target = self._targets.take()
+        else:
+            target = self._leaves[results.index]
         return Job(
             plan=planned.plan,
             source=planned.source,
@@ -150,11 +160,14 @@ class Stages:
 
     def keep_references(self, coding_indices: Collection[int]) -> None:
         """Frees all other coded pictures, for the frames handed over from now on."""
-        for index in list(filterfalse(coding_indices.__contains__, self._coded)):
+        self.release_references(self._coded.keys() - coding_indices)
+
+    def release_references(self, coding_indices: Collection[int]) -> None:
+        for index in sorted(coding_indices):
             self._targets.release(self._coded.pop(index))
 
     def release_results(self, job: Job) -> None:
-        self._results.release(job.results)
+        job.results.release()
 
     def reset(self) -> None:
         """Makes stages that have finished all their frames ready for another stream."""
@@ -179,6 +192,7 @@ class Stages:
         self.motion.close()
         if self.lookahead:
             self.lookahead.close()
-        self._results.close()
+        for share in self._shares:
+            share.results.close()
         self._spare_queue.finish()
         self._queue.finish()

@@ -1,5 +1,7 @@
 """What passes between the look-ahead's planner and its stages."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -45,16 +47,19 @@ class Group:
     span: range
     """Their display indices."""
     held: tuple[int, ...]
-    """The coding indices in the slots after the group."""
+    """The coding indices of the frames that later groups may refer to."""
 
     @property
     def is_key(self) -> bool:
         return self.frames[0].spec.is_key
 
-    def levels(self) -> list[list[GroupFrame]]:
-        """The frames of one need nothing but those of the ones before."""
-        heights = sorted({frame.height for frame in self.frames}, reverse=True)
-        return [[frame for frame in self.frames if frame.height == each] for each in heights]
+
+def by_height(frames: Iterable[GroupFrame]) -> list[list[GroupFrame]]:
+    """The highest first. In a group, a level needs nothing but the levels before it."""
+    levels: dict[int, list[GroupFrame]] = defaultdict(list)
+    for frame in frames:
+        levels[frame.height].append(frame)
+    return [levels[height] for height in sorted(levels, reverse=True)]
 
 
 class CostModel(NamedTuple):

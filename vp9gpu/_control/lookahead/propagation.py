@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame
+from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame, by_height
 
 LAST_GAIN = 5.0
 """On the importance of the last anchor in sight, for the frames beyond it."""
@@ -20,7 +20,5 @@ def cost_model(base: float) -> CostModel:
 
 def propagation_order(groups: Sequence[Group]) -> list[list[GroupFrame]]:
     """The frames, in sets that only frames of the sets before refer to."""
-    inner = [frame for group in groups for frame in group.frames[1:]]
-    heights = sorted({frame.height for frame in inner})
-    levels = [[frame for frame in inner if frame.height == each] for each in heights]
-    return levels + [[group.frames[0]] for group in reversed(groups)]
+    levels = by_height(frame for group in groups for frame in group.frames[1:])
+    return levels[::-1] + [[group.frames[0]] for group in reversed(groups)]

@@ -12,6 +12,14 @@ from vp9gpu._vp9.records import const
 _NEAREST = 1 << const.REF_LAST | 1 << const.REF_ALTREF | 1 << const.REF_LAST_ALTREF
 _GOLDEN = 1 << const.REF_GOLDEN | 1 << const.REF_GOLDEN_ALTREF
 
+HELD_ANCHORS = 2
+"""The frames of earlier groups that a group may refer to."""
+
+
+def most_frames(group: int, height: int) -> int:
+    """How many frames of a group can have that height or more. The anchor counts always."""
+    return min(max(1 << (group - 1).bit_length() >> height, 1), group)
+
 
 class Pyramids:
     """Takes a stream's groups in order."""
@@ -19,13 +27,13 @@ class Pyramids:
     def __init__(self, slots: int) -> None:
         self._slots = ReferenceSlots(slots)
         self._count = 0
-        self._anchors: list[FrameSpec] = []  # the last three, the latest first
+        self._anchors: list[FrameSpec] = []  # the last two, the latest first
         self._frames: list[GroupFrame] = []
 
     def key_group(self, index: int) -> Group:
         self._frames = []
         self._anchors = [self._add(key_frame(index, self._count), ()).spec]
-        return Group(self._frames, range(index, index + 1), tuple(self._slots.held))
+        return Group(self._frames, range(index, index + 1), (self._count - 1,))
 
     def group(self, span: range) -> Group:
         self._frames = []
@@ -36,7 +44,7 @@ class Pyramids:
         self._anchors = [anchor.spec, before]
         self._fill(anchor, before, anchor.spec, [anchor.spec])
         self._show(anchor.spec, slot)
-        return Group(self._frames, span, tuple(self._slots.held))
+        return Group(self._frames, span, tuple(each.coding_index for each in self._anchors))
 
     def _held_anchors(self) -> list[FrameSpec]:
         return [each for each in self._anchors if each.coding_index in self._slots.held]
