@@ -22,7 +22,6 @@ def frame_header(
     context: int,
     altref_sign_bias: bool,
     error_resilient: bool,
-    filter_strength: float = 1,
 ) -> FrameHeader:
     depth = pixel_format_of(config).bit_depth
     least, most = lossy_qindex(config.min_q), lossy_qindex(config.max_q)
@@ -34,7 +33,7 @@ def frame_header(
         is_key=spec.is_key,
         is_shown=spec.is_shown,
         qindex=qindex,
-        filter_level=_filter_level(qindex, depth, filter_strength),
+        filter_level=_filter_level(qindex, depth),
         sharpness=config.sharpness,
         reference_slots=tuple([reference.slot for reference in spec.references]) or (0, 0, 0),
         refresh_mask=spec.refresh_mask,
@@ -48,6 +47,6 @@ def frame_header(
     )
 
 
-def _filter_level(qindex: int, bit_depth: int, strength: float) -> int:
-    level = int(strength * (_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[bit_depth][qindex]))
+def _filter_level(qindex: int, bit_depth: int) -> int:
+    level = int(_FILTER_OFFSET + _FILTER_SLOPE * AC_STEPS[bit_depth][qindex])
     return min(level, _MAX_FILTER_LEVEL) if qindex else 0

@@ -6,13 +6,16 @@ the writer takes them, so that few results wait on the device.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from vp9gpu._control.lookahead.plan import Group, GroupFrame, by_height
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.stages import Planned, Stages
+
+_Batch = Sequence[GroupFrame]
+"""The frames of one launch."""
 
 
 @dataclass(slots=True)
@@ -24,38 +27,36 @@ class Coded:
     """Once a coder has it."""
 
 
-def _batches(levels: Iterable[Sequence[GroupFrame]], most: int) -> list[Sequence[GroupFrame]]:
+def _batches(levels: Iterable[Sequence[GroupFrame]], most: int) -> list[_Batch]:
     return [level[i : i + most] for level in levels for i in range(0, len(level), most)]
 
 
-def _depth_first(batches: Sequence[Sequence[GroupFrame]]) -> list[Sequence[GroupFrame]]:
-    """By their first frames in coding order, but each after those that hold its references."""
+def _with_references(coding_index: int, left: dict[int, _Batch]) -> Iterator[_Batch]:
+    """Takes a frame's batch out of those left, after those that hold the batch's references."""
+    batch = left[coding_index]
+    for frame in batch:
+        del left[frame.spec.coding_index]
+        for reference in frame.spec.references:
+            if reference.coding_index in left:
+                yield from _with_references(reference.coding_index, left)
+    yield batch
+
+
+def _depth_first(batches: Sequence[_Batch]) -> Iterator[_Batch]:
     left = {frame.spec.coding_index: batch for batch in batches for frame in batch}
-    order: list[Sequence[GroupFrame]] = []
-
-    def add(coding_index: int) -> None:
-        batch = left[coding_index]
-        for frame in batch:
-            del left[frame.spec.coding_index]
-            for reference in frame.spec.references:
-                if reference.coding_index in left:
-                    add(reference.coding_index)
-        order.append(batch)
-
     while left:
-        add(min(left))
-    return order
+        yield from _with_references(min(left), left)
 
 
 def launch_order(
     frames: Sequence[GroupFrame], at_once: int, most_upper: int
-) -> tuple[list[Sequence[GroupFrame]], list[Sequence[GroupFrame]]]:
+) -> tuple[list[_Batch], list[_Batch]]:
     """The launches of the upper and of the lower coder. The upper one gets only references."""
     lower, upper = deque(by_height(frames)), []
     while lower and len(lower[0]) <= most_upper and lower[0][0].spec.refresh_mask:
         most_upper -= len(lower[0])
         upper.append(lower.popleft())
-    return _batches(upper, at_once), _depth_first(_batches(lower, at_once))
+    return _batches(upper, at_once), list(_depth_first(_batches(lower, at_once)))
 
 
 class GroupLaunches:

@@ -11,7 +11,6 @@ from vp9gpu._control.live_gop import used_slots
 from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
 from vp9gpu._control.presets import PRESETS, preset_for
 from vp9gpu._core.pipeline import PLAN, Deliver, Pipeline, SourceFrame
-from vp9gpu._native.writer import SubFrames
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.settings import StageSettings, jobs_at_once, stage_settings
 from vp9gpu._stages.stages import Planned, Stages
@@ -46,7 +45,6 @@ class _Coded:
     source: SourceFrame
     job: Job | None
     """None if the frame is dropped."""
-    sub_frames: SubFrames | None = None
 
 
 class LivePipeline(Pipeline):
@@ -59,34 +57,28 @@ class LivePipeline(Pipeline):
         )
         self._planned_config = config
         self._on_device: deque[_Coded] = deque()
-        self._finished: deque[_Coded] = deque()
         self._written: deque[_Coded] = deque()  # or being written
         self._used: deque[SourceFrame] = deque()  # coded, but perhaps the reference of a search
         self._fetched = self._searches_done = 0
         self._planning = self._plan_frames()
 
     def advance(self) -> bool:
-        """Most stages have nothing to do in most rounds, and are not even called."""
+        """One round can move a frame through each stage. An empty stage is not even called."""
         moved = False
+        if self._written:
+            moved = self._collect()
         if self._on_device:
-            moved = self._fetch()
-        if self._in_search:
-            moved |= self._poll_searches()
-        if next(self._planning):
-            return True  # The device may be idle, so the launch goes before all else.
+            moved |= self._fetch()
         while self._used and self._used[0].display_index + 1 < self._searches_done:
             self.stages.sources.release(self._used.popleft().picture)
-        if self._written:
-            moved |= self._collect()
-        if self._finished:
-            self._write_finished()
-            moved = True
         if self._arrived:
             moved |= self._upload()
         if self._uploaded:
             moved |= self._search()
         self.stages.ingest.poll()
-        return moved
+        if self._in_search and len(self._searched) < _SEARCHED_AHEAD:
+            moved |= self._poll_searches()
+        return next(self._planning) or moved
 
     def wait_for_news(self) -> bool:
         """Only with `max_delay` 0, where the caller can add nothing meanwhile."""
@@ -114,8 +106,8 @@ class LivePipeline(Pipeline):
         return True
 
     def _plan_frames(self) -> Generator[bool, None, None]:
-        """Yields True when it has handed the coder a frame. The device may be waiting for that,
-        so whatever can is done before the search's result, or after the launch."""
+        """Yields True after each frame. The device may be waiting for that, so whatever can is
+        done before the search's result."""
         while True:
             while not (upcoming := self._next_frame_if_due()):
                 yield False
@@ -129,13 +121,13 @@ class LivePipeline(Pipeline):
                 yield False
             coded = _Coded(source, self._code(source, draft) if draft else None)
             if draft:
-                yield True
                 if draft.needs_measuring:
+                    yield True
                     yield from self._recode_until_accepted(coded, draft)
                 self._planner.commit(draft)
                 self.stages.keep_references(self._planner.slots.held)
             self._on_device.append(coded)
-            yield False
+            yield True
 
     def _next_frame_if_due(self) -> SourceFrame | None:
         if not (frames := self._searched or self._in_search):
@@ -180,29 +172,22 @@ class LivePipeline(Pipeline):
             while (measured := self._poll_writer()) is None:
                 yield False
             if self._planner.accepts(draft, 8 * len(measured[0])):
-                coded.sub_frames = sub_frames
                 return
             self.stages.recode(coded.job, self._planner.plan(draft))
             yield True
 
     def _fetch(self) -> bool:
-        """Takes the oldest frame off the device, if it is finished."""
+        """Takes the oldest frame from the device to the writer, if it is finished."""
         coded = self._on_device[0]
         if job := coded.job:
-            coded.sub_frames = coded.sub_frames or job.results.poll()
-            if coded.sub_frames is None:
+            if (sub_frames := job.results.poll()) is None:
                 return False
             self._planner.feedback.note_estimate(self._fetched, job.results.estimated_bits)
-        self._finished.append(self._on_device.popleft())
+            self._write(job, sub_frames)
+        self._written.append(self._on_device.popleft())
         self._used.append(coded.source)
         self._fetched += 1
         return True
-
-    def _write_finished(self) -> None:
-        self._written.append(coded := self._finished.popleft())
-        if coded.job and coded.sub_frames:
-            self._write(coded.job, coded.sub_frames)
-            coded.sub_frames = None
 
     def _collect(self) -> bool:
         source, job = self._written[0].source, self._written[0].job

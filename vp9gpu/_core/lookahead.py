@@ -10,9 +10,6 @@ from collections.abc import Container, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._control.lookahead.plan import Group, GroupFrame
@@ -20,6 +17,7 @@ from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, most_frames
+from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._core.group_launches import Coded, GroupLaunches
@@ -238,14 +236,12 @@ class LookaheadPipeline(Pipeline):
                 yield False
             motion.start(searches[first : first + motion.capacity], wants_sums=False)
 
-    def _analyse(
-        self, groups: Sequence[Group]
-    ) -> Generator[bool, None, dict[GroupFrame, NDArray[np.void]]]:
+    def _analyse(self, groups: Sequence[Group]) -> Generator[bool, None, Summaries]:
         """Estimates the new groups' costs, and propagates importance through the whole window."""
-        planner = self._planner
+        planner, sources = self._planner, self._sources
         new = [self._related(frame, frame.neighbours) for each in groups for frame in each.frames]
         exhaustive = {
-            self._sources[frame.spec.display_index].picture
+            sources[frame.spec.display_index].picture
             for each in groups
             for frame in planner.searched_exhaustively(each)
         }
@@ -253,15 +249,15 @@ class LookaheadPipeline(Pipeline):
         levels = propagation_order(planner.window)
         self._analysis.analyse(
             new,
-            [[self._related(frame, frame.neighbours) for frame in level] for level in levels],
+            [[sources[frame.spec.display_index].picture for frame in level] for level in levels],
             planner.cost_model(),
             planner.last_gain,
-            self._sources[planner.window[-1].span[-1]].picture,
+            sources[planner.window[-1].span[-1]].picture,
         )
         while not self._analysis.is_idle():
             yield False
         frames = [frame for level in levels for frame in level]
-        return dict(zip(frames, self._analysis.summaries(len(frames)), strict=True))
+        return Summaries(frames, self._analysis.summaries(len(frames)))
 
     def _filter(self, group: Group) -> Generator[bool, None, dict[GroupFrame, Picture]]:
         """Enqueues the temporal filter, whose pictures are ready once the analysis is idle."""

@@ -169,8 +169,7 @@ class Pipeline(ABC):
         errors: tuple[int, ...] | None,
         reconstruction: Planes | None,
     ) -> None:
-        self._follow_buffer(arrival, len(data))
-        psnr = None
+        buffer_ms, psnr = self._follow_buffer(arrival, len(data)), None
         if errors is not None:
             geometry = self.stages.settings.geometry
             psnr = decibels(sum(errors), geometry.samples, geometry.pixel_format.max_sample)
@@ -186,7 +185,7 @@ class Pipeline(ABC):
                 qindex=plan.header.qindex,
                 quantizer=quantizer_of(plan.header.qindex),
                 temporal_layer=plan.spec.temporal_layer,
-                buffer_ms=self._buffer.level_ms,
+                buffer_ms=buffer_ms,
                 encode_ms=1000 * (time.perf_counter() - arrival.time),
                 squared_error=errors,
                 psnr=psnr,
@@ -194,13 +193,12 @@ class Pipeline(ABC):
             )
         )
 
-    def _follow_buffer(self, arrival: Arrival, size: int) -> None:
+    def _follow_buffer(self, arrival: Arrival, size: int) -> float:
         """Rate control's own buffer holds guesses too, and forgives some debts."""
         if arrival.config is not self._buffer_config:
             self._buffer_config = arrival.config
             self._buffer.configure(arrival.config)
-        self._buffer.add(arrival.seconds, 8 * size)
-        self._buffer.settle_oldest()
+        return self._buffer.follow(arrival.seconds, 8 * size)
 
     def stage_times(self) -> dict[str, float]:
         """Each stage's mean milliseconds a frame."""

@@ -1,12 +1,15 @@
 """Launches, prepared once so that a frame costs little more than the driver's own calls."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+
+_Call = tuple[cl.CommandQueue, cl.Kernel, tuple[int, int, int], tuple[int, int, int]]
 
 
 @cache
@@ -73,7 +76,7 @@ class Launch:
         arguments: tuple[Any, ...],
         note: Callable[[cl.Event], None] | None,
     ) -> None:
-        self._queue, self._kernel, self._note = queue, kernel, note
+        self._queue, self._kernel, self.note = queue, kernel, note
         self._group = (*group, 1)
         self._across, self._down = group[0] * groups[0], group[1] * groups[1]
         self._arguments = arguments  # which a kernel does not keep alive
@@ -83,15 +86,30 @@ class Launch:
             else:
                 kernel.set_arg(index, np.int32(argument) if type(argument) is int else argument)
 
+    def call_for(self, jobs: int) -> _Call:
+        """pyopencl's arguments for so many jobs, which dimension 2 counts."""
+        return self._queue, self._kernel, (self._across, self._down, jobs), self._group
+
     def __call__(self, jobs: int = 1, after: list[cl.Event] | None = None) -> cl.Event:
-        """Enqueues its work for so many jobs, which dimension 2 counts."""
-        size = (self._across, self._down, jobs)
-        event = cl.enqueue_nd_range_kernel(
-            self._queue, self._kernel, size, self._group, None, after
-        )
-        if self._note:
-            self._note(event)
+        event = cl.enqueue_nd_range_kernel(*self.call_for(jobs), None, after)
+        if self.note:
+            self.note(event)
         return event
+
+
+class Series:
+    """Launches that are always made one after another, which then takes no step of Python's."""
+
+    def __init__(self, launches: Sequence[Launch]) -> None:
+        self._calls = cache(lambda jobs: [launch.call_for(jobs) for launch in launches])
+        self._notes = [launch.note for launch in launches if launch.note]
+
+    def __call__(self, jobs: int) -> cl.Event:
+        """Returns the last one's event."""
+        events = list(starmap(cl.enqueue_nd_range_kernel, self._calls(jobs)))
+        for index, note in enumerate(self._notes):
+            note(events[index])
+        return events[-1]
 
 
 class Launcher:

@@ -113,8 +113,7 @@ class Coder:
                 fill_kind(params, kind)
             fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
         table.jobs.upload(len(jobs), self._packed + [job.finished for job in after if job.finished])
-        for launch in self._launches.codings[kind]:
-            settled = launch(len(jobs))
+        settled = self._launches.codings[kind](len(jobs))
         if any(map(_needs_picture, jobs)):
             self._finish_pictures(kind, jobs)
         else:
@@ -128,6 +127,10 @@ class Coder:
 
     def _gather(self) -> _Ready | None:
         """The oldest jobs that can be launched, and those of their kind that other streams have."""
+        if len(self._waiting) == 1:
+            ((stream, waiting),) = self._waiting.items()
+            if len(waiting) == 1 and not waiting[0].after:
+                return self._waiting.pop(stream)[0]
         kind = None
         jobs: list[Job] = []
         after: list[Job] = []
@@ -161,10 +164,7 @@ class Coder:
     def _finish_pictures(self, kind: FrameKind, jobs: Sequence[Job]) -> None:
         """Makes references of them. A recode overwrites its picture, so nothing waits for that."""
         launches, count = self._launches, len(jobs)
-        if not kind.is_lossless:
-            for launch in launches.loop_filter:
-                launch(count)
-        finished = launches.extend_borders(count)
+        finished = (launches.finish_lossless if kind.is_lossless else launches.finish_lossy)(count)
         if any(job.results.buffer.errors for job in jobs):
             finished = launches.measure_error(count)
         for job in jobs:

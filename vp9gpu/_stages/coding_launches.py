@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from vp9gpu._control.presets import Preset
-from vp9gpu._opencl.launches import Launch, Launcher
+from vp9gpu._opencl.launches import Launch, Launcher, Series
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages import schedules
 from vp9gpu._stages.frame_params import FrameKind, frame_kinds
@@ -65,10 +65,12 @@ class CodingLaunches:
         self._intra = schedules.intra_schedule(geometry)
         self._intra_order = device_buffer(runtime, self._intra.order)
         self._orders: dict[int, cl.Buffer] = {}
-        self.codings = {kind: self._coding(kind) for each in presets for kind in frame_kinds(each)}
+        kinds = [kind for each in presets for kind in frame_kinds(each)]
+        self.codings = {kind: Series(self._coding(kind)) for kind in kinds}
         """For each kind of frame, the launches from its search until it can be packed."""
-        self.loop_filter = self._loop_filter()
-        self.extend_borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
+        borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
+        self.finish_lossy = Series([*self._loop_filter(), borders])
+        self.finish_lossless = Series([borders])
         self.measure_error = self._launch("measure_error", geometry.sbs, const.PLANES)
 
     def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:

@@ -1,5 +1,7 @@
 """The table through which the kernels of one launch find their frames."""
 
+from collections.abc import Iterable
+
 import pyopencl as cl
 
 from vp9gpu._opencl.runtime import Runtime, pinned, start_upload
@@ -28,11 +30,16 @@ class JobTable:
         size = record_dtype(record).itemsize
         memory = pinned(runtime, queue, capacity * size)
         memory.fill(0)
+        self._memory = memory.data
         self.jobs = list(records_in(record, memory))
         self.job_bytes = [row[: size - unused_bytes].data for row in memory.reshape(capacity, -1)]
         self._heads = [memory[: (last + 1) * size - unused_bytes] for last in range(capacity)]
         self.buffer = buffer or table_buffer(runtime, record, capacity)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
+
+    def replace_first(self, jobs: Iterable[bytes]) -> None:
+        data = b"".join(jobs)
+        self._memory[: len(data)] = data
 
     def upload(self, count: int, after: list[cl.Event] | None = None) -> None:
         """Enqueues the copy of the first jobs."""

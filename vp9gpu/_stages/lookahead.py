@@ -5,6 +5,7 @@ call must wait for `is_idle`.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ class LookaheadStages:
         geometry, self._queue = settings.geometry, queue
         self._capacity = capacity = settings.lookahead
         self._costs = {each: memory.take(geometry.sbs * _COSTS_BYTES) for each in sources.pictures}
+        self._jobs: dict[Picture, bytes] = {}  # with which its costs were estimated
         self.filtered = PicturePool(runtime, memory, geometry, settings.filtered_pictures)
         self._estimates, self._propagations, self._filters = tables = (
             JobTable(runtime, queue, "CostJob", capacity),
@@ -99,23 +101,24 @@ class LookaheadStages:
     def analyse(
         self,
         new: Sequence[Related],
-        levels: Sequence[Sequence[Related]],
+        levels: Sequence[Sequence[Picture]],
         model: CostModel,
         last_gain: float,
         last: Picture,
     ) -> None:
         """Estimates the costs of the `new` pictures, each against its past and future reference,
         and propagates importance through `levels` in their order. That of `last` gets a gain."""
-        for job, related in zip(self._estimates.jobs, new, strict=False):
-            self._fill(job, related, model, 1)
+        for index, related in enumerate(new):
+            self._fill(self._estimates.jobs[index], related, model)
+            self._jobs[related.picture] = bytes(self._estimates.job_bytes[index])
         if new:
             self._estimates.upload(len(new))
         for first in range(0, len(new), self._estimates_at_once):
             self._first.bind(np.int32(first))
             self._estimate(min(len(new) - first, self._estimates_at_once))
-        window = [related for level in levels for related in level]
-        for job, related in zip(self._propagations.jobs, window, strict=False):
-            self._fill(job, related, model, last_gain if related.picture is last else 1)
+        window = list(chain.from_iterable(levels))
+        self._propagations.replace_first(map(self._jobs.__getitem__, window))
+        self._propagations.jobs[window.index(last)].gain = round(_SHARE_ONE * last_gain)
         self._propagations.upload(len(window))
         self._clear(len(window))
         first = 0
@@ -129,7 +132,7 @@ class LookaheadStages:
         self._done = self._summaries.map_all(self._summaries.sizes)
         self._queue.flush()
 
-    def _fill(self, job: Any, related: Related, model: CostModel, gain: float) -> None:
+    def _fill(self, job: Any, related: Related, model: CostModel) -> None:
         picture, others = related
         job.picture, job.costs = picture.offset, self._costs[picture]
         job.references = [other.offset for other in others.values()]
@@ -139,7 +142,7 @@ class LookaheadStages:
         job.water_level = model.water_level
         job.innovation_scale = round(_SHARE_ONE * model.innovation_scale)
         job.compound_share = round(_SHARE_ONE * model.compound_share)
-        job.gain = round(_SHARE_ONE * gain)
+        job.gain = _SHARE_ONE
 
     def summaries(self, count: int) -> NDArray[np.void]:
         """[picture][superblock], for the first pictures in the order of `analyse`'s levels."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
-from vp9gpu._opencl.launches import Launcher, StageClock
+from vp9gpu._opencl.launches import Launcher, Series, StageClock
 from vp9gpu._opencl.runtime import Runtime, is_done, spin_until_done
 from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.pictures import Picture
@@ -83,20 +83,21 @@ class MotionSearch:
 
         launcher = Launcher(main_program(runtime, geometry.pixel_format), queue, clock)
         self._sub_frames, shared = layout.variables(), (jobs, arena)
-        self._launches = [
+        usual = [
             launcher.prepare(name, _GROUP, (geometry.sbs, 1), *shared)
             for name in ("propose_coarse", "propose_fine")
         ]
-        self._exhaustive_launches = list(self._launches)
+        exhaustive = list(usual)
         if settings.lookahead:
             own = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
-            self._exhaustive_launches += [
+            exhaustive += [
                 own.prepare("propose_exhaustive", _GROUP, (geometry.sbs, _EXHAUSTIVE), *shared, at)
                 for at in range(0, const.SB_MACROBLOCKS, _EXHAUSTIVE)
             ]
             refine = own.prepare("refine", (const.SEARCH_GROUP, 1), (geometry.sbs, 1), *shared)
-            self._launches.append(refine)
-            self._exhaustive_launches.append(refine)
+            usual.append(refine)
+            exhaustive.append(refine)
+        self._usual, self._exhaustive = Series(usual), Series(exhaustive)
         self._packs = [
             launcher.prepare(
                 "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
@@ -121,8 +122,7 @@ class MotionSearch:
             job.exhaustive_reach = search.is_exhaustive * preset.exhaustive_reach
         table.upload(len(searches))
         is_exhaustive = any(search.is_exhaustive for search in searches)
-        for launch in self._exhaustive_launches if is_exhaustive else self._launches:
-            done = launch(len(searches))
+        done = (self._exhaustive if is_exhaustive else self._usual)(len(searches))
         if wants_sums:
             sub_frames.lend(self._sub_frames)
             for pack in self._packs:

@@ -1,13 +1,10 @@
 """One frame's plan, from the base step and the importance of its superblocks."""
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.exact import exp2
 from vp9gpu._control.headers import frame_header
 from vp9gpu._control.lookahead.plan import ByHeight, GroupFrame
-from vp9gpu._control.lookahead.quantizers import frame_quantizers, mean_octaves
+from vp9gpu._control.lookahead.quantizers import LambdaMap, frame_quantizers
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.quantizer import step_of
@@ -18,20 +15,17 @@ CONTEXTS = ByHeight(key=0, anchor=0, inner=(3, 2, 1))
 
 _STRENGTH = 0.5  # octaves of step for each octave of importance
 _STEP_OCTAVES = ByHeight(key=0.0, anchor=0.0, inner=(0.0, 0.1, 0.2, 0.3))
-_LAMBDA_RATIOS = ByHeight(key=1.0, anchor=1.0, inner=(1.0,))
-_LOOP_FILTER = ByHeight(key=1.0, anchor=1.0, inner=(1.0,))
-_HAS_SEGMENTS = ByHeight(key=True, anchor=True, inner=(False,))
 _GOLDEN_KINDS = 1 << const.REF_GOLDEN | 1 << const.REF_GOLDEN_ALTREF
 
 
-def step_ratio(frame: GroupFrame, summary: NDArray[np.void]) -> float:
+def step_ratio(frame: GroupFrame, mean_octaves: float) -> float:
     """Of the frame's step to the base step."""
-    return exp2(_STEP_OCTAVES.of(frame) - _STRENGTH * mean_octaves(summary["octaves"]))
+    return exp2(_STEP_OCTAVES.of(frame) - _STRENGTH * mean_octaves)
 
 
 def frame_plan(
     frame: GroupFrame,
-    summary: NDArray[np.void],
+    lambdas: LambdaMap,
     step: float,
     config: Config,
     preset: Preset,
@@ -40,8 +34,8 @@ def frame_plan(
     """`step` is the frame's own, which the config's bounds may still change."""
     spec, depth = frame.spec, pixel_format_of(config).bit_depth
     bounds = step_of(config.min_q, depth), step_of(config.max_q, depth)
-    may_segment = _HAS_SEGMENTS.of(frame) and config.aq_mode != 0 and not config.lossless
-    own = frame_quantizers(summary["octaves"], step, _LAMBDA_RATIOS.of(frame), bounds, may_segment)
+    may_segment = spec.is_anchor and config.aq_mode != 0 and not config.lossless
+    own = frame_quantizers(lambdas, step, bounds, may_segment)
     if preset.references < const.REFERENCES:
         spec.reference_mask &= ~_GOLDEN_KINDS
     return FramePlan(
@@ -54,11 +48,10 @@ def frame_plan(
             context=CONTEXTS.of(frame),
             altref_sign_bias=True,
             error_resilient=False,
-            filter_strength=_LOOP_FILTER.of(frame),
         ),
         preset=preset,
         quantizers=own.quantizers,
-        quantizer_map=own.map,
+        quantizer_map=lambdas.indices,
         rates=rates,
         has_intra=preset.intra_everywhere or spec.is_anchor,
         use_prev_frame_mvs=False,

@@ -1,7 +1,7 @@
 """Plans a stream group by group, from the frames that follow within the look-ahead."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,9 @@ from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, Gro
 from vp9gpu._control.lookahead.presets import LookaheadPreset
 from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
+from vp9gpu._control.lookahead.quantizers import LambdaMap
 from vp9gpu._control.lookahead.screen_content import is_screen_content
+from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
 from vp9gpu._control.presets import for_screen
 from vp9gpu._control.rate.caps import COARSEST_STEP, has_cap, step_range
@@ -34,7 +36,6 @@ from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._control.references import SLOTS
 from vp9gpu._vp9.quantizer import LARGEST_STEP
 
-Summaries = Mapping[GroupFrame, NDArray[np.void]]
 Written = list[tuple[FramePlan, int, Rates]]
 
 _SHORT_GROUP = 16
@@ -82,7 +83,7 @@ class LookaheadPlanner:
         self._group: Group  # being coded, with what follows
         self._seen: dict[int, SeenFrame] = {}
         self._is_screen = False
-        self._summaries: Summaries = {}
+        self._lambdas: dict[GroupFrame, LambdaMap] = {}
         self._rates: dict[int, Rates] = {}
         self._feedback: deque[tuple[Group, Written]] = deque()
         self._planned = self._learnt = 0
@@ -153,18 +154,17 @@ class LookaheadPlanner:
             group=group,
             seen={index: seen[index] for index in group.span},
             config=self._config,
-            frames=[self._statistics(frame, summaries[frame]) for frame in frames],
+            frames=[self._statistics(frame, summaries) for frame in frames],
             since_key=self.window[-1].span.stop - self._last_key,
             is_closed=self._is_closed,
         )
 
-    def _statistics(self, frame: GroupFrame, summary: NDArray[np.void]) -> FrameStatistics:
+    def _statistics(self, frame: GroupFrame, summaries: Summaries) -> FrameStatistics:
         if not (counts := self._coefficients.get(frame)):
-            counts = tuple(np.einsum("ij->j", summary["coefficients"].astype(np.int64)).tolist())
-            self._coefficients[frame] = counts
+            counts = self._coefficients[frame] = summaries.coefficients(frame)
         spec, seen = frame.spec, self.grouping.frames[frame.spec.display_index]
         kind = KEY if spec.is_key else ANCHOR if spec.is_anchor else INNER if frame.height else LEAF
-        ratio = max(round(RATIO_ONE * step_ratio(frame, summary)), 1)
+        ratio = max(round(RATIO_ONE * step_ratio(frame, summaries.mean_octaves[frame])), 1)
         return FrameStatistics(kind, seen.seconds, ratio, seen.difficulty.intra, counts)
 
     def forgive_past_bits(self) -> None:
@@ -224,7 +224,7 @@ class LookaheadPlanner:
         group = self._take_group(summaries)
         if rate and window:
             return self._plans_at(rate.plan(window))
-        return {frame: self._quality_plan(frame) for frame in group.frames}
+        return {frame: self._quality_plan(frame, summaries) for frame in group.frames}
 
     def record(self, summaries: Summaries, first: FirstPass) -> Group:
         """Takes the next group out of the window, and plans no frame of it."""
@@ -242,7 +242,7 @@ class LookaheadPlanner:
         group = self._group = self.window.popleft()
         self._seen = {index: self.grouping.frames[index] for index in group.span}
         self._is_screen = self._shows_screen(group)
-        self._summaries = summaries
+        self._lambdas = summaries.lambda_maps(group.frames)
         self._planned += 1
         self.start = group.span.stop
         for index in group.span:
@@ -281,9 +281,9 @@ class LookaheadPlanner:
         if self._rate:
             self._rate.note_written(group, [bits for _, bits, _ in frames])
 
-    def _quality_plan(self, frame: GroupFrame) -> FramePlan:
+    def _quality_plan(self, frame: GroupFrame, summaries: Summaries) -> FramePlan:
         config = self._seen[frame.spec.display_index].config
-        step = quality_base(config) * step_ratio(frame, self._summaries[frame])
+        step = quality_base(config) * step_ratio(frame, summaries.mean_octaves[frame])
         return self._frame_plan(frame, step, config)
 
     def _plans_at(self, steps: Sequence[float]) -> dict[GroupFrame, FramePlan]:
@@ -309,7 +309,7 @@ class LookaheadPlanner:
         rates = None if frame.spec.is_key else self._rates.get(CONTEXTS.of(frame))
         tools = self._preset.tools.of(frame)
         tools = for_screen(tools) if self._is_screen else tools
-        return frame_plan(frame, self._summaries[frame], step, config, tools, rates)
+        return frame_plan(frame, self._lambdas[frame], step, config, tools, rates)
 
 
 def _needs_rate_control(config: Config) -> bool:

@@ -1,7 +1,7 @@
 """From each superblock's importance to its lambda and its segment."""
 
 from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,13 @@ from vp9gpu._control.exact import clamp, exp2
 from vp9gpu._control.plan import Quantizer
 from vp9gpu._vp9.records import const
 
-_ONE = 1 << const.OCTAVE_SHIFT
+OCTAVE = 1 << const.OCTAVE_SHIFT
 _LAMBDA_OCTAVES = 0.16  # of step, from one lambda to the next
 _LAMBDAS_PER_SEGMENT = 3
 _MIDDLE = const.MAX_QUANTIZERS // 2
 _SPATIAL_STRENGTH = 0.5
-_LEAST_SEGMENT_SPREAD = 0.2  # the superblocks' mean distance from the frame's step, in octaves
+_LEAST_SEGMENT_SPREAD = 0.2
+_FACTORS = {offset: exp2(offset * _LAMBDA_OCTAVES) for offset in range(-2 * _MIDDLE, 2 * _MIDDLE)}
 
 
 @dataclass(slots=True)
@@ -23,51 +24,47 @@ class FrameQuantizers:
     step: float
     segment_steps: tuple[float, ...]
     quantizers: list[Quantizer]
-    map: NDArray[np.uint8] | None
 
 
-def mean_octaves(octaves: NDArray[np.uint32]) -> float:
-    return int(octaves.sum(dtype=np.int64)) / (_ONE * len(octaves))
+class LambdaMap(NamedTuple):
+    """A frame's superblocks, each by how many lambdas it lies from the frame's own."""
+
+    offsets: range
+    indices: NDArray[np.uint8]
+    """Into `offsets`."""
+    spread: float
+    """Their mean distance from the frame's step, in octaves."""
 
 
-@cache
-def _factor(offset: int) -> float:
-    return exp2(offset * _LAMBDA_OCTAVES)
-
-
-def _spread(counts: list[int]) -> float:
-    """`counts` has how many superblocks take each lambda."""
-    distances = sum(count * abs(index - _MIDDLE) for index, count in enumerate(counts))
-    return distances / sum(counts) * _LAMBDA_OCTAVES
+def lambda_maps(octaves: NDArray[np.uint32], means: NDArray[np.float64]) -> list[LambdaMap]:
+    """`octaves` are log2 of the importance, by frame and superblock."""
+    slope = _SPATIAL_STRENGTH / _LAMBDA_OCTAVES
+    places = (slope * means + _MIDDLE + 0.5)[:, None] - octaves * (slope / OCTAVE)
+    indices = places.clip(0, const.MAX_QUANTIZERS - 1).astype(np.uint8)
+    least, most = indices.min(axis=1), indices.max(axis=1).tolist()
+    distances = np.abs(indices.view(np.int8) - np.int8(_MIDDLE)).sum(axis=1).tolist()
+    indices -= least[:, None]
+    return [
+        LambdaMap(range(low - _MIDDLE, high + 1 - _MIDDLE), own, total / len(own) * _LAMBDA_OCTAVES)
+        for low, high, own, total in zip(least.tolist(), most, indices, distances, strict=True)
+    ]
 
 
 def frame_quantizers(
-    octaves: NDArray[np.uint32],
-    step: float,
-    lambda_ratio: float,
-    bounds: tuple[float, float],
-    may_segment: bool,
+    lambdas: LambdaMap, step: float, bounds: tuple[float, float], may_segment: bool
 ) -> FrameQuantizers:
-    """`octaves` are log2 of the superblocks' importance, and `step` is for their mean."""
-    slope = _SPATIAL_STRENGTH / _LAMBDA_OCTAVES
-    places = (slope * mean_octaves(octaves) + _MIDDLE + 0.5) - octaves * (slope / _ONE)
-    indices = np.minimum(np.maximum(places, 0), const.MAX_QUANTIZERS - 1).astype(np.uint8)
-    counts = np.bincount(indices).tolist()
-    least = next(index for index, count in enumerate(counts) if count)
-    offsets = range(least - _MIDDLE, len(counts) - _MIDDLE)
+    """`step` is for the superblocks' mean importance."""
 
     def step_at(offset: int) -> float:
-        return clamp(step * _factor(offset), *bounds)
+        return clamp(step * _FACTORS[offset], *bounds)
 
+    offsets = lambdas.offsets
     segments = [0] * len(offsets)
     segment_steps: tuple[float, ...] = ()
-    if may_segment and _spread(counts) >= _LEAST_SEGMENT_SPREAD:
+    if may_segment and lambdas.spread >= _LEAST_SEGMENT_SPREAD:
         centres = [round(offset / _LAMBDAS_PER_SEGMENT) for offset in offsets]
         distinct = sorted(set(centres))
         segments = [distinct.index(centre) for centre in centres]
         segment_steps = tuple(step_at(centre * _LAMBDAS_PER_SEGMENT) for centre in distinct)
-    quantizers = [
-        Quantizer(segment, lambda_ratio * step_at(offset))
-        for segment, offset in zip(segments, offsets, strict=True)
-    ]
-    return FrameQuantizers(step_at(0), segment_steps, quantizers, indices - least)
+    quantizers = list(map(Quantizer, segments, map(step_at, offsets)))
+    return FrameQuantizers(step_at(0), segment_steps, quantizers)

@@ -57,10 +57,6 @@ class Buffer:
                 level = size
         return level
 
-    @property
-    def level_ms(self) -> float:
-        return 1000 * self.level / self.bit_rate
-
     def reset_to_goal(self) -> None:
         self._settled += self.goal - self.level
 
@@ -75,4 +71,12 @@ class Buffer:
     def settle_oldest(self) -> None:
         """Debt that the coarsest quantiser could not avoid is kept to one buffer's worth."""
         entry = self._open.popleft()
-        self._settled = clamp(self._settled + entry.gained_bits - entry.bits, -self.size, self.size)
+        self._settle(entry.gained_bits, entry.bits)
+
+    def follow(self, seconds: float, bits: int) -> float:
+        """For a buffer that holds no guesses: settles a frame, and returns the level in ms."""
+        self._settle(self.bit_rate * seconds, bits)
+        return 1000 * self._settled / self.bit_rate
+
+    def _settle(self, gained_bits: float, bits: float) -> None:
+        self._settled = clamp(self._settled + gained_bits - bits, -self.size, self.size)
