@@ -21,6 +21,10 @@
 #define CELL_KNEE 9
 #define OLDER_REFERENCE_PENALTY (2 * RATE_ONE_BIT) /* against LAST, among a node's matches */
 
+/* A choice of intra mode is one word, the least of which wins: its cost above the mode. */
+#define INTRA_MODE_BITS 4
+#define INTRA_MODE_MASK ((1 << INTRA_MODE_BITS) - 1)
+
 /* `distortion` is in 1/16 squared error. Its product with `inverse_lambda` must fit 64 bits. */
 INLINE uint distortion_cost(uwide distortion, uint inverse_lambda, uint limit)
 {
@@ -46,8 +50,6 @@ INLINE uint4 cell_costs(const Pixels8x8 *a, const Pixels8x8 *b, uint inverse_lam
                    error_cost(errors.z, inverse_lambda, knee),
                    error_cost(errors.w, inverse_lambda, knee));
 }
-
-INLINE uint sum4(uint4 values) { return values.x + values.y + values.z + values.w; }
 
 /* Each Hadamard coefficient of a residual is dropped or coded, whichever is cheaper. */
 INLINE uint4 coefficient_costs(int4 coefficients, const __global Quantizer *quantizer)

@@ -19,23 +19,26 @@
 #define INTRA_FLAGS_RATE RATE_ONE_BIT         /* of a block's skip flag and transform size */
 #define CELLS_LAYER DEPTHS                    /* a unit with a mode for each of its cells */
 
-/* A block's modes are one word, MODE_BITS each: those of its four cells, and then chroma's. */
+/* A block's modes are one word, INTRA_MODE_BITS each: those of its four cells, then chroma's. */
 #define UV_INDEX 4
 #define EACH_CELL 0x1111u
-#define LUMA_MODES (EACH_CELL * MODE_MASK)
+#define LUMA_MODES (EACH_CELL * INTRA_MODE_MASK)
 #define ANY_MODES UINT_MAX
 
-typedef struct { int layer; int2 unit; } Square;
+typedef struct { int layer; int2 unit; } IntraNode;
 typedef struct { uint modes, luma_cost, chroma_cost; } Coded;
 
-INLINE int mode_at(uint modes, int index) { return modes >> MODE_BITS * index & MODE_MASK; }
+INLINE int mode_at(uint modes, int index)
+{
+    return modes >> INTRA_MODE_BITS * index & INTRA_MODE_MASK;
+}
 
 INLINE uint with_mode(uint modes, int index, uint mode)
 {
-    return modes & ~(MODE_MASK << MODE_BITS * index) | mode << MODE_BITS * index;
+    return modes & ~(INTRA_MODE_MASK << INTRA_MODE_BITS * index) | mode << INTRA_MODE_BITS * index;
 }
 
-INLINE int square_units(Square square) { return SB_UNITS >> layer_depth(square.layer); }
+INLINE int node_units(IntraNode node) { return SB_UNITS >> layer_depth(node.layer); }
 
 INLINE __global Block *block_at(IntraArgs args, int2 unit)
 {
@@ -47,69 +50,70 @@ INLINE bool is_in_tile(IntraArgs args, int2 unit)
     return unit.y >= 0 && unit.x >= args.tile_left * SB_UNITS;
 }
 
-/* The mode of the cell one `step` up or to the left of a cell of the square. */
-INLINE int neighbouring_mode(IntraArgs args, Square square, uint modes, int cell, int2 step)
+/* The mode of the cell one `step` up or to the left of a cell of the node. */
+INLINE int neighbouring_mode(IntraArgs args, IntraNode node, uint modes, int cell, int2 step)
 {
     const int bit = z_index(step);
     return cell & bit ? mode_at(modes, cell - bit)
-        : is_in_tile(args, square.unit - step)
-        ? block_at(args, square.unit - step)->y_modes[cell + bit] : DC_PRED;
+        : is_in_tile(args, node.unit - step)
+        ? block_at(args, node.unit - step)->y_modes[cell + bit] : DC_PRED;
 }
 
-/* Of naming the mode that has the work-item's number, at an index into the square's modes. */
-INLINE uint mode_rate(IntraArgs args, Square square, uint modes, int index)
+/* Of naming the mode that has the work-item's number, at an index into the node's modes. */
+INLINE uint mode_rate(IntraArgs args, IntraNode node, uint modes, int index)
 {
     const int mode = min((int)get_local_id(0), INTRA_MODES - 1);
     if (index == UV_INDEX)
         return args.frame->rates.uv_mode[mode_at(modes, UV_INDEX - 1)][mode];
     if (!args.frame->is_key)
-        return args.frame->rates.y_mode[layer_tx_size(square.layer)][mode];
-    return key_mode_rates[neighbouring_mode(args, square, modes, index, (int2)(0, 1))]
-                         [neighbouring_mode(args, square, modes, index, (int2)(1, 0))][mode];
+        return args.frame->rates.y_mode[layer_tx_size(node.layer)][mode];
+    return key_mode_rates[neighbouring_mode(args, node, modes, index, (int2)(0, 1))]
+                         [neighbouring_mode(args, node, modes, index, (int2)(1, 0))][mode];
 }
 
 /* Subsampled chroma is the same in CELLS_LAYER as in the layer above, and is not coded again. */
-INLINE bool has_own_chroma(Square square) { return square.layer < CELLS_LAYER || !(SS_X || SS_Y); }
+INLINE bool has_own_chroma(IntraNode node) { return node.layer < CELLS_LAYER || !(SS_X || SS_Y); }
 
-/* Codes a square as one block. A mode that is not given is chosen on the first transform block that
+/* Codes a node as one block. A mode that is not given is chosen on the first transform block that
  * takes it. */
-INLINE Coded code_square(IntraArgs args, Square square, uint modes)
+INLINE Coded code_node(IntraArgs args, IntraNode node, uint modes)
 {
-    const int size = square_size(layer_depth(square.layer));
+    const int size = square_size(layer_depth(node.layer));
     Coded coded = {modes, 0, 0};
     int plane = 0, place = 0; /* of the transform block, in raster order */
     do {
-        const int tx_size = plane_tx_size(plane, size, layer_tx_size(square.layer));
-        const int2 blocks = plane_extent(plane, square_units(square) * UNIT_SIZE) >> (2 + tx_size);
-        const bool is_cell = square.layer == CELLS_LAYER && !plane;
+        const int tx_size = plane_tx_size(plane, size, layer_tx_size(node.layer));
+        const int2 blocks = plane_extent(plane, node_units(node) * UNIT_SIZE) >> (2 + tx_size);
+        const bool is_cell = node.layer == CELLS_LAYER && !plane;
         const int index = plane ? UV_INDEX : is_cell ? place : 0;
-        const int2 at = square.unit * plane_extent(plane, UNIT_SIZE)
+        const int2 at = node.unit * plane_extent(plane, UNIT_SIZE)
             + raster_position(place, blocks.x) * (4 << tx_size);
-        const uint rate = is_cell || !place ? mode_rate(args, square, coded.modes, index) : 0;
+        const uint rate = is_cell || !place ? mode_rate(args, node, coded.modes, index) : 0;
         const uint best =
             code_intra_block(args, plane, at, tx_size, mode_at(coded.modes, index), rate);
-        coded.modes = plane || is_cell ? with_mode(coded.modes, index, best & MODE_MASK)
-                                       : coded.modes & ~LUMA_MODES | (best & MODE_MASK) * EACH_CELL;
-        coded.luma_cost += plane ? 0 : best >> MODE_BITS;
-        coded.chroma_cost += plane ? best >> MODE_BITS : 0;
+        const uint mode = best & INTRA_MODE_MASK;
+        coded.modes = plane || is_cell ? with_mode(coded.modes, index, mode)
+                                       : coded.modes & ~LUMA_MODES | mode * EACH_CELL;
+        coded.luma_cost += plane ? 0 : best >> INTRA_MODE_BITS;
+        coded.chroma_cost += plane ? best >> INTRA_MODE_BITS : 0;
         place = (place + 1) & (blocks.x * blocks.y - 1);
         plane += !place;
-    } while (plane <= has_own_chroma(square));
+    } while (plane <= has_own_chroma(node));
     return coded;
 }
 
 /* A work-item owns a unit. */
-INLINE void store_square(IntraArgs args, Square square, uint modes)
+INLINE void store_node(IntraArgs args, IntraNode node, uint modes)
 {
     const int2 offset = raster_position(get_local_id(0) + AREA_SIZE * get_local_id(1), SB_UNITS);
     const bool is_mixed = (modes & LUMA_MODES) != mode_at(modes, 0) * EACH_CELL;
     const Block block = {
         {0, 0}, {mode_at(modes, 0), mode_at(modes, 1), mode_at(modes, 2), mode_at(modes, 3)},
-        is_mixed ? BLOCK_4X4 : square_size(layer_depth(square.layer)), layer_tx_size(square.layer),
+        is_mixed ? BLOCK_4X4 : square_size(layer_depth(node.layer)), layer_tx_size(node.layer),
         0, sb_quantizer(args.frame, args.sb)->segment, REF_INTRA, 0, mode_at(modes, UV_INDEX), 0};
-    if (is_within(offset, (int2)square_units(square))
-        && is_within(square.unit + offset, grid_units(args.frame)))
-        *block_at(args, square.unit + offset) = block;
+    if (is_within(offset, (int2)node_units(node))
+        && is_within(node.unit + offset, grid_units(args.frame)))
+        *block_at(args, node.unit + offset) = block;
 }
 STATIC_ASSERT(units_have_owners, INTRA_ROWS * AREA_SIZE == UNITS_PER_SB);
 
@@ -119,48 +123,48 @@ INLINE Motion neighbouring_motion(IntraArgs args, int2 unit)
                                   : make_motion(REF_NONE, 0, 0, 0);
 }
 
-/* What it costs to say that a square is one intra block, and that it is split. */
-INLINE uint2 square_rates(IntraArgs args, Square square)
+/* What it costs to say that a node is one intra block, and that it is split. */
+INLINE uint2 node_rates(IntraArgs args, IntraNode node)
 {
-    const Motion above = neighbouring_motion(args, square.unit - (int2)(0, 1));
-    const Motion left = neighbouring_motion(args, square.unit - (int2)(1, 0));
+    const Motion above = neighbouring_motion(args, node.unit - (int2)(0, 1));
+    const Motion left = neighbouring_motion(args, node.unit - (int2)(1, 0));
     const __global Rates *rates = &args.frame->rates;
     const __global ushort *partition =
-        rates->partition[partition_context(above, left, layer_depth(square.layer))];
+        rates->partition[partition_context(above, left, layer_depth(node.layer))];
     const uint intra = rates->reference[neighbour_state(above)][neighbour_state(left)][REF_INTRA];
     return (uint2)(partition[PARTITION_NONE] + intra + INTRA_FLAGS_RATE,
-                   partition[PARTITION_SPLIT] + (square.layer == CELLS_LAYER - 1 ? intra : 0));
+                   partition[PARTITION_SPLIT] + (node.layer == CELLS_LAYER - 1 ? intra : 0));
 }
 
 /* The units in the grid that are intra, and those that are not, as a bit for each in Z-order. */
 typedef struct { ulong intra, inter; } Regions;
 
-INLINE ulong unit_bits(Square square)
+INLINE ulong unit_bits(IntraNode node)
 {
-    const int count = square_units(square) * square_units(square);
-    return ULONG_MAX >> (UNITS_PER_SB - count) << z_index(square.unit & (SB_UNITS - 1));
+    const int count = node_units(node) * node_units(node);
+    return ULONG_MAX >> (UNITS_PER_SB - count) << z_index(node.unit & (SB_UNITS - 1));
 }
 
 /* The format allows no square block with half of it outside the grid. */
-INLINE bool may_be_block(FramePointer frame, const __local Regions *regions, Square square)
+INLINE bool may_be_block(FramePointer frame, const __local Regions *regions, IntraNode node)
 {
-    return is_within(square.unit + square_units(square) / 2, grid_units(frame))
-        && !(regions->inter & unit_bits(square));
+    return is_within(node.unit + node_units(node) / 2, grid_units(frame))
+        && !(regions->inter & unit_bits(node));
 }
 
-/* The first child of a square that has intra units, from the given one on. Else the square. */
-INLINE Square intra_child(const __local Regions *regions, Square parent, int first)
+/* The first child of a node that has intra units, from the given one on. Else the node. */
+INLINE IntraNode intra_child(const __local Regions *regions, IntraNode parent, int first)
 {
-    Square child = {parent.layer + 1, parent.unit};
+    IntraNode child = {parent.layer + 1, parent.unit};
     for (int z = first; z < (child.layer == CELLS_LAYER ? 1 : 4); z++) {
-        child.unit = parent.unit + z_position(z) * square_units(child);
+        child.unit = parent.unit + z_position(z) * node_units(child);
         if (regions->intra & unit_bits(child))
             return child;
     }
     return parent;
 }
 
-/* Of the squares above the current one, its parent first: their cost and modes as one block, and
+/* Of the nodes above the current one, its parent first: their cost and modes as one block, and
  * their cost when split, with the children so far. */
 typedef struct { uint4 whole, modes, split; } Ancestors;
 
@@ -179,47 +183,47 @@ INLINE Ancestors without_parent(Ancestors above)
 
 /* Walks the quadtree depth first, each work-item on its own copy of the costs. Children overwrite
  * their parent, so a parent that has beaten them is coded once more, with the modes that it had. */
-INLINE void decide_squares(IntraArgs args, const __local Regions *regions)
+INLINE void decide_nodes(IntraArgs args, const __local Regions *regions)
 {
     Ancestors above = {(uint4)0, (uint4)0, (uint4)0};
-    Square square = {0, sb_position(args.frame, args.sb) * SB_UNITS};
+    IntraNode node = {0, sb_position(args.frame, args.sb) * SB_UNITS};
     uint given = ANY_MODES, cost = 0, chroma_cost = 0;
     do {
-        while (!may_be_block(args.frame, regions, square)) {
+        while (!may_be_block(args.frame, regions, node)) {
             above = with_parent(above, INFEASIBLE, 0, 0);
-            square = intra_child(regions, square, 0);
+            node = intra_child(regions, node, 0);
         }
-        Coded coded = code_square(args, square, given);
-        if (has_own_chroma(square))
+        Coded coded = code_node(args, node, given);
+        if (has_own_chroma(node))
             chroma_cost = coded.chroma_cost;
         else
             coded.modes = with_mode(coded.modes, UV_INDEX, mode_at(above.modes.x, UV_INDEX));
-        const uint2 rates = square.layer < CELLS_LAYER ? square_rates(args, square) : (uint2)0;
-        store_square(args, square, coded.modes);
+        const uint2 rates = node.layer < CELLS_LAYER ? node_rates(args, node) : (uint2)0;
+        store_node(args, node, coded.modes);
         FULL_BARRIER();
 
         const bool is_new = given == ANY_MODES;
         cost = is_new ? coded.luma_cost + chroma_cost + rates.x : cost;
         given = ANY_MODES;
-        if (is_new && square.layer < CELLS_LAYER && cost > rates.y + INTRA_SPLIT_FLOOR) {
+        if (is_new && node.layer < CELLS_LAYER && cost > rates.y + INTRA_SPLIT_FLOOR) {
             above = with_parent(above, cost, coded.modes, rates.y);
-            square = intra_child(regions, square, 0);
+            node = intra_child(regions, node, 0);
         } else {
-            while (square.layer && given == ANY_MODES) {
-                Square parent = {square.layer - 1, square.unit};
-                parent.unit &= -square_units(parent);
-                const int z = z_index((square.unit - parent.unit) / square_units(square));
+            while (node.layer && given == ANY_MODES) {
+                IntraNode parent = {node.layer - 1, node.unit};
+                parent.unit &= -node_units(parent);
+                const int z = z_index((node.unit - parent.unit) / node_units(node));
                 above.split.x += cost;
                 const bool may_win = above.split.x < above.whole.x;
-                square = may_win ? intra_child(regions, parent, z + 1) : parent;
-                if (square.layer != parent.layer)
+                node = may_win ? intra_child(regions, parent, z + 1) : parent;
+                if (node.layer != parent.layer)
                     break;
                 given = may_win ? ANY_MODES : above.modes.x;
                 cost = min(above.whole.x, above.split.x);
                 above = without_parent(above);
             }
         }
-    } while (square.layer || given != ANY_MODES);
+    } while (node.layer || given != ANY_MODES);
 }
 
 /* Puts the source where intra blocks will be, for the superblocks of early phases to lean on. On a
@@ -278,5 +282,5 @@ void decide_intra(FramePointer restrict jobs, Arena arena, const __global Scans 
     FULL_BARRIER();
     if (!found.regions.intra)
         return;
-    decide_squares(args, &found.regions);
+    decide_nodes(args, &found.regions);
 }

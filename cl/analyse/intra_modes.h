@@ -5,6 +5,7 @@
  * plane each. */
 #pragma once
 
+#include "analyse/cost.h"
 #include "analyse/trial_costs.h"
 #include "base/frame.h"
 #include "base/intrinsics.h"
@@ -16,9 +17,7 @@
 #include "residual/transform.h"
 #include "shared/kernel_records.h"
 
-#define MODE_BITS 4
-#define MODE_MASK ((1 << MODE_BITS) - 1)
-#define ANY_MODE MODE_MASK
+#define ANY_MODE INTRA_MODE_MASK
 
 typedef struct {
     ResidualScratch residual;
@@ -97,7 +96,7 @@ INLINE void reconstruct_line(IntraArgs args, CodingParams coding, Area area, TxB
 
 /* Codes the block at `at` of luma, or of both chroma planes, with the given mode or with ANY_MODE.
  * `rate` is that of naming the mode that has the work-item's number. Returns the cost above
- * MODE_BITS of the mode. */
+ * INTRA_MODE_BITS of the mode. */
 INLINE uint code_intra_block(IntraArgs args, bool is_chroma, int2 at, int tx_size, int given,
                              uint rate)
 {
@@ -134,8 +133,8 @@ INLINE uint code_intra_block(IntraArgs args, bool is_chroma, int2 at, int tx_siz
         LOCAL_BARRIER();
 
         for (int each = first; each < min(first + at_once, end); each++)
-            best = min(best, scratch->costs[each] << MODE_BITS | each);
-        if (mode != (best & MODE_MASK))
+            best = min(best, scratch->costs[each] << INTRA_MODE_BITS | each);
+        if (mode != (best & INTRA_MODE_MASK))
             tx.tx_size = IDLE;
         reconstruct_line(args, coding, area, tx, costs.eob);
     } while ((first += at_once) < end);

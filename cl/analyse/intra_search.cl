@@ -17,8 +17,6 @@
 /* Local memory holds the edges of all planes in 4:2:0, and else of one at a time. */
 #define HELD_PLANES (CHROMA_AREAS == 1 ? PLANES : 1)
 #define HELD_CELLS (HELD_PLANES == PLANES ? SB_CELLS : SB_LUMA_CELLS)
-#define INTRA_MODE_BITS 4
-#define INTRA_MODE_MASK ((1 << INTRA_MODE_BITS) - 1)
 
 /* On inter frames a 16x16 node is tried if its inter cost, weighted by Tools.intra_gate, passes a
  * flat block's by the floor. */

@@ -99,6 +99,7 @@ INLINE bytes16 top_bytes(pixel16 samples)
 #endif
 
 INLINE uint sum_halves(uint pairs) { return (pairs & 0xffffu) + (pairs >> 16); }
+INLINE uint sum4(uint4 values) { return values.x + values.y + values.z + values.w; }
 
 INLINE pixel8 splat8(uint value) { return (pixel8)(splat4(value), splat4(value)); }
 INLINE pixel16 splat16(pixel value) { return as_pixel16((JOIN(PIXEL_TYPE, 16))value); }

@@ -12,11 +12,7 @@ INLINE uint4 cell_errors(const Pixels8x8 *a, const Pixels8x8 *b)
     return (uint4)(cell_pair_errors(a, b, 0), cell_pair_errors(a, b, 4));
 }
 
-INLINE uint error_8x8(const Pixels8x8 *a, const Pixels8x8 *b)
-{
-    const uint4 errors = cell_errors(a, b);
-    return errors.x + errors.y + errors.z + errors.w;
-}
+INLINE uint error_8x8(const Pixels8x8 *a, const Pixels8x8 *b) { return sum4(cell_errors(a, b)); }
 
 INLINE uint sum_8x8(const Pixels8x8 *block)
 {
@@ -39,18 +35,30 @@ INLINE int8 hadamard_row(int8 v)
     return v;
 }
 
-/* It is its own inverse, but for a gain of 64. */
-INLINE void hadamard_in_place(int8 rows[8])
+INLINE void hadamard_columns(uint4 rows[], int count)
 {
-    UNROLL for (int y = 0; y < 8; y++)
-        rows[y] = hadamard_row(rows[y]);
-    UNROLL for (int span = 1; span < 8; span *= 2)
-        UNROLL for (int y = 0; y < 8; y++)
+    UNROLL for (int span = 1; span < count; span *= 2)
+        UNROLL for (int y = 0; y < count; y++)
             if (!(y & span)) {
-                const int8 top = rows[y], bottom = rows[y + span];
+                const uint4 top = rows[y], bottom = rows[y + span];
                 rows[y] = top + bottom;
                 rows[y + span] = top - bottom;
             }
+}
+
+/* It is its own inverse, but for a gain of 64. */
+INLINE void hadamard_in_place(int8 rows[8])
+{
+    uint4 left[8], right[8];
+    UNROLL for (int y = 0; y < 8; y++) {
+        const uint8 row = as_uint8(hadamard_row(rows[y]));
+        left[y] = row.lo;
+        right[y] = row.hi;
+    }
+    hadamard_columns(left, 8);
+    hadamard_columns(right, 8);
+    UNROLL for (int y = 0; y < 8; y++)
+        rows[y] = as_int8((uint8)(left[y], right[y]));
 }
 
 /* Two signed numbers in a word: the low one, plus the high one times 65536. Sums of such words are
@@ -74,17 +82,6 @@ INLINE uint4 hadamard_4(uint4 v)
     UNROLL for (int stage = 0; stage < 2; stage++)
         v = (uint4)(v.even + v.odd, v.even - v.odd);
     return v;
-}
-
-INLINE void hadamard_columns(uint4 rows[], int count)
-{
-    UNROLL for (int span = 1; span < count; span *= 2)
-        UNROLL for (int y = 0; y < count; y++)
-            if (!(y & span)) {
-                const uint4 top = rows[y], bottom = rows[y + span];
-                rows[y] = top + bottom;
-                rows[y + span] = top - bottom;
-            }
 }
 
 /* The transform of a - b, on the scale of the quantiser steps at MODEL_DEPTH at most. Only the

@@ -33,11 +33,7 @@ typedef struct {
     uint coefficients[THRESHOLDS];
 } CostScratch;
 
-INLINE uint sum8(uint8 values)
-{
-    const uint4 four = values.lo + values.hi;
-    return four.x + four.y + four.z + four.w;
-}
+INLINE uint sum8(uint8 values) { return sum4(values.lo + values.hi); }
 
 /* log2, with straight lines between the powers of two. The values must reach 1 << LOG_SHIFT. */
 INLINE uint8 rough_log2(uint8 values)

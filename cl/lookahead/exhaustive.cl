@@ -40,8 +40,7 @@ INLINE uint node_sad(const __global pixel *block, const __global pixel *moved, i
                           top_bytes(load16(moved, below * stride)));
     }
     const int4 is_own = ((int4)(0, 1, 2, 3) == index) | ((int4)WHOLE_MACROBLOCK == index);
-    const uint4 sads = (uint4)(upper, lower) & as_uint4(is_own);
-    return sads.x + sads.y + sads.z + sads.w;
+    return sum4((uint4)(upper, lower) & as_uint4(is_own));
 }
 
 /* Work-items share the columns of vectors from `least` to `most`. */
@@ -57,9 +56,8 @@ INLINE void search_all(__local uint best[MACROBLOCK_NODES], const __global pixel
         macroblock_sads(sads, block, reference + top.y * stride + top.x, stride);
         UNROLL for (int down = 0; down < COLUMN_VECTORS; down++) {
             const uint number = 1 + (top.y + down + MAX_REACH) * VECTOR_SPAN + top.x + MAX_REACH;
-            const uint total = sads[down].x + sads[down].y + sads[down].z + sads[down].w;
             units = min(units, sads[down] << VECTOR_BITS | number);
-            whole = min(whole, total << VECTOR_BITS | number);
+            whole = min(whole, sum4(sads[down]) << VECTOR_BITS | number);
         }
     }
     atomic_min(&best[0], units.x);

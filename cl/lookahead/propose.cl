@@ -87,7 +87,7 @@ INLINE void search_small(__local uint best[COARSE_NODES], const __local bytes16 
             const int y = top.y + 2 * down;
             const uint length = (abs(top.x) + abs(y) + 1) / 2 << POSITION_BITS;
             const uint rank = length + (y + MAX_REACH) * COARSE_SPAN + top.x + MAX_REACH;
-            const uint total = sads[down].x + sads[down].y + sads[down].z + sads[down].w;
+            const uint total = sum4(sads[down]);
             if (y <= most.y) {
                 quadrants = min(quadrants, (sads[down] << POSITION_BITS) + rank);
                 whole = min(whole, (total << POSITION_BITS) + rank + length);
@@ -235,7 +235,7 @@ INLINE void search_windows(__local FineScratch *scratch, const __global pixel *s
         macroblock_sads(sads, source + corner.y * stride + corner.x,
                         reference + top.y * stride + top.x, stride);
         UNROLL for (int y = 0; y < WINDOW; y++) {
-            const uint sad = sads[y].x + sads[y].y + sads[y].z + sads[y].w;
+            const uint sad = sum4(sads[y]);
             const uint rank = ranked_vector(centres, index, (int2)(x, y));
             best_units = min(best_units, (sads[y] << FINE_BITS) + rank);
             best_block = min(best_block, (sad << FINE_BITS) + rank);

@@ -89,8 +89,7 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
             differences[y][item] = row;
             squares += row * row;
         }
-        const int4 errors = squares.lo + squares.hi;
-        const uint error = errors.x + errors.y + errors.z + errors.w;
+        const uint error = sum4(as_uint4(squares.lo + squares.hi));
         const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_SHIFT;
         total += weight;
         transform(differences);

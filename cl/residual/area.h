@@ -94,7 +94,7 @@ INLINE CodingParams area_coding(FramePointer frame, const __global Scans *scans,
 INLINE int tx_samples(TxBlock tx) { return tx.tx_size == IDLE ? 0 : 4 << tx.tx_size; }
 
 /* The work-item's row, or the last one in the grid: overhanging blocks repeat their residual. */
-INLINE int source_row(Area area) { return min((int)own_item(), area.inside.y - 1); }
+INLINE int source_row(Area area) { return min(own_item(), area.inside.y - 1); }
 
 INLINE int intra_tx_type(FramePointer frame, int plane, int tx_size, int mode)
 {
