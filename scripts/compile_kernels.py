@@ -103,20 +103,30 @@ def intel_spills(kernel: str, width: int, dumps: Path) -> int:
     return number(r"\.spill size (\d+)", text)
 
 
+def with_group_sizes(ptx: str, llvm_ir: str) -> str:
+    """NVIDIA's driver passes stated sizes on, and clang does not. They lift the registers' cap."""
+    nodes = dict(re.findall(r"^(!\d+) = !\{(.*)\}$", llvm_ir, re.MULTILINE))
+    for kernel, node in re.findall(r"define .*@(\w+)\(.*!reqd_work_group_size (!\d+)", llvm_ir):
+        shape = nodes[node].replace("i32 ", "")
+        ptx = re.sub(rf"\.entry {kernel}\([^)]*\)", rf"\g<0>\n.reqntid {shape}", ptx)
+    return ptx
+
+
 def nvidia(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usage]:
     major, minor = divmod(int(target.removeprefix("sm_")), 10)
     facts = {"compute_capability_major_nv": major, "compute_capability_minor_nv": minor}
     options = options_for("NVIDIA CUDA", "", **facts)
     [cap] = [each for each in options if each.startswith("-cl-nv-maxrregcount=")]
-    ptx = source.with_suffix(".ptx")
+    llvm_ir, ptx = source.with_suffix(".ll"), source.with_suffix(".ptx")
     # ptxas takes code for an older card, and clang may not know the newest.
     machine = ("-target", "nvptx64--nvidiacl", f"-march=sm_{min(10 * major + minor, 86)}")
     linking = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools.libclc)
     own = [each for each in options if each != cap]
     features = ("-Xclang", "-target-feature", "-Xclang", "+ptx78")
-    run(
-        tools.clang, "-x", "cl", "-O3", *machine, *features, *linking, *own, "-S", "-o", ptx, source
-    )
+    command = (tools.clang, "-x", "cl", *machine, *features, *linking, *own, "-S", source)
+    run(*command, "-O0", "-emit-llvm", "-o", llvm_ir)
+    run(*command, "-O3", "-o", ptx)
+    ptx.write_text(with_group_sizes(ptx.read_text(), llvm_ir.read_text()))
     limit = cap.replace("-cl-nv-", "--")
     log = run(tools.ptxas, "-v", f"-arch={target}", limit, ptx, "-o", ptx.with_suffix(".cubin"))
     for entry in log.split("Compiling entry function '")[1:]:
