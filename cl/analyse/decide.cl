@@ -327,7 +327,7 @@ INLINE Block decided_block(FramePointer frame, Motion motion, const __global Ana
 
 /* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
  * on. The searches, their trials and all earlier phases must be finished. */
-__kernel CROWDED_GROUP_SIZE(DECIDE_GROUP)
+__kernel LOCAL_BOUND_GROUP_SIZE(DECIDE_GROUP)
 void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first,
             int pass)
 {

@@ -49,3 +49,11 @@ void empty_step(void) __asm__("llvm.sideeffect");
 #else
 #define CROWDED_GROUP_SIZE(n) GROUP_SIZE(n)
 #endif
+
+/* For a crowded kernel with much local memory to each work-item. Where that runs out before the
+ * registers do, the cap would let no more groups in, and only make them spill. */
+#ifdef AMPLE_LOCAL_MEMORY
+#define LOCAL_BOUND_GROUP_SIZE(n) CROWDED_GROUP_SIZE(n)
+#else
+#define LOCAL_BOUND_GROUP_SIZE(n) GROUP_SIZE(n)
+#endif

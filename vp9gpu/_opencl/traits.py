@@ -11,6 +11,8 @@ import pyopencl as cl
 POCL = "Portable Computing Language"
 THIRD_PARTY_PLATFORMS = (POCL, "rusticl", "Clover", "clvk", "OpenCLOn12")
 """These list a card a second time, beside its maker's driver. Windows installs the last itself."""
+_NVIDIA_AMPLE_LOCAL_MEMORY = (80, 87, 90, 100, 103, 110)
+"""The compute capabilities with 164 KiB or more a multiprocessor. Others have about 100 at most."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,11 @@ class Traits:
 def _table(handle: cl.Device) -> Traits:
     match handle.platform.name, is_gpu(handle):
         case "NVIDIA CUDA", True:
-            major, minor = handle.compute_capability_major_nv, handle.compute_capability_minor_nv
+            sm = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+            ample = ("-DAMPLE_LOCAL_MEMORY=1",) if sm in _NVIDIA_AMPLE_LOCAL_MEMORY else ()
             return Traits(
-                options=("-DNVIDIA_COMPILER=1", "-cl-nv-maxrregcount=128"),
-                intrinsics=(f"-DNVIDIA_SM={10 * major + minor}",),
+                options=("-DNVIDIA_COMPILER=1", "-cl-nv-maxrregcount=128", *ample),
+                intrinsics=(f"-DNVIDIA_SM={sm}",),
                 groups_may_wait=True,
                 queues_may_share=True,
                 understates_allocations=True,
