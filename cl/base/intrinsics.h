@@ -33,6 +33,10 @@
 #if defined(HAS_PTX) || defined(INTEL_GPU)
 #define LOADS_WORDS
 #endif
+/* Any byte of a register can be an operand, and taking an operand's absolute value is free. */
+#ifdef INTEL_GPU
+#define HAS_BYTE_OPERANDS
+#endif
 
 /* get_local_id(0), for a long loop. A compiler would work out all that follows from that before the
  * loop, and then lack the registers to keep it. */
@@ -178,6 +182,11 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
 #elif defined(HAS_AMD_SAD)
     return (uint2)(__builtin_amdgcn_sad_u8(a.y, b.y, __builtin_amdgcn_sad_u8(a.x, b.x, sums.x)),
                    __builtin_amdgcn_sad_u8(a.w, b.w, __builtin_amdgcn_sad_u8(a.z, b.z, sums.y)));
+#elif defined(HAS_BYTE_OPERANDS)
+    const uint16 d = abs(convert_int16(as_uchar16(a)) - convert_int16(as_uchar16(b)));
+    const uint8 pairs = d.even + d.odd;
+    const uint4 words = pairs.even + pairs.odd;
+    return sums + words.even + words.odd;
 #elif defined(INTEGER_DOT_PRODUCT)
     const uint4 d = as_uint4(abs_diff(as_uchar16(a), as_uchar16(b)));
     const uint ones = 0x01010101u;

@@ -28,6 +28,14 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
+/* For a loop whose turns each take many registers. Intel's GPU compiler would overlap the unrolled
+ * turns, and spill. */
+#ifdef INTEL_GPU
+#define UNROLL_IF_ROOM NO_UNROLL
+#else
+#define UNROLL_IF_ROOM UNROLL
+#endif
+
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
  * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
 #ifdef POCL_COMPILER

@@ -13,30 +13,34 @@ INLINE bytes16 block_row(const __global pixel *block, int y, int stride)
     return top_bytes(*(const __global pixel16 *)(block + y * stride));
 }
 
-/* Of two units side by side, against `moved` and against the rows under it. */
-INLINE void unit_pair_sads(uint2 sads[COLUMN_VECTORS], const __global pixel *units,
-                           const __global pixel *moved, int stride)
+/* Of the two units from row `top` of a macroblock on. The window holds the rows of `moved` that the
+ * vectors put under the row before, and slides down with it. */
+INLINE void unit_pair_sads(uint2 sads[COLUMN_VECTORS], bytes16 window[COLUMN_VECTORS],
+                           const __global pixel *block, const __global pixel *moved, int stride,
+                           int top)
 {
-    bytes16 own[UNIT_SIZE];
-    UNROLL for (int y = 0; y < UNIT_SIZE; y++)
-        own[y] = block_row(units, y, stride);
     UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
         sads[down] = 0;
-    UNROLL for (int row = 0; row < COLUMN_VECTORS + UNIT_SIZE - 1; row++) {
-        const bytes16 other = top_bytes(load16(moved, row * stride));
-        UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
-            if (row - down >= 0 && row - down < UNIT_SIZE)
-                sads[down] = add_sad16(sads[down], own[row - down], other);
+    UNROLL_IF_ROOM for (int y = top; y < top + UNIT_SIZE; y++) {
+        const bytes16 own = block_row(block, y, stride);
+        UNROLL for (int down = 0; down < COLUMN_VECTORS; down++) {
+            window[down] = down < COLUMN_VECTORS - 1
+                ? window[down + 1] : top_bytes(load16(moved, (y + down) * stride));
+            sads[down] = add_sad16(sads[down], own, window[down]);
+        }
     }
 }
 
-/* Of the four units of a macroblock. */
+/* Of the four units of a macroblock, against `moved` and against the rows under it. */
 INLINE void macroblock_sads(uint4 sads[COLUMN_VECTORS], const __global pixel *block,
                             const __global pixel *moved, int stride)
 {
+    bytes16 window[COLUMN_VECTORS];
+    UNROLL for (int down = 1; down < COLUMN_VECTORS; down++)
+        window[down] = top_bytes(load16(moved, (down - 1) * stride));
     uint2 upper[COLUMN_VECTORS], lower[COLUMN_VECTORS];
-    unit_pair_sads(upper, block, moved, stride);
-    unit_pair_sads(lower, block + UNIT_SIZE * stride, moved + UNIT_SIZE * stride, stride);
+    unit_pair_sads(upper, window, block, moved, stride, 0);
+    unit_pair_sads(lower, window, block, moved, stride, UNIT_SIZE);
     UNROLL for (int down = 0; down < COLUMN_VECTORS; down++)
         sads[down] = (uint4)(upper[down], lower[down]);
 }

@@ -16,7 +16,8 @@ PATHS = {
     "gfx803": ("HAS_AMD_SAD",),
     "gfx1030": ("HAS_AMD_SAD", "HAS_AMD_DOT"),
     "gfx1100": ("HAS_AMD_SAD", "HAS_AMD_DOT", "HAS_AMD_MIXED_DOT"),
-    "intel": ("INTEGER_DOT_PRODUCT", "LOADS_WORDS"),
+    "khronos": ("INTEGER_DOT_PRODUCT",),
+    "intel": ("INTEGER_DOT_PRODUCT", "LOADS_WORDS", "HAS_BYTE_OPERANDS"),
 }
 INSTRUCTIONS = """
 #undef CPU_X86
