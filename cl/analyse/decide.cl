@@ -325,6 +325,13 @@ INLINE Block decided_block(FramePointer frame, Motion motion, const __global Ana
     return block;
 }
 
+INLINE void clear_costs(__global ResidualCosts *costs)
+{
+    UNROLL for (int tx_size = 0; tx_size < TX_SIZES; tx_size++)
+        costs->luma[tx_size] = costs->chroma[tx_size] = 0;
+    costs->dropped = 0;
+}
+
 /* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
  * on. The searches, their trials and all earlier phases must be finished. */
 __kernel LOCAL_BOUND_GROUP_SIZE(DECIDE_GROUP)
@@ -350,8 +357,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
     const int item = own_item();
     if (item < UNITS_PER_SB) {
         const int2 at = z_position(item), unit = sb * SB_UNITS + at;
-        const ResidualCosts nothing = {{0, 0, 0, 0}, {0, 0, 0, 0}, 0};
-        analysis->residuals[item] = nothing;
+        clear_costs(&analysis->residuals[item]);
         if (is_within(unit, grid_units(frame)))
             blocks[unit_index(frame, unit)] = decided_block(
                 frame, *field_at(&scratch, at), analysis, unit, item, args.quantizer->segment);

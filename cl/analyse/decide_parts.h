@@ -198,9 +198,9 @@ INLINE const __local Motion *field_at(const __local DecideScratch *scratch, int2
 INLINE Motion chosen_motion(const __local DecideScratch *scratch, int part)
 {
     const uint choice = scratch->choices[part];
-    Motion motion = scratch->motions[choice & ((1 << CANDIDATE_BITS) - 1)];
-    motion.inter_mode = choice >> CANDIDATE_BITS & INTER_MODE_MASK;
-    motion.size = scratch->sizes[part];
+    const Motion tried = scratch->motions[choice & ((1 << CANDIDATE_BITS) - 1)];
+    const Motion motion = {{tried.mv[0], tried.mv[1]}, tried.reference, tried.filter,
+                           choice >> CANDIDATE_BITS & INTER_MODE_MASK, scratch->sizes[part]};
     return motion;
 }
 

@@ -80,10 +80,18 @@ INLINE bool is_tried(const __local IntraScratch *scratch, int layer, int z)
     return (scratch->nodes_to_try >> (z / 4 & -nodes) & ((1u << nodes) - 1)) != 0;
 }
 
+/* Moves row `y` of each quarter to the quarter before it in Z-order, and fills the last. Unlike an
+ * index, this keeps the block in registers even where a compiler declines to unroll. */
+INLINE void push_quarter(Pixels8x8 *block, int y, pixel4 samples)
+{
+    block->rows[y] = (pixel8)(block->rows[y].hi, block->rows[y + 4].lo);
+    block->rows[y + 4] = (pixel8)(block->rows[y + 4].hi, samples);
+}
+
 INLINE Pixels8x8 predict_intra_8x8(__local IntraScratch *scratch, int plane, int2 within, int n,
                                    int mode)
 {
-    pixel4 words[8][2];
+    Pixels8x8 predicted = {{(pixel8)0}};
     const int log2_n = 31 - clz(n);
     UNROLL for (int quarter = 0; quarter < 4; quarter++) {
         const int2 at = within + 4 * z_position(quarter);
@@ -91,12 +99,9 @@ INLINE Pixels8x8 predict_intra_8x8(__local IntraScratch *scratch, int plane, int
         const __local pixel *edge = block_edge(scratch, plane, block, n);
         const int dc = scratch->dcs[first_held_cell(plane) + block];
         UNROLL for (int y = 0; y < 4; y++)
-            words[quarter / 2 * 4 + y][quarter % 2] =
-                predict_intra4(edge, mode, n, dc, at.x & (n - 1), (at.y & (n - 1)) + y);
+            push_quarter(&predicted, y,
+                         predict_intra4(edge, mode, n, dc, at.x & (n - 1), (at.y & (n - 1)) + y));
     }
-    Pixels8x8 predicted;
-    UNROLL for (int y = 0; y < 8; y++)
-        predicted.rows[y] = (pixel8)(words[y][0], words[y][1]);
     return predicted;
 }
 

@@ -99,10 +99,8 @@ void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans
     const int depth = get_group_id(1) + !pass, node_shift = 2 * (DEPTHS - 1 - max(depth, 1));
     const Area area = area_at(frame, get_group_id(0) / LUMA_AREAS, index);
     __global Analysis *analysis = &IN_ARENA(Analysis, arena, frame->workspace.analyses)[area.sb];
-    if (item < AREA_UNITS) {
-        const Trial nothing = {0, {0, 0}};
-        trials[item] = nothing;
-    }
+    if (item < AREA_UNITS)
+        trials[item].modelled = trials[item].coded[0] = trials[item].coded[1] = 0;
     LOCAL_BARRIER();
 
     const int2 at = z_position(item) * UNIT_SIZE;

@@ -84,17 +84,25 @@ INLINE void load_words(uint words[LINE_WORDS], const __global pixel *first, int 
 #endif
 }
 
+/* Drops the line's first word. Unlike an index, this keeps the line in registers even where a
+ * compiler declines to unroll the caller's loop. */
+INLINE void push_word(uint line[LINE_WORDS], uint word)
+{
+    UNROLL for (int i = 0; i < LINE_WORDS; i++)
+        line[i] = i < LINE_WORDS - 1 ? line[i + 1] : word;
+}
+
 INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
                               uint2 column_taps, int length)
 {
     const ByteTaps across = byte_taps(row_taps, length), down = byte_taps(column_taps, length);
-    uint rows[WORD_SAMPLES][LINE_WORDS], columns[8][LINE_WORDS];
+    uint rows[WORD_SAMPLES][LINE_WORDS], columns[8][LINE_WORDS] = {{0}};
     window += first_tap(length) * (stride + 1);
     UNROLL for (int word = 0; word < LINE_WORDS; word++) {
         UNROLL for (int i = 0; i < WORD_SAMPLES; i++)
             load_words(rows[i], window, min(WORD_SAMPLES * word + i, length + 6) * stride);
         UNROLL for (int x = 0; x < 8; x++)
-            columns[x][word] = filtered_word(rows, x, across, length);
+            push_word(columns[x], filtered_word(rows, x, across, length));
     }
     Pixels8x8 out;
     UNROLL for (int y = 0; y < 8; y++) {
