@@ -28,6 +28,7 @@ INLINE uint sum_8x8(const Pixels8x8 *block)
 #endif
 }
 
+/* With hadamard_columns it makes a transform that is its own inverse, but for a gain of 64. */
 INLINE int8 hadamard_row(int8 v)
 {
     UNROLL for (int stage = 0; stage < 3; stage++)
@@ -44,21 +45,6 @@ INLINE void hadamard_columns(uint4 rows[], int count)
                 rows[y] = top + bottom;
                 rows[y + span] = top - bottom;
             }
-}
-
-/* It is its own inverse, but for a gain of 64. */
-INLINE void hadamard_in_place(int8 rows[8])
-{
-    uint4 left[8], right[8];
-    UNROLL for (int y = 0; y < 8; y++) {
-        const uint8 row = as_uint8(hadamard_row(rows[y]));
-        left[y] = row.lo;
-        right[y] = row.hi;
-    }
-    hadamard_columns(left, 8);
-    hadamard_columns(right, 8);
-    UNROLL for (int y = 0; y < 8; y++)
-        rows[y] = as_int8((uint8)(left[y], right[y]));
 }
 
 /* Two signed numbers in a word: the low one, plus the high one times 65536. Sums of such words are

@@ -46,14 +46,18 @@ INLINE pixel8 row_at(const __global pixel *block, int y, int stride)
     return *(const __global pixel8 *)(block + y * stride);
 }
 
-INLINE void transform(Blocks blocks)
+/* Four at a time, which spares registers. */
+INLINE void transform_columns(Blocks blocks)
 {
-    int8 rows[8];
-    UNROLL for (int y = 0; y < 8; y++)
-        rows[y] = blocks[y][get_local_id(0)];
-    hadamard_in_place(rows);
-    UNROLL for (int y = 0; y < 8; y++)
-        blocks[y][get_local_id(0)] = rows[y];
+    const int item = get_local_id(0);
+    UNROLL_IF_ROOM for (int side = 0; side < 2; side++) {
+        uint4 rows[8];
+        UNROLL for (int y = 0; y < 8; y++)
+            rows[y] = ((__local uint4 *)&blocks[y][item])[side];
+        hadamard_columns(rows, 8);
+        UNROLL for (int y = 0; y < 8; y++)
+            ((__local uint4 *)&blocks[y][item])[side] = rows[y];
+    }
 }
 
 /* The work-groups of dimension 1 share a superblock, and a work-item owns 8x8 samples of one plane.
@@ -86,23 +90,23 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
         int8 squares = 0;
         NO_UNROLL for (int y = 0; y < 8; y++) {
             const int8 row = difference8(others[y][item], row_at(own, y, stride));
-            differences[y][item] = row;
+            differences[y][item] = hadamard_row(row);
             squares += row * row;
         }
         const uint error = sum4(as_uint4(squares.lo + squares.hi));
         const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_SHIFT;
         total += weight;
-        transform(differences);
+        transform_columns(differences);
         NO_UNROLL for (int y = 0; y < 8; y++)
             changes[y][item] += tapered(job, differences[y][item], weight);
     }
-    transform(changes);
+    transform_columns(changes);
 
     __global pixel *out = IN_ARENA(pixel, arena, job->target) + offset;
     total *= HADAMARD_GAIN;
     NO_UNROLL for (int y = 0; y < 8; y++) {
         const int8 samples = difference8(row_at(own, y, stride), (pixel8)0);
-        const int8 mean = (samples * total + changes[y][item] + total / 2) / total;
+        const int8 mean = (samples * total + hadamard_row(changes[y][item]) + total / 2) / total;
         *(__global pixel8 *)(out + y * stride) =
             (pixel8)(pack_samples(mean.s0, mean.s1, mean.s2, mean.s3),
                      pack_samples(mean.s4, mean.s5, mean.s6, mean.s7));
