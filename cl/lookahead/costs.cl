@@ -92,16 +92,16 @@ INLINE void add_renewal(__local CostScratch *scratch, const uint8 sizes[8], int 
 {
     const uint8 places = (uint8)(0, 1, 2, 3, 4, 5, 6, 7);
     const uint reciprocal = (ulong)WHOLE * (1 << 22) / water_level;
-    uint8 detail = 0, renewed = 0;
+    uint detail = 0, renewed = 0;
     UNROLL for (int y = 0; y < 8; y++) {
         const uint8 counts = (uint8)scratch->has_detail[z][y] >> places & 1u;
         const ulong8 scaled = convert_ulong8(sizes[y] * sizes[y]) * reciprocal >> 22;
         const uint8 energy = convert_uint8(min(scaled, (ulong8)MAX_ENERGY));
-        detail += counts;
-        renewed += counts * (energy * WHOLE / (energy + WHOLE));
+        detail += popcount(scratch->has_detail[z][y]);
+        renewed += sum8(counts * (energy * WHOLE / (energy + WHOLE)));
     }
-    atomic_add(&scratch->detail[z / MACROBLOCK_UNITS], sum8(detail));
-    atomic_add(&scratch->renewed[z / MACROBLOCK_UNITS], sum8(renewed));
+    atomic_add(&scratch->detail[z / MACROBLOCK_UNITS], detail);
+    atomic_add(&scratch->renewed[z / MACROBLOCK_UNITS], renewed);
 }
 
 INLINE void count_coefficients(__local CostScratch *scratch, const uint8 sizes[8])
@@ -161,8 +161,8 @@ void estimate_costs(const __global CostJob *restrict jobs, Arena arena, int firs
     LOCAL_BARRIER();
 
     if (is_tried && prediction == cheapest_prediction(scratch.costs[macroblock], count)) {
-        add_renewal(&scratch, sizes, z, water_level);
         count_coefficients(&scratch, sizes);
+        add_renewal(&scratch, sizes, z, water_level);
     }
     LOCAL_BARRIER();
 
