@@ -9,6 +9,7 @@
 #include "base/arena.h"
 #include "base/blocks.h"
 #include "base/frame.h"
+#include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
 #include "dsp/mv_refs.h"
@@ -62,7 +63,7 @@ INLINE int neighbouring_mode(IntraArgs args, IntraNode node, uint modes, int cel
 /* Of naming the mode that has the work-item's number, at an index into the node's modes. */
 INLINE uint mode_rate(IntraArgs args, IntraNode node, uint modes, int index)
 {
-    const int mode = min((int)get_local_id(0), INTRA_MODES - 1);
+    const int mode = min(own_item(), INTRA_MODES - 1);
     if (index == UV_INDEX)
         return args.frame->rates.uv_mode[mode_at(modes, UV_INDEX - 1)][mode];
     if (!args.frame->is_key)
@@ -105,7 +106,7 @@ INLINE Coded code_node(IntraArgs args, IntraNode node, uint modes)
 /* A work-item owns a unit. */
 INLINE void store_node(IntraArgs args, IntraNode node, uint modes)
 {
-    const int2 offset = raster_position(get_local_id(0) + AREA_SIZE * get_local_id(1), SB_UNITS);
+    const int2 offset = raster_position(own_item() + AREA_SIZE * get_local_id(1), SB_UNITS);
     const bool is_mixed = (modes & LUMA_MODES) != mode_at(modes, 0) * EACH_CELL;
     const Block block = {
         {0, 0}, {mode_at(modes, 0), mode_at(modes, 1), mode_at(modes, 2), mode_at(modes, 3)},
@@ -263,7 +264,7 @@ void prepare_intra(FramePointer restrict jobs, Arena arena)
 
 /* A work-group owns one superblock from `order`, where those of a phase lie together from `first`
  * on. prepare_intra and all earlier phases must be finished. */
-__kernel GROUP_SHAPE(AREA_SIZE, INTRA_ROWS)
+__kernel GROUP_SHAPE(AREA_SIZE, INTRA_ROWS) MANY_REGISTERS
 void decide_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
                   const __global int *order, int first)
 {

@@ -28,12 +28,16 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
-/* For a loop whose turns each take many registers. Intel's GPU compiler would overlap the unrolled
- * turns, and spill. */
+/* UNROLL_IF_ROOM is for a loop whose turns each take many registers: Intel's GPU compiler would
+ * overlap the unrolled turns, and spill. MANY_REGISTERS gives a kernel twice the registers and half
+ * the threads on Intel's GPUs that have that mode, and others ignore it. It is for a kernel whose
+ * local memory allows no more threads anyway. */
 #ifdef INTEL_GPU
 #define UNROLL_IF_ROOM NO_UNROLL
+#define MANY_REGISTERS __attribute__((annotate("num-thread-per-eu 4")))
 #else
 #define UNROLL_IF_ROOM UNROLL
+#define MANY_REGISTERS
 #endif
 
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
