@@ -28,6 +28,18 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
+/* UNROLL_IF_ROOM is for a loop whose turns each take many registers: Intel's GPU compiler would
+ * overlap the unrolled turns, and spill. MANY_REGISTERS gives a kernel twice the registers and half
+ * the threads on Intel's GPUs that have that mode, and others ignore it. It is for a kernel whose
+ * local memory allows no more threads anyway. */
+#ifdef INTEL_GPU
+#define UNROLL_IF_ROOM NO_UNROLL
+#define MANY_REGISTERS __attribute__((annotate("num-thread-per-eu 4")))
+#else
+#define UNROLL_IF_ROOM UNROLL
+#define MANY_REGISTERS
+#endif
+
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
  * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
 #ifdef POCL_COMPILER
@@ -48,4 +60,12 @@ void empty_step(void) __asm__("llvm.sideeffect");
 #define CROWDED_GROUP_SIZE(n)
 #else
 #define CROWDED_GROUP_SIZE(n) GROUP_SIZE(n)
+#endif
+
+/* For a crowded kernel with much local memory to each work-item. Where that runs out before the
+ * registers do, the cap would let no more groups in, and only make them spill. */
+#ifdef AMPLE_LOCAL_MEMORY
+#define LOCAL_BOUND_GROUP_SIZE(n) CROWDED_GROUP_SIZE(n)
+#else
+#define LOCAL_BOUND_GROUP_SIZE(n) GROUP_SIZE(n)
 #endif
