@@ -31,6 +31,7 @@ if sys.platform == "win32":
 
     C_LIBRARY: str | None = "ucrtbase.dll"
     CUDA_LIBRARY = "nvcuda.dll"
+    OPENCL_LIBRARY: str | None = "OpenCL.dll"
     HANG_UP = signal.SIGBREAK
     KILLED_STATUSES: tuple[int, ...] = (0xC000013A,)  # by Ctrl-C
 
@@ -87,6 +88,7 @@ else:
 
     C_LIBRARY: str | None = None
     CUDA_LIBRARY = "libcuda.so.1"
+    OPENCL_LIBRARY: str | None = None  # A library that was linked with it leads there.
     HANG_UP = signal.SIGHUP
     KILLED_STATUSES = (-signal.SIGHUP, -signal.SIGINT, -signal.SIGKILL, -signal.SIGTERM)
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from vp9gpu._config import Config
 from vp9gpu._device import Device
 from vp9gpu._errors import DeviceError
-from vp9gpu._opencl import bundled_pocl, caches
+from vp9gpu._opencl import bundled_pocl, caches, nvidia_buffers
 from vp9gpu._opencl.discovery import choose, handle_of, verdict_on
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
 from vp9gpu._opencl.self_test import part_for
@@ -69,6 +69,15 @@ class Runtime:
         if traits_of(self._handle).understates_allocations:
             return self.device.memory_bytes
         return int(self._handle.max_mem_alloc_size)
+
+    def host_buffer(self, nbytes: int) -> cl.Buffer:
+        """For memory that no kernel sees."""
+        if not traits_of(self._handle).has_host_buffers:
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+            return cl.Buffer(self.context, flags, nbytes)
+        if isinstance(buffer := nvidia_buffers.host_buffer(self.context, nbytes), int):
+            raise _failure(buffer, f"clCreateBufferNV ended with status {buffer}")
+        return buffer
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
         """An in-order queue. It is a new one only where queues may share an arena."""
@@ -207,8 +216,7 @@ def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.
     It lives as long as the array and its views.
     """
     with device_errors():
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-        buffer = cl.Buffer(runtime.context, flags, nbytes)
+        buffer = runtime.host_buffer(nbytes)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         array, _ = cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype(np.uint8))
     return cast(NDArray[np.uint8], array)

@@ -29,6 +29,8 @@ class Traits:
     """Whether several queues may change one buffer at once, in ranges of their own."""
     understates_allocations: bool = False
     """Whether one buffer may take all of the memory, whatever limit the driver states."""
+    has_host_buffers: bool = False
+    """Whether pinned memory must come from `nvidia_buffers.py`, or else takes the card's too."""
     aborts_on_damaged_cache: bool = False
 
     def all_options(self, *, portable: bool = False) -> tuple[str, ...]:
@@ -49,6 +51,7 @@ def _table(handle: cl.Device) -> Traits:
                 groups_may_wait=True,
                 queues_may_share=True,
                 understates_allocations=True,
+                has_host_buffers="cl_nv_create_buffer" in handle.extensions,
             )
         case "AMD Accelerated Parallel Processing", True:
             return Traits(intrinsics=("-DAMD_GPU=1",))

@@ -14,7 +14,7 @@ from vp9gpu._control.presets import Preset, tools
 from vp9gpu._native.writer import default_rates
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.results import Results
-from vp9gpu._stages.workspace import Workspace
+from vp9gpu._stages.workspace import BlankWorkspace, Workspace
 from vp9gpu._vp9.records import const, field_offset, new_record
 
 _NEVER_STOP_SPLITTING = 1 << 30
@@ -62,7 +62,7 @@ class Job:
     target: Picture
     references: list[Picture]
     workspace: Workspace
-    previous: Workspace
+    previous: Workspace | BlankWorkspace
     """Of the frame whose vectors and matches this one builds on."""
     results: Results
     finished: cl.Event | None = None

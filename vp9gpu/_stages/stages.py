@@ -18,7 +18,7 @@ from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import main_program
 from vp9gpu._stages.results import ResultPool, Results
 from vp9gpu._stages.settings import StageSettings
-from vp9gpu._stages.workspace import Workspace
+from vp9gpu._stages.workspace import BlankWorkspace, Workspace
 
 
 class Planned(NamedTuple):
@@ -59,7 +59,8 @@ class Stages:
         workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings))
         return (
             PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
-            + (workspaces + bool(settings.lookahead)) * Workspace.nbytes(settings.geometry)
+            + workspaces * Workspace.nbytes(settings.geometry)
+            + (BlankWorkspace.nbytes(settings.geometry) if settings.lookahead else 0)
             + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
         )
 
@@ -81,8 +82,7 @@ class Stages:
         self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
         self._leaves = PicturePool(runtime, memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
-        # With look-ahead, the frame launched before is no guide to a frame's motion.
-        self._blank = Workspace(memory, geometry) if settings.lookahead else None
+        self._blank = BlankWorkspace(memory, geometry) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
         self.motion = MotionSearch(runtime, self._queue, arena, settings, clock)
         self.lookahead = None
@@ -133,7 +133,11 @@ class Stages:
         return jobs
 
     def _job(
-        self, planned: Planned, workspace: Workspace, previous: Workspace, results: Results
+        self,
+        planned: Planned,
+        workspace: Workspace,
+        previous: Workspace | BlankWorkspace,
+        results: Results,
     ) -> Job:
         spec = planned.plan.spec
         if spec.refresh_mask:

@@ -21,6 +21,19 @@ class Workspace:
         """The only part that one frame leaves to the next, whatever that is."""
 
 
+class BlankWorkspace:
+    """What a frame builds on if no other is a guide to its motion. It is never written."""
+
+    @staticmethod
+    def nbytes(geometry: Geometry) -> int:
+        sizes = _sizes(geometry)
+        return aligned(max(sizes["analyses"], sizes["blocks"]))
+
+    def __init__(self, memory: Divider, geometry: Geometry) -> None:
+        zeros = memory.take(self.nbytes(geometry))
+        self.record = new_record("Workspace", dict.fromkeys(_sizes(geometry), zeros))
+
+
 def _sizes(geometry: Geometry) -> dict[str, int]:
     """In bytes, by the fields of the `Workspace` record."""
     counts = geometry.per_superblock
