@@ -49,7 +49,7 @@ INLINE pixel8 row_at(const __global pixel *block, int y, int stride)
 /* Four at a time, which spares registers. */
 INLINE void transform_columns(Blocks blocks)
 {
-    const int item = get_local_id(0);
+    const int item = own_item();
     UNROLL_IF_ROOM for (int side = 0; side < 2; side++) {
         uint4 rows[8];
         UNROLL for (int y = 0; y < 8; y++)
@@ -62,7 +62,7 @@ INLINE void transform_columns(Blocks blocks)
 
 /* The work-groups of dimension 1 share a superblock, and a work-item owns 8x8 samples of one plane.
  * The fields must be refined. Writes whole superblocks of the target, and no border. */
-__kernel GROUP_SIZE(TEMPORAL_GROUP)
+__kernel GROUP_SIZE(TEMPORAL_GROUP) MANY_REGISTERS
 void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
 {
     __local int8 differences[8][TEMPORAL_GROUP], changes[8][TEMPORAL_GROUP];
