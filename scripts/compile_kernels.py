@@ -24,6 +24,7 @@ from vp9gpu._stages import conversion, program
 from vp9gpu._vp9.pixel_format import PixelFormat
 
 TARGETS = ("gfx1030", "gfx1100", "tgllp", "dg2-g10", "sm_61", "sm_75", "sm_86", "sm_90", "sm_120")
+PROGRAMS = (program.FILES, program.LOOKAHEAD_FILES, conversion.FILES)
 ROW = "{:<24}{:>10}{:>16}{:>16}"
 INTEL_DOT_PRODUCTS = """
 int __builtin_IB_dp4a_uu(int, int, int) __attribute__((const));
@@ -138,6 +139,16 @@ def nvidia(target: str, source: Path, tools: argparse.Namespace) -> Iterator[Usa
         )
 
 
+def compiled(target: str, files: tuple[str, ...], tools: argparse.Namespace) -> list[Usage]:
+    vendor = amd if target[:3] == "gfx" else nvidia if target[:3] == "sm_" else intel
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "kernels.cl")
+        source.write_text(program.program_source(files, PixelFormat(tools.bit_depth)))
+        if not (usages := list(vendor(target, source, tools))):
+            raise SystemExit(f"the compiler for {target} reported no kernel")
+        return usages
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", default=TARGETS)
@@ -148,16 +159,11 @@ def main() -> None:
     parser.add_argument("--rocm", default="/opt/rocm", help="the folder that holds amdgcn/bitcode")
     parser.add_argument("--libclc", default="/usr/lib/clc/nvptx64--nvidiacl.bc")
     tools = parser.parse_args()
-    files = tools.files or program.FILES + program.LOOKAHEAD_FILES + conversion.FILES
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "kernels.cl")
-        source.write_text(program.program_source(tuple(files), PixelFormat(tools.bit_depth)))
-        for target in tools.targets:
-            vendor = amd if target[:3] == "gfx" else nvidia if target[:3] == "sm_" else intel
-            if not (usages := sorted(vendor(target, source, tools))):
-                raise SystemExit(f"the compiler for {target} reported no kernel")
-            print(ROW.format(target, "registers", "spilled", "scratch bytes"))
-            print(*(ROW.format(*usage) for usage in usages), "", sep="\n", flush=True)
+    programs = [tuple(tools.files)] if tools.files else PROGRAMS
+    for target in tools.targets:
+        usages = sorted(usage for files in programs for usage in compiled(target, files, tools))
+        print(ROW.format(target, "registers", "spilled", "scratch bytes"))
+        print(*(ROW.format(*usage) for usage in usages), "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":
