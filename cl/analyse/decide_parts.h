@@ -195,10 +195,12 @@ INLINE const __local Motion *field_at(const __local DecideScratch *scratch, int2
     return &scratch->field[at.y + MVREF_REACH][at.x + MVREF_REACH];
 }
 
+/* A part that no candidate fits counts as intra. */
 INLINE Motion chosen_motion(const __local DecideScratch *scratch, int part)
 {
     const uint choice = scratch->choices[part];
-    const Motion tried = scratch->motions[choice & ((1 << CANDIDATE_BITS) - 1)];
+    const int candidate = choice & ((1 << CANDIDATE_BITS) - 1);
+    const Motion tried = scratch->motions[min(candidate, INTRA_CANDIDATE)];
     const Motion motion = {{tried.mv[0], tried.mv[1]}, tried.reference, tried.filter,
                            choice >> CANDIDATE_BITS & INTER_MODE_MASK, scratch->sizes[part]};
     return motion;
