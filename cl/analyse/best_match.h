@@ -23,8 +23,5 @@ INLINE Motion best_match(FramePointer frame, const __global Analysis *analysis, 
 /* After the decision's first pass, what that has found. */
 INLINE Motion best_motion(FramePointer frame, const __global Analysis *analysis, int node, int pass)
 {
-    if (!pass)
-        return best_match(frame, analysis, node);
-    const __global NodeMotion *decided = &analysis->decided[node];
-    return make_motion(decided->reference, decided->mv[0], decided->mv[1], decided->filter);
+    return pass ? kept_motion(&analysis->decided[node]) : best_match(frame, analysis, node);
 }

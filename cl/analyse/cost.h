@@ -98,6 +98,13 @@ INLINE uint luma_cost(FramePointer frame, const __global Quantizer *quantizer, c
                                  : low_hadamard_cost(a, b, quantizer);
 }
 
+/* A residual's cost with what it does to the skip flag, whose context is not known yet. */
+INLINE uint with_flags(FramePointer frame, uint cost)
+{
+    const __global ushort *rates = frame->rates.skip[1];
+    return sub_sat(cost + rates[0] + frame->tools.coding_penalty, (uint)rates[1]);
+}
+
 /* The picture that intra blocks are tried from, before their true neighbours are coded. */
 INLINE const __global pixel *intra_source(FramePointer frame, Arena arena, int iteration)
 {

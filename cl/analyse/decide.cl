@@ -6,6 +6,7 @@
 
 #include "analyse/best_match.h"
 #include "analyse/cost.h"
+#include "analyse/decide_finalists.h"
 #include "analyse/decide_node.h"
 #include "analyse/decide_parts.h"
 #include "base/arena.h"
@@ -114,9 +115,8 @@ INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, in
     }
     const int largest = largest_tx_size(square_size(depth));
     const __global ushort *rates = frame->rates.tx_size[largest][1];
-    const uint coded = min(own.y + rates[largest], own.z + rates[largest - 1])
-        + frame->rates.skip[1][0] + frame->tools.coding_penalty;
-    const uint measured = min(sub_sat(coded, (uint)frame->rates.skip[1][1]), MAX_PART_COST);
+    const uint coded = min(own.y + rates[largest], own.z + rates[largest - 1]);
+    const uint measured = min(with_flags(frame, coded), MAX_PART_COST);
     return clamp((measured + SCALE_PRIOR) * frame->tools.depth_scale[depth] / (own.x + SCALE_PRIOR),
                  MIN_SCALE, MAX_SCALE);
 }
@@ -183,6 +183,7 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
         const int size = entry / PART_NEIGHBOURS, index = entry % PART_NEIGHBOURS;
         scratch->neighbour_steps[size][index] = convert_char2(neighbour_step(size, index));
     }
+    clear_finalists(args);
     scratch->first_vectors[item] = UINT_MAX;
     if (item == 0) {
         scratch->motions[INTRA_CANDIDATE] = make_motion(REF_INTRA, 0, 0, 0);
@@ -270,7 +271,7 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
         }
         if (role == KEEP_QUARTERS && index < 4)
             keep_best_motion(args.scratch, 4 * node.index + 1 + index, QUARTER + index);
-        LOCAL_BARRIER();
+        choose_finalists(args, node);
 
         uint cost = best >> 2;
         if (is_worth_descending(args, node, costs, cost, split_rate)) {
@@ -347,7 +348,9 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
 
     const int index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
-    const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index), &scratch, pass};
+    const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index),
+                             IN_ARENA(Finalists, arena, frame->workspace.finalists) + index,
+                             &scratch, pass};
     load_superblock(args, analyses, blocks, previous, sb);
     FULL_BARRIER();
 
@@ -362,11 +365,8 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
             blocks[unit_index(frame, unit)] = decided_block(
                 frame, *field_at(&scratch, at), analysis, unit, item, args.quantizer->segment);
     }
-    if (item < NODES) {
-        const Motion best = scratch.best_motions[item];
-        const NodeMotion decided = {{best.mv[0], best.mv[1]}, best.reference, best.filter};
-        analysis->decided[item] = decided;
-    }
+    if (item < NODES)
+        keep_motion(&analysis->decided[item], scratch.best_motions[item]);
     for (int cell = item; cell < SB_CELLS; cell += DECIDE_GROUP)
         analysis->eobs[cell] = 0;
     if (item == 0)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyse/cost.h"
+#include "analyse/decide_finalists.h"
 #include "analyse/decide_parts.h"
 #include "base/blocks.h"
 #include "base/frame.h"
@@ -114,6 +115,14 @@ INLINE Motion varied_motion(DecideArgs args, int index)
     return make_motion(motion.reference, pack_mv(first), pack_mv(second), motion.filter);
 }
 
+/* The first round of variations also has the finalists. */
+INLINE Motion listed_motion(DecideArgs args, Node node, int first, int index)
+{
+    const int place = index - args.frame->tools.variations[node.depth];
+    return !first ? first_motion(args, node, index)
+        : place < 0 ? varied_motion(args, index) : finalist_motion(args, node, place);
+}
+
 INLINE bool is_usable(FramePointer frame, Motion motion, int candidate)
 {
     const uint2 reach = max(abs(unpack_mv(motion.mv[0])), abs(unpack_mv(motion.mv[1])));
@@ -133,7 +142,7 @@ INLINE Vector motion_vector(Motion motion, bool is_second)
     return vector;
 }
 
-/* Repeats are found by their hashes. One that a collision hides costs time, and changes nothing. */
+/* Repeats are found by their hashes. One that a collision hides is only tried twice. */
 #define GOLDEN_RATIO 0x9e3779b1u
 INLINE uint mixed(uint a, uint b) { return (a * GOLDEN_RATIO + b) * GOLDEN_RATIO; }
 INLINE uint hash_of(uint a, uint b) { return mixed(a, b) >> (32 - HASH_BITS); }
@@ -142,12 +151,6 @@ INLINE uint vector_hash(Vector vector) { return hash_of(vector.mv, vector.refere
 INLINE uint motion_hash(Motion motion)
 {
     return hash_of(motion.mv[0], mixed(motion.mv[1], motion.reference * FILTERS + motion.filter));
-}
-
-INLINE bool predicts_alike(Motion a, Motion b)
-{
-    return !((a.reference ^ b.reference) | (a.mv[0] ^ b.mv[0]) | (a.mv[1] ^ b.mv[1])
-             | (a.filter ^ b.filter));
 }
 
 INLINE void list_vector(__local DecideScratch *scratch, int entry, Vector vector)
@@ -183,12 +186,13 @@ INLINE void list_motions(DecideArgs args, Node node, int first, int end)
     const int item = own_item(), candidate = first + item, entry = item - DECIDE_GROUP / 2;
     Motion motion = make_motion(REF_NONE, 0, 0, 0);
     if (candidate < end) {
-        motion = first ? varied_motion(args, item) : first_motion(args, node, candidate);
+        motion = listed_motion(args, node, first, item);
         if (is_usable(args.frame, motion, candidate))
             atomic_min(&scratch->first_motions[motion_hash(motion)], candidate);
         else
             motion.reference = REF_NONE;
         scratch->motions[candidate] = motion;
+        scratch->finalist_of[candidate] = finalist_like(args, node, motion);
         scratch->modelled[candidate] = scratch->dropped[candidate] = 0;
         list_vector(scratch, 2 * item, motion_vector(motion, false));
         list_vector(scratch, 2 * item + 1, motion_vector(motion, true));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyse/cost.h"
+#include "analyse/decide_finalists.h"
 #include "analyse/decide_motions.h"
 #include "analyse/decide_parts.h"
 #include "base/blocks.h"
@@ -13,17 +14,19 @@
 #include "dsp/mv_refs.h"
 #include "shared/kernel_records.h"
 
-#define MAX_PART_COST ((1u << 23) - 1)
 #define SCALE_SHIFT 8
 
 /* A part's residual is coded or dropped as a whole. */
-INLINE uint residual_cost(const __local DecideScratch *scratch, Node node, int part, int candidate)
+INLINE uint residual_cost(DecideArgs args, Node node, int part, int candidate)
 {
+    const __local DecideScratch *scratch = args.scratch;
     const uint4 scales = part == WHOLE ? (uint4)scratch->scales[node.index]
         : convert_uint4(vload4(node.index, scratch->scales + 1));
     const uint4 covered = (uint4)part_quadrants(part) >> (uint4)(0, 1, 2, 3) & 1u;
-    return min(sum4((scratch->modelled[candidate] * scales >> SCALE_SHIFT) * covered),
-               sum4(scratch->dropped[candidate] * covered));
+    uint coded = sum4((scratch->modelled[candidate] * scales >> SCALE_SHIFT) * covered);
+    if (tried_finalists(args))
+        coded = cost_among_finalists(args, node, part, covered, candidate, coded);
+    return min(coded, sum4(scratch->dropped[candidate] * covered));
 }
 
 /* Only squares can be intra. */
@@ -77,7 +80,7 @@ INLINE uint price(DecideArgs args, Node node, int part, int candidate)
         mode = cheapest & INTER_MODE_MASK;
         cost += (cheapest >> INTER_MODE_BITS)
             + frame->rates.filter[contexts->filter_context][motion.filter]
-            + residual_cost(args.scratch, node, part, candidate);
+            + residual_cost(args, node, part, candidate);
     }
     return min(cost, MAX_PART_COST) << CHOICE_COST_SHIFT | mode << CANDIDATE_BITS | candidate;
 }
@@ -89,16 +92,20 @@ INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int e
     const int part = stage_part(stage, item & ((1 << log2_parts) - 1));
     if (args.scratch->sizes[part] == NO_PART)
         return;
-    for (int place = first + (item >> log2_parts); place < end; place += DECIDE_GROUP >> log2_parts)
-        atomic_min(&args.scratch->choices[part],
-                   price(args, node, part, args.scratch->queue[place]));
+    const int at_once = DECIDE_GROUP >> log2_parts;
+    for (int place = first + (item >> log2_parts); place < end; place += at_once) {
+        const uint choice = price(args, node, part, args.scratch->queue[place]);
+        atomic_min(&args.scratch->choices[part], choice);
+        if (part == WHOLE)
+            args.scratch->whole_costs[place] = choice >> CHOICE_COST_SHIFT;
+    }
 }
 
 /* Leaves the best candidate of every part in DecideScratch.choices. */
 INLINE void choose_all_parts(DecideArgs args, Node node)
 {
     const int count = args.frame->tools.variations[node.depth];
-    const int last = VARIED_CANDIDATES + count * args.frame->tools.variation_rounds;
+    const int last = VARIED_CANDIDATES + tried_finalists(args) + count * args.frame->tools.variation_rounds;
     derive_contexts(args, node, 0);
 
     int first = 0, end = VARIED_CANDIDATES, priced = 0;
@@ -113,8 +120,9 @@ INLINE void choose_all_parts(DecideArgs args, Node node)
         has_gained = args.scratch->choices[WHOLE] < best && queued > 1;
         best = args.scratch->choices[WHOLE];
         priced = queued;
+        const int finalists = first ? 0 : tried_finalists(args);
         first = end;
-        end += count;
+        end += count + finalists;
     } while (first < last && has_gained);
 
     int stage = 1;

@@ -18,11 +18,13 @@
 #define LATER_SIDE (SB_UNITS + 1)
 
 /* A part's choice is one word, the least of which wins: its cost, inter mode and candidate. */
+#define MAX_PART_COST ((1u << 23) - 1)
 #define CANDIDATE_BITS 7
+#define CANDIDATE_MASK ((1 << CANDIDATE_BITS) - 1)
 #define INTER_MODE_BITS 2
 #define INTER_MODE_MASK ((1 << INTER_MODE_BITS) - 1)
 #define CHOICE_COST_SHIFT (CANDIDATE_BITS + INTER_MODE_BITS)
-#define INTRA_CANDIDATE (VARIED_CANDIDATES + MAX_VARIATIONS * MAX_VARIATION_ROUNDS)
+#define INTRA_CANDIDATE (VARIED_CANDIDATES + MAX_FINALISTS + MAX_VARIATIONS * MAX_VARIATION_ROUNDS)
 #define MAX_CANDIDATES (INTRA_CANDIDATE + 1)
 STATIC_ASSERT(candidates_fit, MAX_CANDIDATES <= 1 << CANDIDATE_BITS);
 
@@ -74,6 +76,8 @@ typedef struct {
     uint first_motions[1 << HASH_BITS];   /* the first candidate with each hash */
     uint4 modelled[MAX_CANDIDATES], dropped[MAX_CANDIDATES]; /* the residual's costs by quadrant */
     uchar queue[MAX_CANDIDATES];          /* the candidates that are tried, INTRA_CANDIDATE first */
+    uint whole_costs[MAX_CANDIDATES];     /* of those, for the node as one block */
+    uchar finalist_of[MAX_CANDIDATES];    /* or UNTRIED */
     int queued;
     uint choices[PARTS];
 
@@ -95,6 +99,7 @@ typedef struct {
     const __global pixel *source;
     Arena arena;
     const __global Quantizer *quantizer;
+    __global Finalists *finalists;
     __local DecideScratch *scratch;
     int pass; /* 0 in the first, and then 1 */
 } DecideArgs;
@@ -199,7 +204,7 @@ INLINE const __local Motion *field_at(const __local DecideScratch *scratch, int2
 INLINE Motion chosen_motion(const __local DecideScratch *scratch, int part)
 {
     const uint choice = scratch->choices[part];
-    const int candidate = choice & ((1 << CANDIDATE_BITS) - 1);
+    const int candidate = choice & CANDIDATE_MASK;
     const Motion tried = scratch->motions[min(candidate, INTRA_CANDIDATE)];
     const Motion motion = {{tried.mv[0], tried.mv[1]}, tried.reference, tried.filter,
                            choice >> CANDIDATE_BITS & INTER_MODE_MASK, scratch->sizes[part]};

@@ -19,8 +19,6 @@
 #include "residual/tx_choice.h"
 #include "shared/kernel_records.h"
 
-#define AREA_UNITS (AREA_SIZE * AREA_SIZE / (UNIT_SIZE * UNIT_SIZE))
-
 /* Adds the luma residual's cost to each IntraChoice that intra_search made. Dimension 1 is the
  * layer, and only luma areas are launched. */
 __kernel GROUP_SIZE(AREA_SIZE)
@@ -91,7 +89,7 @@ __kernel CROWDED_GROUP_SIZE(AREA_SIZE)
 void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans *scans, int pass)
 {
     __local ResidualScratch scratch;
-    __local pixel4 prediction[AREA_SIZE][AREA_SIZE / 4 + 1];
+    __local AreaPrediction prediction;
     __local Trial trials[AREA_UNITS]; /* by node */
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
@@ -114,10 +112,7 @@ void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans
             load_8x8(source + sample_offset(frame, 0, area.origin + at), frame->geometry.stride);
         atomic_add(&trials[item >> node_shift].modelled,
                    luma_cost(frame, sb_quantizer(frame, area.sb), &wanted, &predicted));
-        UNROLL for (int y = 0; y < 8; y++) {
-            prediction[at.y + y][at.x / 4] = predicted.rows[y].lo;
-            prediction[at.y + y][at.x / 4 + 1] = predicted.rows[y].hi;
-        }
+        keep_prediction(prediction, at, &predicted);
     }
     LOCAL_BARRIER();
 
@@ -128,16 +123,10 @@ void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans
         TxBlock tx = strip_block(tx_size, strip);
         if (!is_within(tx.at, area.inside))
             tx.tx_size = IDLE;
-        const __global pixel4 *wanted = area_row(frame, source, area, strip);
-        for (int x = 0; x < samples_inside(area, tx); x += 4)
-            put_residual(&scratch, coding, tx, x, wanted[x / 4],
-                         prediction[source_row(area)][(strip + x) / 4]);
-        if (tx.tx_size != IDLE)
-            extend_residual(&scratch, area, tx);
-        const RdCosts costs = code_residual(&scratch, coding, tx, false);
+        const uint cost = predicted_cost(frame, &scratch, coding, source, prediction, area, tx);
         if (tx.tx_size != IDLE && item == tx.at.y) {
             __local Trial *trial = &trials[z_index(tx.at / UNIT_SIZE) >> node_shift];
-            atomic_add(&trial->coded[smaller], block_cost(frame, area, tx, costs.coded));
+            atomic_add(&trial->coded[smaller], cost);
         }
         strip += 4 << tx_size;
         smaller += strip / AREA_SIZE;

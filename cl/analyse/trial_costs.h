@@ -9,8 +9,11 @@
 #include "base/platform.h"
 #include "base/wide.h"
 #include "residual/area.h"
+#include "residual/levels.h"
+#include "residual/transform.h"
 #include "shared/kernel_records.h"
 
+#define AREA_UNITS (AREA_SIZE * AREA_SIZE / (UNIT_SIZE * UNIT_SIZE))
 #define MAX_BLOCK_COST (1u << 22)
 #define CODED_FLAGS_RATE (2 * RATE_ONE_BIT) /* what a block's skip flag and transform size add */
 
@@ -50,6 +53,32 @@ INLINE const __global pixel4 *area_row(FramePointer frame, const __global pixel 
 INLINE int samples_inside(Area area, TxBlock tx)
 {
     return min(tx_samples(tx), area.inside.x - tx.at.x);
+}
+
+typedef pixel4 AreaPrediction[AREA_SIZE][AREA_SIZE / 4 + 1];
+
+INLINE void keep_prediction(__local AreaPrediction prediction, int2 at, const Pixels8x8 *predicted)
+{
+    UNROLL for (int y = 0; y < 8; y++) {
+        prediction[at.y + y][at.x / 4] = predicted->rows[y].lo;
+        prediction[at.y + y][at.x / 4 + 1] = predicted->rows[y].hi;
+    }
+}
+
+/* What coding a block's residual costs. Only its first work-item gets that. Holds barriers. */
+INLINE uint predicted_cost(FramePointer frame, __local ResidualScratch *scratch,
+                           CodingParams coding, const __global pixel *source,
+                           __local AreaPrediction prediction, Area area, TxBlock tx)
+{
+    const __global pixel4 *wanted = area_row(frame, source, area, tx.at.x);
+    for (int x = 0; x < samples_inside(area, tx); x += 4)
+        put_residual(scratch, coding, tx, x, wanted[x / 4],
+                     prediction[source_row(area)][(tx.at.x + x) / 4]);
+    if (tx.tx_size != IDLE)
+        extend_residual(scratch, area, tx);
+    const RdCosts costs = code_residual(scratch, coding, tx, false);
+    const bool is_first = tx.tx_size != IDLE && own_item() == tx.at.y;
+    return is_first ? block_cost(frame, area, tx, costs.coded) : 0;
 }
 
 INLINE int area_z(FramePointer frame, Area area, int2 at)

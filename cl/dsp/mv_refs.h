@@ -47,9 +47,28 @@ INLINE Motion block_motion(const __global Block *block)
     return motion;
 }
 
+INLINE Motion kept_motion(const __global NodeMotion *kept)
+{
+    return make_motion(kept->reference, kept->mv[0], kept->mv[1], kept->filter);
+}
+
+INLINE void keep_motion(__global NodeMotion *kept, Motion motion)
+{
+    kept->mv[0] = motion.mv[0];
+    kept->mv[1] = motion.mv[1];
+    kept->reference = motion.reference;
+    kept->filter = motion.filter;
+}
+
 INLINE bool is_inter(Motion motion)
 {
     return motion.reference != REF_INTRA && motion.reference != REF_NONE;
+}
+
+INLINE bool predicts_alike(Motion a, Motion b)
+{
+    return !((a.reference ^ b.reference) | (a.mv[0] ^ b.mv[0]) | (a.mv[1] ^ b.mv[1])
+             | (a.filter ^ b.filter));
 }
 
 INLINE uint negated_mv(bool sign_bias, uint mv) { return sign_bias ? pack_mv(-unpack_mv(mv)) : mv; }

@@ -2,7 +2,10 @@
  * itself and its motion-compensated neighbours. That drops noise, which they would not share.
  *
  * Noise spreads thinly over all Hadamard coefficients of a difference, whereas a fade or a change
- * of shape stands out in a few. Those are left out, coefficient by coefficient. */
+ * of shape stands out in a few. Those are left out, coefficient by coefficient.
+ *
+ * A unit of luma may move with any of the four macroblocks nearest to it. Its neighbour is a blend
+ * of what their vectors predict, in which the better matches count for far more. */
 
 #include "base/arena.h"
 #include "base/blocks.h"
@@ -16,10 +19,13 @@
 #include "lookahead/macroblocks.h"
 #include "shared/kernel_records.h"
 
-#define WEIGHT_SHIFT 8
-#define OWN_WEIGHT (1 << WEIGHT_SHIFT)
+#define WEIGHT_BITS 8
+#define OWN_WEIGHT (1 << WEIGHT_BITS)
 #define ERROR_SHIFT 16
 #define LIMIT_SHIFT 12
+#define ERROR_FLOOR (64 << 2 * EXTRA_BITS) /* of 8x8 samples; less tells no vector from another */
+#define EQUAL_MATCH 16
+#define BEST_MATCH (8 * EQUAL_MATCH)
 #define HADAMARD_GAIN 64 /* there and back */
 
 INLINE int block_weight(const __global FilterJob *job, uint error)
@@ -33,7 +39,7 @@ INLINE int8 tapered(const __global FilterJob *job, int8 values, int weight)
 {
     const int8 sizes = as_int8(abs(values)) >> EXTRA_BITS;
     const int8 share = min(sizes * job->inverse_limit >> LIMIT_SHIFT, (int8)OWN_WEIGHT);
-    return values * ((OWN_WEIGHT * OWN_WEIGHT - share * share) * weight >> 2 * WEIGHT_SHIFT);
+    return values * ((OWN_WEIGHT * OWN_WEIGHT - share * share) * weight >> 2 * WEIGHT_BITS);
 }
 
 STATIC_ASSERT(groups_cover_a_superblock, SB_8X8S % TEMPORAL_GROUP == 0);
@@ -60,6 +66,60 @@ INLINE void transform_columns(Blocks blocks)
     }
 }
 
+/* The vector of the unit's own macroblock (0), or of one across its nearest sides or corner. */
+INLINE uint nearby_mv(const __global FilterJob *job, const __global SuperblockMotion *field,
+                      int2 unit, int which)
+{
+    const __global Geometry *geometry = &job->geometry;
+    const int2 last = (int2)(geometry->units_wide, geometry->units_high) - 1;
+    if (which)
+        unit = clamp(unit + z_position(which) * ((unit & 1) * 2 - 1), (int2)0, last);
+    return field[unit.y / SB_UNITS * geometry->sbs_wide + unit.x / SB_UNITS]
+        .proposal.mv[macroblock_node(z_index(unit & (SB_UNITS - 1)) / MACROBLOCK_UNITS)];
+}
+
+/* Falls with the cube of the error, as compared with that of the macroblock's own vector. */
+INLINE uint match_weight(uint error, uint own_error)
+{
+    const ulong ratio = (ulong)(own_error + ERROR_FLOOR) * EQUAL_MATCH / (error + ERROR_FLOOR);
+    const uint match = min(ratio, (ulong)BEST_MATCH);
+    return match * match * match;
+}
+
+/* Leaves in `differences` by how much a neighbour differs from the samples at `own`, with
+ * WEIGHT_BITS fraction bits. */
+INLINE void match_neighbour(const __global FilterJob *job, Arena arena, int index, int plane,
+                            int2 unit, const __global pixel *own, Blocks differences,
+                            __local pixel8 (*others)[TEMPORAL_GROUP])
+{
+    const __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->fields[index]);
+    const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
+    const int item = get_local_id(0), stride = job->geometry.stride;
+    const uint own_mv = nearby_mv(job, field, unit, 0);
+    uint own_error = 0, total = 0;
+    NO_UNROLL for (int which = 0; which < (plane ? 1 : 4); which++) {
+        const uint mv = nearby_mv(job, field, unit, which);
+        if (which && mv == own_mv)
+            continue;
+        const Pixels8x8 other = predict_8x8(&job->geometry, neighbour, plane,
+                                            unit * UNIT_SIZE >> subsampling(plane), unpack_mv(mv),
+                                            FILTER_SHARP);
+        UNROLL for (int y = 0; y < 8; y++)
+            others[y][item] = other.rows[y];
+        const Pixels8x8 wanted = load_8x8(own, stride);
+        const uint error = error_8x8(&wanted, &other);
+        own_error = which ? own_error : error;
+        const uint weight = match_weight(error, own_error);
+        total += weight;
+        const int share = (weight << WEIGHT_BITS) / total;
+        NO_UNROLL for (int y = 0; y < 8; y++) {
+            const int8 before = which ? differences[y][item] : (int8)0;
+            differences[y][item] = (before * (OWN_WEIGHT - share) >> WEIGHT_BITS)
+                + difference8(others[y][item], row_at(own, y, stride)) * share;
+        }
+    }
+}
+
 /* The work-groups of dimension 1 share a superblock, and a work-item owns 8x8 samples of one plane.
  * The fields must be refined. Writes whole superblocks of the target, and no border. */
 __kernel GROUP_SIZE(TEMPORAL_GROUP) MANY_REGISTERS
@@ -72,29 +132,23 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
     const int item = get_local_id(0), stride = geometry->stride;
     const Place8x8 place = place_8x8(get_group_id(1) * TEMPORAL_GROUP + item);
     const int sb = get_group_id(0), plane = place.plane, z = place.z;
-    const int2 at = unit_corner(geometry, sb, z) >> subsampling(plane);
-    const int offset = plane_offset(geometry, plane, at);
+    const int2 unit = unit_corner(geometry, sb, z) / UNIT_SIZE;
+    const int offset = plane_offset(geometry, plane, unit * UNIT_SIZE >> subsampling(plane));
     const __global pixel *own = IN_ARENA(pixel, arena, job->picture) + offset;
 
     for (int y = 0; y < 8; y++)
         changes[y][item] = 0;
     int total = OWN_WEIGHT;
     for (int index = 0; index < job->neighbour_count; index++) {
-        const uint mv = IN_ARENA(SuperblockMotion, arena, job->fields[index])[sb]
-            .proposal.mv[macroblock_node(z / MACROBLOCK_UNITS)];
-        const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
-        const Pixels8x8 other =
-            predict_8x8(geometry, neighbour, plane, at, unpack_mv(mv), FILTER_SHARP);
-        UNROLL for (int y = 0; y < 8; y++)
-            others[y][item] = other.rows[y];
+        match_neighbour(job, arena, index, plane, unit, own, differences, others);
         int8 squares = 0;
         NO_UNROLL for (int y = 0; y < 8; y++) {
-            const int8 row = difference8(others[y][item], row_at(own, y, stride));
+            const int8 row = (differences[y][item] + OWN_WEIGHT / 2) >> WEIGHT_BITS;
             differences[y][item] = hadamard_row(row);
             squares += row * row;
         }
         const uint error = sum4(as_uint4(squares.lo + squares.hi));
-        const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_SHIFT;
+        const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_BITS;
         total += weight;
         transform_columns(differences);
         NO_UNROLL for (int y = 0; y < 8; y++)

@@ -171,6 +171,13 @@ typedef struct { uint32_t mv[2], reference, filter; } NodeMotion;
  * transform and with the next. */
 typedef struct { uint32_t modelled, coded[2]; } Trial;
 
+/* One of the motions that did best at a node of 16x16 or more, and what each quadrant's luma
+ * residual really costs: with the node's largest transform, and with the next smaller ones. A
+ * transform that covers the node counts in the first quadrant. */
+enum { LARGE_NODES = 21, MAX_FINALISTS = 8, FINALIST_SIZES = 3 };
+typedef struct { NodeMotion motion; uint32_t coded[FINALIST_SIZES][4]; } Finalist;
+typedef struct { Finalist of[LARGE_NODES][MAX_FINALISTS]; } Finalists;
+
 /* What the stages of one frame hand to each other for one superblock. */
 typedef struct {
     Match matches[REFERENCES][NODES];
@@ -227,7 +234,7 @@ enum {
 /* The settings of a preset that kernels read; vp9gpu/_control/presets.py explains each. */
 typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
-    uint32_t phases, candidates, variations[3], variation_rounds;
+    uint32_t phases, candidates, variations[3], variation_rounds, finalists;
     uint32_t rectangles, decide_depth, split_margin[2];
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
@@ -245,7 +252,7 @@ typedef struct { int32_t changes[FILTER_LEVELS], level; } FilterSearch;
 /* Offsets into the arena of what the kernels hand to each other. All but the tickets and the
  * filter's search have an entry for each superblock, or each of its units, samples or tasks. */
 typedef struct {
-    uint64_t analyses, blocks, levels, edges, errors;
+    uint64_t analyses, finalists, blocks, levels, edges, errors;
     uint64_t tickets, filter_search, intra_progress, filter_progress;
 } Workspace;
 

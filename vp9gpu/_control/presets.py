@@ -119,6 +119,8 @@ class Preset:
     """By depth, of a node's best motion: the two other filters, and then other vectors."""
     variation_rounds: int = 1
     """Each varies the best motion of the round before, as long as that is a new one."""
+    finalists: int = 0
+    """How many of each node's best motions are really coded before the next pass."""
     rectangles: bool = True
     decide_depth: int = 3
     split_margin: tuple[int, int] = (32 * _BIT, 8 * _BIT)
@@ -177,6 +179,7 @@ class Preset:
             ("search_steps", max(map(len, self.search_steps)), const.MAX_STEPS),
             ("variations", max(self.variations), const.MAX_VARIATIONS),
             ("variation_rounds", self.variation_rounds, const.MAX_VARIATION_ROUNDS),
+            ("finalists", self.finalists, const.MAX_FINALISTS),
             ("iterations", self.iterations, const.MAX_ITERATIONS),
             ("level_passes", self.level_passes, 2),
         ):

@@ -57,6 +57,7 @@ class LivePipeline(Pipeline):
         )
         self._planned_config = config
         self._on_device: deque[_Coded] = deque()
+        self._finished: deque[_Coded] = deque()
         self._written: deque[_Coded] = deque()  # or being written
         self._used: deque[SourceFrame] = deque()  # coded, but perhaps the reference of a search
         self._fetched = self._searches_done = 0
@@ -67,8 +68,9 @@ class LivePipeline(Pipeline):
         moved = False
         if self._written:
             moved = self._collect()
-        if self._on_device:
-            moved |= self._fetch()
+        if self._finished:
+            self._write_finished()
+            moved = True
         while self._used and self._used[0].display_index + 1 < self._searches_done:
             self.stages.sources.release(self._used.popleft().picture)
         if self._arrived:
@@ -78,6 +80,8 @@ class LivePipeline(Pipeline):
         self.stages.ingest.poll()
         if self._in_search and len(self._searched) < _SEARCHED_AHEAD:
             moved |= self._poll_searches()
+        if self._on_device:  # The next plan may wait for this, and the device for that plan.
+            moved |= self._fetch()
         return next(self._planning) or moved
 
     def wait_for_news(self) -> bool:
@@ -177,17 +181,21 @@ class LivePipeline(Pipeline):
             yield True
 
     def _fetch(self) -> bool:
-        """Takes the oldest frame from the device to the writer, if it is finished."""
+        """Takes the oldest frame off the device, if it is finished."""
         coded = self._on_device[0]
         if job := coded.job:
-            if (sub_frames := job.results.poll()) is None:
+            if job.results.poll() is None:
                 return False
             self._planner.feedback.note_estimate(self._fetched, job.results.estimated_bits)
-            self._write(job, sub_frames)
-        self._written.append(self._on_device.popleft())
+        self._finished.append(self._on_device.popleft())
         self._used.append(coded.source)
         self._fetched += 1
         return True
+
+    def _write_finished(self) -> None:
+        self._written.append(coded := self._finished.popleft())
+        if coded.job and (sub_frames := coded.job.results.poll()):
+            self._write(coded.job, sub_frames)
 
     def _collect(self) -> bool:
         source, job = self._written[0].source, self._written[0].job

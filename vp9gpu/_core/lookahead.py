@@ -39,8 +39,8 @@ _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
 _SPARE_SOURCES = 8  # for the frames that arrive while a group is analysed
 _SPARE_FILTERED = 4  # for the frames of the group before that are written late
-_LAUNCHES_OF_RESULTS, _LEAST_RESULTS = 4, 8
-_UPPER_SHARE = 4  # a group has so many times the frames that go to the second coder
+_LAUNCHES_OF_RESULTS, _LEAST_RESULTS = 5, 8
+_MOST_UPPER_FRAMES = 4  # of a group, for the second coder
 
 
 def lookahead_settings(config: Config) -> StageSettings:
@@ -49,8 +49,9 @@ def lookahead_settings(config: Config) -> StageSettings:
     at_once = min(
         max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
     )
-    upper = group // _UPPER_SHARE if at_once > 1 else 0  # One large frame fills the device.
-    sources = window + 1 + group + _SPARE_SOURCES
+    upper = min(group // 4, _MOST_UPPER_FRAMES) if at_once > 1 else 0  # One large frame fills it.
+    is_slow = any(tools.finalists for tools in preset.all_tools)  # Those take the spare memory.
+    sources = window + 1 + group + (0 if is_slow else _SPARE_SOURCES)
     reach = preset.filter_reach
     # Each height counts with what it reaches further than the one below.
     gains = [reach.inner_at(0), *(b - a for a, b in pairwise(reach.inner))]
@@ -61,7 +62,7 @@ def lookahead_settings(config: Config) -> StageSettings:
         presets=preset.all_tools,
         source_pictures=sources,
         motion_fields=(1 + const.DIRECTIONS) * sources + 2 * (max(reach.key, reach.anchor) + inner),
-        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + upper,
+        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + upper + bool(upper),
         filtered_pictures=most_frames(group, least_filtered) + _SPARE_FILTERED,
         results=max(_LAUNCHES_OF_RESULTS * at_once, _LEAST_RESULTS),
         searches_at_once=jobs_at_once(geometry_of(config), _SEARCHES_AT_ONCE),

@@ -26,6 +26,7 @@ class _Kernel(NamedTuple):
 _KERNELS = {
     "search": _Kernel(const.SEARCH_GROUP),
     "trial_motions": _Kernel(const.AREA_SIZE),
+    "trial_finalists": _Kernel(const.AREA_SIZE, is_for_lookahead=True),
     "intra_search": _Kernel(const.INTRA_GROUP),
     "trial_intra": _Kernel(const.AREA_SIZE),
     "decide": _Kernel(const.DECIDE_GROUP),
@@ -121,7 +122,11 @@ class CodingLaunches:
         if not preset.calibrate:
             return []
         areas, depths = self._geometry.sbs * const.LUMA_AREAS, preset.calibrate + is_later
-        return [self._launch("trial_motions", areas, depths, self._scans, is_later)]
+        launches = [self._launch("trial_motions", areas, depths, self._scans, is_later)]
+        if is_later and preset.finalists:
+            layers = (const.DEPTHS - 1) * preset.finalists
+            launches.append(self._launch("trial_finalists", areas, layers, self._scans))
+        return launches
 
     def _intra_search(self, kind: FrameKind, iteration: int) -> list[Launch]:
         sbs, layers = self._geometry.sbs, len(kind.intra_layers)

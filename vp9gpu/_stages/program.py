@@ -30,7 +30,7 @@ FILES = (
 LOOKAHEAD_FILES = (
     *("lookahead/exhaustive.cl", "lookahead/refine.cl", "lookahead/costs.cl"),
     *("lookahead/propagate.cl", "lookahead/temporal_filter.cl"),
-    "analyse/decide_intra.cl",
+    *("analyse/decide_intra.cl", "analyse/trial_finalists.cl"),
 )
 _TABLES = ("mode2txfm_map", "mv_ref_blocks", "mode_2_counter", "counter_to_context")
 

@@ -59,8 +59,8 @@ class Stages:
         workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings))
         return (
             PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
-            + workspaces * Workspace.nbytes(settings.geometry)
-            + (BlankWorkspace.nbytes(settings.geometry) if settings.lookahead else 0)
+            + workspaces * Workspace.nbytes(settings)
+            + (BlankWorkspace.nbytes(settings) if settings.lookahead else 0)
             + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
         )
 
@@ -82,7 +82,7 @@ class Stages:
         self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
         self._leaves = PicturePool(runtime, memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
-        self._blank = BlankWorkspace(memory, geometry) if settings.lookahead else None
+        self._blank = BlankWorkspace(memory, settings) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
         self.motion = MotionSearch(runtime, self._queue, arena, settings, clock)
         self.lookahead = None
@@ -103,7 +103,7 @@ class Stages:
         for is_upper, frames in enumerate(_frames_at_once(settings)):
             coder = coder_for(shared._replace(is_upper=bool(is_upper)))
             sets = range(_workspace_sets(settings))
-            workspaces = [[Workspace(memory, geometry) for _ in range(frames)] for _ in sets]
+            workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = 1 if is_upper else frames  # Only the upper coder's launches differ in size.
             results = ResultPool(runtime, self._spare_queue, coder.layout, settings, least)
             self._shares.append(CoderShare(coder, workspaces, results))

@@ -1,7 +1,7 @@
 """What the kernels hand to each other while they code one frame."""
 
 from vp9gpu._opencl.arena import Block, Divider, aligned
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.settings import StageSettings
 from vp9gpu._vp9.records import const, new_record, record_dtype
 
 _WORD = 4
@@ -9,11 +9,11 @@ _WORD = 4
 
 class Workspace:
     @staticmethod
-    def nbytes(geometry: Geometry) -> int:
-        return sum(map(aligned, _sizes(geometry).values()))
+    def nbytes(settings: StageSettings) -> int:
+        return sum(map(aligned, _sizes(settings).values()))
 
-    def __init__(self, memory: Divider, geometry: Geometry) -> None:
-        sizes = _sizes(geometry)
+    def __init__(self, memory: Divider, settings: StageSettings) -> None:
+        sizes = _sizes(settings)
         offsets = {name: memory.take(size) for name, size in sizes.items()}
         self.record = new_record("Workspace", offsets)
         start = offsets["analyses"]
@@ -25,20 +25,22 @@ class BlankWorkspace:
     """What a frame builds on if no other is a guide to its motion. It is never written."""
 
     @staticmethod
-    def nbytes(geometry: Geometry) -> int:
-        sizes = _sizes(geometry)
+    def nbytes(settings: StageSettings) -> int:
+        sizes = _sizes(settings)
         return aligned(max(sizes["analyses"], sizes["blocks"]))
 
-    def __init__(self, memory: Divider, geometry: Geometry) -> None:
-        zeros = memory.take(self.nbytes(geometry))
-        self.record = new_record("Workspace", dict.fromkeys(_sizes(geometry), zeros))
+    def __init__(self, memory: Divider, settings: StageSettings) -> None:
+        zeros = memory.take(self.nbytes(settings))
+        self.record = new_record("Workspace", dict.fromkeys(_sizes(settings), zeros))
 
 
-def _sizes(geometry: Geometry) -> dict[str, int]:
+def _sizes(settings: StageSettings) -> dict[str, int]:
     """In bytes, by the fields of the `Workspace` record."""
-    counts = geometry.per_superblock
+    geometry = settings.geometry
+    counts, has_finalists = geometry.per_superblock, any(own.finalists for own in settings.presets)
     superblock_bytes = {
         "analyses": record_dtype("Analysis").itemsize,
+        "finalists": has_finalists * record_dtype("Finalists").itemsize,
         "blocks": const.UNITS_PER_SB * record_dtype("Block").itemsize,
         "levels": 2 * counts.sb_samples,
         "edges": 2 * counts.sb_edges_8x8,

@@ -39,7 +39,6 @@ from vp9gpu._vp9.quantizer import LARGEST_STEP
 Written = list[tuple[FramePlan, int, Rates]]
 
 _SHORT_GROUP = 16
-_FEEDBACK_DELAY = 2  # groups
 _FIRST_LEVEL = 36  # of quality, at which the first window is analysed before a rate sets it
 _STALE_RATIO = 1.5  # between the base step and the window's, past which that is analysed again
 _LEAST_EXHAUSTIVE_HEIGHT = 2
@@ -87,6 +86,7 @@ class LookaheadPlanner:
         self._rates: dict[int, Rates] = {}
         self._feedback: deque[tuple[Group, Written]] = deque()
         self._planned = self._learnt = 0
+        self._were_keys = True, True  # the last two groups planned
 
     @property
     def wanted_end(self) -> int:
@@ -206,10 +206,15 @@ class LookaheadPlanner:
 
     @property
     def feedback_due(self) -> int:
-        """How many groups must have been written before the next one is planned."""
-        if self.must_measure:
+        """How many groups must have been written before the next one is planned.
+
+        That is all but the last, and a key frame counts as part of the group before it. Only the
+        first inter frames are waited for, since they tell what symbols cost.
+        """
+        before, last = self._were_keys
+        if self.must_measure or not (self._rates or last):
             return self._planned
-        return self._planned + 1 - (_FEEDBACK_DELAY if self._rates or self._planned < 2 else 1)
+        return self._planned - 1 - (last and not before)
 
     @property
     def groups_written(self) -> int:
@@ -244,6 +249,7 @@ class LookaheadPlanner:
         self._is_screen = self._shows_screen(group)
         self._lambdas = summaries.lambda_maps(group.frames)
         self._planned += 1
+        self._were_keys = self._were_keys[1], group.is_key
         self.start = group.span.stop
         for index in group.span:
             self.grouping.frames.pop(index - SIGHT_PAST_GROUP, None)

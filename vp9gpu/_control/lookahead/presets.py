@@ -60,7 +60,8 @@ _WIDE = replace(
 )
 # Intra blocks that are decided by coding them turn out cheaper than their trials say.
 _RD_INTRA = replace(_WIDE, intra_phases=3, intra_gate=48, intra_weight=240)
-_THOROUGH = replace(_RD_INTRA, passes=3, phases=8, variation_rounds=3)
+_RD_INTER = replace(_RD_INTRA, finalists=const.MAX_FINALISTS)
+_THOROUGH = replace(_RD_INTER, passes=3, phases=8, variation_rounds=3)
 _SLOW = replace(_THOROUGH, passes=2, iterations=3)
 _SLOWEST = replace(_SLOW, iterations=4, phases=64, intra_phases=64)
 
@@ -89,7 +90,7 @@ LOOKAHEAD_PRESETS = {
     0: LookaheadPreset(ByHeight(_SLOWEST, _SLOWEST, (_SLOWEST,)), _FURTHEST),
     1: LookaheadPreset(ByHeight(_SLOW_KEY, _SLOW, (_SLOW,)), _FURTHEST),
     2: LookaheadPreset(ByHeight(_SLOW_KEY, _THOROUGH, (_THOROUGH,)), _FURTHEST),
-    3: LookaheadPreset(ByHeight(_SLOW_KEY, _RD_INTRA, (_RD_INTRA,)), _FURTHEST),
+    3: LookaheadPreset(ByHeight(_SLOW_KEY, _RD_INTER, (_RD_INTER,)), _FURTHEST),
     4: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _RD_INTRA)), _FURTHEST),
     5: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _WIDE)), _FURTHEST),
     6: LookaheadPreset(ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)), _FAR),

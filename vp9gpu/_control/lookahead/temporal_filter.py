@@ -6,7 +6,7 @@ from vp9gpu._vp9.records import const
 
 # At the usual base step, a neighbour's weight halves with each such squared error of a sample.
 _USUAL_STEP = 200
-_HALVING_ERROR = 25.0
+_HALVING_ERROR = 32.0
 _STEP_POWER = 1.5
 _LIMIT = 1.2 * _USUAL_STEP  # of a Hadamard coefficient's difference from the frame's own
 _FULL_WEIGHT = 256
