@@ -128,6 +128,21 @@ def test_raw_layouts(deliver, raw_format):
     assert play(data).pictures == FRAMES
 
 
+@pytest.mark.parametrize("size", [{}, {"width": WIDTH, "height": HEIGHT}])
+def test_a_container_is_not_raw_video_if_its_name_and_its_signature_agree(size, tmp_path, clean):
+    (tmp_path / "in.webm").write_bytes(clean)
+    with pytest.raises(vp9gpu.InputError, match=r"in\.webm is not raw video, .* give chroma$"):
+        encode(tmp_path / "in.webm", raw_format="i444", **size)
+
+
+@pytest.mark.parametrize(("name", "head"), [("in.mp4", b""), ("in.bin", b"\0\0\0\x20ftyp")])
+def test_a_raw_layout_outranks_a_name_or_a_signature_alone(name, head, tmp_path):
+    frame = head + FRAMES[0][len(head) :]
+    (tmp_path / name).write_bytes(frame)
+    data = encode(tmp_path / name, width=WIDTH, height=HEIGHT, raw_format="i420", lossless=True)
+    assert play(data).pictures == [frame]
+
+
 def test_the_limit_counts_skipped_frames(deliver):
     frames = pictures(10)
     played = play(encode(deliver(y4m(frames)), skip=5, limit=8, lossless=True))

@@ -29,7 +29,8 @@ _SIGNATURE = re.compile(
     re.DOTALL,
 )
 _CODED_SUFFIX = re.compile(
-    r"\.(h?26[456]|hevc|obu|m2?ts|ts|m[24]v|mpe?g|vob|dv|mp4|mov|mkv|webm|avi|ivf|jpe?g|bmp|tiff?)"
+    r"\.(h?26[456]|hevc|obu|m2?ts|ts|m[24]v|mpe?g|vob|dv|mp4|mov|mkv|webm|avi|ivf|jpe?g|bmp|tiff?"
+    r"|3gp|flv|og[gv]|wmv|asf|mxf|nut|gif|png|webp)"
 )
 
 
@@ -102,8 +103,13 @@ def _open_uncompressed(
     if head == y4m.MAGIC:
         return open_y4m(file, span, edits)
     suffix = PurePath(file.name).suffix.lower()
-    if suffix == ".y4m" and not raw_format and not _SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
+    if suffix == ".y4m" and not raw_format and not _has_signature(file):
         raise InputError(f"{file.name} is not y4m: it starts with {head!r}, not YUV4MPEG2")
+    if raw_format and _CODED_SUFFIX.fullmatch(suffix) and _has_signature(file):
+        raise InputError(
+            f"{file.name} is not raw video, so it takes no layout such as {raw_format}; "
+            "for the output's subsampling, give chroma"
+        )
     raw_format = raw_format or _RAW_SUFFIXES.get(suffix)
     if width and height and (raw_format or not _is_coded(file, suffix)):
         return open_raw(file, span, edits, raw_format or "i420", raw_depth, width, height)
@@ -124,4 +130,8 @@ def _open_on_a_thread(file: InputFile, make: Callable[[], Source]) -> Source:
 
 
 def _is_coded(file: InputFile, suffix: str) -> bool:
-    return bool(_CODED_SUFFIX.fullmatch(suffix) or _SIGNATURE.match(file.peek(_SIGNATURE_BYTES)))
+    return bool(_CODED_SUFFIX.fullmatch(suffix)) or _has_signature(file)
+
+
+def _has_signature(file: InputFile) -> bool:
+    return bool(_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)))
