@@ -34,6 +34,9 @@ def refusal(line, parser=make_parser):
         ("-ss 5", ADVICE["-ss"]),
         ("-t 0:10", "use --end"),
         ("-t 2.5", "use --end"),
+        ("-t 300", "use --end"),
+        ("-t 10s", "use --end"),
+        ("-q 5", "use --crf"),
         ("-v error", "use --quiet"),
         ("-dash 1", "use --ladder"),
         ("-c:s webvtt", "leave it out"),
@@ -54,6 +57,23 @@ def test_a_whole_line_of_ffmpeg_gets_one_answer(capsys):
     (said,) = capsys.readouterr().err.splitlines()
     assert re.findall(r"(\S+) \(", said) == ["-i", "-c:v", "-crf", "-b:v", "-an"]
     assert "use --crf" in refusal("in.mp4 -crf 31 --out-dir out", batch.make_parser)
+
+
+@pytest.mark.parametrize("command", [main, batch.main])
+@pytest.mark.parametrize(
+    ("words", "notice"),
+    [
+        ("-t 10", "-t 10 sets the threads, like --threads; for a duration, use --end"),
+        ("--target-bitrate=2000000", "so 2000000 is 2000M; 2000000 bit/s is 2000k"),
+        ("--threads=10 --target-bitrate=99999", None),
+        ("--target-bitrate=2000000 --target-bitrate=200M", None),
+        ("-t 10 --disable-warnings", None),
+    ],
+)
+def test_what_is_valid_but_may_be_meant_as_ffmpegs_gets_a_notice(command, words, notice, capsys):
+    assert command([*words.split(), "--version"]) == 0
+    said = capsys.readouterr().err.splitlines()
+    assert [line.endswith(notice) for line in said] == [True] if notice else not said
 
 
 def test_other_mistakes_keep_their_own_message():

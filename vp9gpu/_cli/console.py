@@ -114,6 +114,8 @@ def answer_questions(parser: Parser, options: argparse.Namespace) -> bool:
     """Notes the ignored flags. Returns whether the command line only asked for information."""
     if options.ignored:
         logging.getLogger("vp9gpu").warning("%s", ignored_notice(options.ignored))
+    for doubt in parser.doubts.values():
+        logging.getLogger("vp9gpu").warning("%s", doubt)
     if "--cq-level" in options.ignored:
         del options.settings["cq_level"]  # Or there would be a second notice.
     if options.help:

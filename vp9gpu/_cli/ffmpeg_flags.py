@@ -58,9 +58,23 @@ ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.sp
 #: Flags of ours too, and the values that show them to be meant as ffmpeg's.
 _TELLING_VALUES = {
     "-b": r"[\d.]+[kKM]|\d{3,}",
-    "-t": r"\d*[.:][\d.:]+|\d{4,}",
+    "-q": r"\d+",
+    "-t": r"\d*[.:][\d.:]+|[\d.]+m?s|25[7-9]|2[6-9]\d|[3-9]\d\d|\d{4,}",
     "-v": r"quiet|panic|fatal|error|warning|info|verbose|debug",
 }
+_LEAST_DOUBTFUL_KBPS = 100_000
+
+
+def ffmpeg_doubt(spelling: str | None, value: str) -> str | None:
+    """A notice for a flag and a value that are valid here, but mean something else to ffmpeg."""
+    if spelling == "-t":
+        return f"-t {value} sets the threads, like --threads; for a duration, use --end"
+    if spelling == "--target-bitrate" and value.isdecimal() and int(value) >= _LEAST_DOUBTFUL_KBPS:
+        thousands = f"{int(value) / 1000:.10g}"
+        return (
+            f"{spelling} counts kbit/s, so {value} is {thousands}M; {value} bit/s is {thousands}k"
+        )
+    return None
 
 
 def ffmpeg_advice(arguments: Sequence[str], ours: Collection[str]) -> str | None:

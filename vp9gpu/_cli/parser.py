@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from vp9gpu import ConfigError
-from vp9gpu._cli.ffmpeg_flags import ffmpeg_advice
+from vp9gpu._cli.ffmpeg_flags import ffmpeg_advice, ffmpeg_doubt
 from vp9gpu._cli.flags import FLAGS, TEMPORAL_FILTER, WITH_LOOKAHEAD, Class, Flag
 from vp9gpu._media.image_names import is_image
 from vp9gpu._modes import default_lookahead, rules_out_lookahead
@@ -17,6 +17,8 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, groups: Mapping[str, Sequence[Flag]], **keywords: Any) -> None:
         super().__init__(add_help=False, allow_abbrev=False, **keywords)
+        self.doubts: dict[str, str] = {}
+        """Notices on the last line's flags that were accepted, but may be meant as ffmpeg's."""
         self._names = {name for flags in groups.values() for flag in flags for name in flag.names}
         for title, flags in groups.items():
             group = self.add_argument_group(title)
@@ -32,6 +34,7 @@ class Parser(argparse.ArgumentParser):
                 )
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        self.doubts.clear()
         try:
             return self._parse(arguments)
         except ConfigError as error:
@@ -108,6 +111,10 @@ class _Apply(argparse.Action):
                 value = flag.value.parse(text)
             except ValueError:
                 parser.error(f"{flag.name} is {text!r}, but must be {flag.value.allowed}")
+            assert isinstance(parser, Parser)
+            parser.doubts.pop(flag.name, None)
+            if doubt := ffmpeg_doubt(option_string, text):
+                parser.doubts[flag.name] = doubt
         if value in flag.neutral:
             options.ignored.pop(flag.name, None)
         elif flag.kind is Class.REFUSED:
