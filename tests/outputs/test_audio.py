@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from media import encode, events, made, notices
 
+from vp9gpu._cli.parser import in_flag_terms
 from vp9gpu._output import channels
 
 pytestmark = media.needs("ffmpeg")
@@ -33,6 +34,25 @@ def test_short_gaps_and_a_late_start_keep_their_length(codec, container, tmp_pat
     gaps = "lt(pts*tb,0.2)+between(pts*tb,0.8,0.885)+between(pts*tb,1.8,1.84)"
     arguments = f"-i {whole} -c copy -bsf:a \"noise=drop='{gaps}'\" -output_ts_offset 100"
     assert_in_step(made(tmp_path / "in.mkv", arguments), container)
+
+
+@pytest.mark.parametrize(("codec", "container"), [("libopus", "webm"), ("aac", "mp4")])
+def test_a_gap_in_copied_sound_gets_one_notice(codec, container, tmp_path, caplog):
+    gaps = "between(pts*tb,1,1.3)+between(pts*tb,2,3)"
+    arguments = f"{INPUTS} -c:a {codec} -bsf:a \"noise=drop='{gaps}'\""
+    source = made(tmp_path / "in.mp4", arguments)
+    encode(source, container, lookahead=0, audio_bitrate=64)
+    assert notices(caplog) == []
+    encode(source, container, lookahead=0)
+    (notice,) = notices(caplog)
+    assert f"from {source} has a gap at 1.0 s" in notice
+    assert in_flag_terms(notice).endswith("give --audio-bitrate")
+
+
+@pytest.mark.parametrize("sound", ["libopus -frame_duration 120", "flac -ar 8000 -frame_size 4608"])
+def test_long_packets_are_no_gap(sound, tmp_path, caplog):
+    encode(made(tmp_path / "in.mkv", f"{INPUTS} -c:a {sound}"), "mkv", lookahead=0)
+    assert notices(caplog) == []
 
 
 @pytest.mark.parametrize(("codec", "container"), ROUTES)

@@ -144,6 +144,7 @@ def in_flag_terms(message: str) -> str:
     pattern = (
         r"^\w+(?= is .*, but must be| needs | gives the sizes| -?\d+ is slower| is ignored)"
         r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead"
-        r"|(?:(?<=give )|(?<=\d and ))(?:\w+_depth|chroma|color_(?:space|range)|profile)(?==|$)"
+        r"|(?:(?<=give )|(?<=\d and ))"
+        r"(?:\w+_depth|audio_bitrate|chroma|color_(?:space|range)|profile)(?==|$)"
     )
     return re.sub(pattern, lambda match: names.get(match[0], match[0]), message)

@@ -37,6 +37,8 @@ LONGEST_SILENCE_SECONDS = 60
 # Sound is padded or trimmed once it is this far from its timestamps. Each time is a click, so the
 # jitter of a capture's clock must pass.
 _MOST_DRIFT_SECONDS = 0.02
+# A packet is shorter than one of these. Its own duration cannot tell, as in MP4 that spans a gap.
+_LONGEST_PACKET_SECONDS, _LONGEST_PACKET_SAMPLES = 0.15, 8200
 # Vorbis starts with a packet that gives no sound, and times may have been rounded.
 _EARLY_SECONDS = Fraction(4, 1000)
 # Enough for any decoder to settle. Some players ignore the edit list that hides it.
@@ -58,6 +60,7 @@ class AudioTrack:
     ) -> None:
         self._container = container
         self._name = name
+        self._source_name = source.container.name.removeprefix("file:")
         self._decoder = source.codec_context
         self._resampler: av.filter.Graph | None = None
         self._resampler_input: tuple[object, ...] = ()
@@ -66,6 +69,7 @@ class AudioTrack:
         self._stale_before: int | None = None
         self._notice: str | None = None  # It waits for the caller's thread.
         self._has_noted_damage = False
+        self._notes_gaps = kind != SEGMENTS  # Their players follow the timestamps.
         self._has_noted_mix = settings.channels is not None  # The caller has asked for it.
         self._is_mp4 = kind in ("mp4", SEGMENTS)
         self._can_hide = kind != SEGMENTS
@@ -118,9 +122,24 @@ class AudioTrack:
         if not self.is_copied:
             self._transcode(packet)
         elif self._is_heard(packet):
+            self._note_gap(packet)
             self._last_copied = packet.pts
             packet.stream = self.stream
             self._container.mux_one(packet)
+
+    def _note_gap(self, packet: av.Packet[av.AudioStream]) -> None:
+        """Chromium plays a file's packets end to end, whatever their timestamps."""
+        if not self._notes_gaps or self._last_copied is None or packet.pts is None:
+            return
+        tick, rate = float(packet.time_base), self._decoder.sample_rate or _SAMPLE_RATE
+        longest = max(_LONGEST_PACKET_SECONDS, _LONGEST_PACKET_SAMPLES / rate)
+        if longest < (packet.pts - self._last_copied) * tick <= LONGEST_SILENCE_SECONDS:
+            self._notes_gaps = False
+            logger.warning(
+                "the audio copied from %s has a gap at %.1f s, after which a browser may play it "
+                "early; to have it encoded with silence there, give audio_bitrate",
+                *(self._source_name, self._last_copied * tick),
+            )
 
     def _is_heard(self, packet: av.Packet[av.AudioStream]) -> bool:
         """What comes before 0 stays only where the output hides it too.
