@@ -122,6 +122,13 @@ def test_pytorchs_tensors(torch, rig, dtype):
     assert written(tensor) == written(expected)
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign(torch, rig):
+    values = torch.from_numpy(floats(HEIGHT, WIDTH, 3))
+    frame = torch.complex(values, -values).conj().imag
+    assert frame.is_neg()
+    assert_alike(rig, frame, (values * 255).round().byte().numpy())
+
+
 def test_a_tensor_that_cannot_be_read_says_why(torch, rig):
     for frame, message in (
         (torch.zeros(3, HEIGHT, WIDTH, device="meta"), "cannot be read as an array: .*meta"),

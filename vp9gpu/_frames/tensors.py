@@ -66,7 +66,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
 
 def _on_host(torch: Any, tensor: Any) -> Any:
     """PyTorch exports no tensor that needs gradients, or is on any but the current card."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().resolve_neg()  # DLPack would drop a sign that is only noted.
     if not tensor.is_cuda:
         return tensor.cpu()
     # A card writes to pinned memory several times as fast, and PyTorch reuses it.
