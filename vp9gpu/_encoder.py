@@ -100,7 +100,7 @@ def fill(staged: Staged, picture: Picture, depth: int | None) -> None:
     """Copies a caller's frame, and refuses it if a sample has more bits than `depth`."""
     try:
         copy_arrays(staged.data, picture.arrays, depth)
-    except InputError:
+    except BaseException:
         staged.loan = None  # A caller that keeps the error must not keep the buffer with it.
         raise
 

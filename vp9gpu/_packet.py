@@ -44,3 +44,6 @@ class Packet:
     reconstruction: Planes | None = field(default=None, repr=False, compare=False)
     """Y, U and V as a decoder will show them, if the config asks for `reconstruction`.
     They are uint16 above 8 bits, and G, B and R in an RGB stream."""
+
+
+WithAlpha = tuple[Packet, bytes | None]

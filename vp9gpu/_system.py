@@ -17,7 +17,6 @@ HAS_ICD_FILES = sys.platform == "linux"
 """Elsewhere OpenCL comes with the graphics driver, and needs no setting up."""
 CLOSED_PIPE_ERRNO = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
 SHELL_EXPANDS_WILDCARDS = sys.platform != "win32"
-HAS_PREADV = hasattr(os, "preadv")
 
 
 def open_descriptors() -> list[int]:

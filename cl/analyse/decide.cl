@@ -183,7 +183,7 @@ INLINE void load_superblock(DecideArgs args, const __global Analysis *analyses,
         const int size = entry / PART_NEIGHBOURS, index = entry % PART_NEIGHBOURS;
         scratch->neighbour_steps[size][index] = convert_char2(neighbour_step(size, index));
     }
-    clear_finalists(args);
+    clear_finalists(args, sb);
     scratch->first_vectors[item] = UINT_MAX;
     if (item == 0) {
         scratch->motions[INTRA_CANDIDATE] = make_motion(REF_INTRA, 0, 0, 0);
@@ -348,9 +348,7 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
 
     const int index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
-    const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index),
-                             IN_ARENA(Finalists, arena, frame->workspace.finalists) + index,
-                             &scratch, pass};
+    const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index), &scratch, pass};
     load_superblock(args, analyses, blocks, previous, sb);
     FULL_BARRIER();
 

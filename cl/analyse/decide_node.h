@@ -104,26 +104,24 @@ INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int e
 /* Leaves the best candidate of every part in DecideScratch.choices. */
 INLINE void choose_all_parts(DecideArgs args, Node node)
 {
-    const int count = args.frame->tools.variations[node.depth];
-    const int last = VARIED_CANDIDATES + tried_finalists(args) + count * args.frame->tools.variation_rounds;
     derive_contexts(args, node, 0);
 
-    int first = 0, end = VARIED_CANDIDATES, priced = 0;
-    uint best = UINT_MAX;
+    int first = 0, end = VARIED_CANDIDATES, priced = 0, round = 0;
     bool has_gained;
     do {
         list_motions(args, node, first, end);
         const int queued = args.scratch->queued;
+        if (own_item() == 0)
+            args.scratch->whole_before = args.scratch->choices[WHOLE];
         try_queued(args, node, first, max(priced, 1), queued);
         choose_parts(args, node, 0, priced, queued);
         LOCAL_BARRIER();
-        has_gained = args.scratch->choices[WHOLE] < best && queued > 1;
-        best = args.scratch->choices[WHOLE];
+        has_gained = args.scratch->choices[WHOLE] < args.scratch->whole_before && queued > 1;
         priced = queued;
         const int finalists = first ? 0 : tried_finalists(args);
         first = end;
-        end += count + finalists;
-    } while (first < last && has_gained);
+        end += args.frame->tools.variations[node.depth] + finalists;
+    } while (round++ < args.frame->tools.variation_rounds && first < end && has_gained);
 
     int stage = 1;
     do {

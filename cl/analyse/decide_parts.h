@@ -79,7 +79,7 @@ typedef struct {
     uint whole_costs[MAX_CANDIDATES];     /* of those, for the node as one block */
     uchar finalist_of[MAX_CANDIDATES];    /* or UNTRIED */
     int queued;
-    uint choices[PARTS];
+    uint choices[PARTS], whole_before;    /* that is WHOLE's before the latest candidates */
 
     /* Of the candidates being tried, two entries each. */
     Vector vectors[MAX_VECTORS];
@@ -99,7 +99,6 @@ typedef struct {
     const __global pixel *source;
     Arena arena;
     const __global Quantizer *quantizer;
-    __global Finalists *finalists;
     __local DecideScratch *scratch;
     int pass; /* 0 in the first, and then 1 */
 } DecideArgs;

@@ -23,7 +23,7 @@
 #define OWN_WEIGHT (1 << WEIGHT_BITS)
 #define ERROR_SHIFT 16
 #define LIMIT_SHIFT 12
-#define ERROR_FLOOR (64 << 2 * EXTRA_BITS) /* of 8x8 samples; less tells no vector from another */
+#define ERROR_FLOOR 64 /* of 8x8 samples; less tells no vector from another */
 #define EQUAL_MATCH 16
 #define BEST_MATCH (8 * EQUAL_MATCH)
 #define HADAMARD_GAIN 64 /* there and back */
@@ -51,6 +51,8 @@ INLINE pixel8 row_at(const __global pixel *block, int y, int stride)
 {
     return *(const __global pixel8 *)(block + y * stride);
 }
+
+INLINE uint sum_of_squares(int8 row) { return sum4(as_uint4(row.lo * row.lo + row.hi * row.hi)); }
 
 /* Four at a time, which spares registers. */
 INLINE void transform_columns(Blocks blocks)
@@ -81,8 +83,8 @@ INLINE uint nearby_mv(const __global FilterJob *job, const __global SuperblockMo
 /* Falls with the cube of the error, as compared with that of the macroblock's own vector. */
 INLINE uint match_weight(uint error, uint own_error)
 {
-    const ulong ratio = (ulong)(own_error + ERROR_FLOOR) * EQUAL_MATCH / (error + ERROR_FLOOR);
-    const uint match = min(ratio, (ulong)BEST_MATCH);
+    const uint2 errors = ((uint2)(own_error, error) >> 2 * EXTRA_BITS) + ERROR_FLOOR;
+    const uint match = min(errors.x * EQUAL_MATCH / errors.y, (uint)BEST_MATCH);
     return match * match * match;
 }
 
@@ -94,7 +96,7 @@ INLINE void match_neighbour(const __global FilterJob *job, Arena arena, int inde
 {
     const __global SuperblockMotion *field = IN_ARENA(SuperblockMotion, arena, job->fields[index]);
     const __global pixel *neighbour = IN_ARENA(pixel, arena, job->neighbours[index]);
-    const int item = get_local_id(0), stride = job->geometry.stride;
+    const int stride = job->geometry.stride;
     const uint own_mv = nearby_mv(job, field, unit, 0);
     uint own_error = 0, total = 0;
     NO_UNROLL for (int which = 0; which < (plane ? 1 : 4); which++) {
@@ -104,10 +106,12 @@ INLINE void match_neighbour(const __global FilterJob *job, Arena arena, int inde
         const Pixels8x8 other = predict_8x8(&job->geometry, neighbour, plane,
                                             unit * UNIT_SIZE >> subsampling(plane), unpack_mv(mv),
                                             FILTER_SHARP);
+        const int item = own_item();
         UNROLL for (int y = 0; y < 8; y++)
             others[y][item] = other.rows[y];
-        const Pixels8x8 wanted = load_8x8(own, stride);
-        const uint error = error_8x8(&wanted, &other);
+        uint error = 0;
+        NO_UNROLL for (int y = 0; y < 8; y++)
+            error += sum_of_squares(difference8(others[y][item], row_at(own, y, stride)));
         own_error = which ? own_error : error;
         const uint weight = match_weight(error, own_error);
         total += weight;
@@ -129,25 +133,25 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
     __local pixel8 others[8][TEMPORAL_GROUP];
     const __global FilterJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
-    const int item = get_local_id(0), stride = geometry->stride;
-    const Place8x8 place = place_8x8(get_group_id(1) * TEMPORAL_GROUP + item);
+    const int stride = geometry->stride;
+    const Place8x8 place = place_8x8(get_group_id(1) * TEMPORAL_GROUP + get_local_id(0));
     const int sb = get_group_id(0), plane = place.plane, z = place.z;
     const int2 unit = unit_corner(geometry, sb, z) / UNIT_SIZE;
     const int offset = plane_offset(geometry, plane, unit * UNIT_SIZE >> subsampling(plane));
     const __global pixel *own = IN_ARENA(pixel, arena, job->picture) + offset;
 
     for (int y = 0; y < 8; y++)
-        changes[y][item] = 0;
+        changes[y][own_item()] = 0;
     int total = OWN_WEIGHT;
     for (int index = 0; index < job->neighbour_count; index++) {
         match_neighbour(job, arena, index, plane, unit, own, differences, others);
-        int8 squares = 0;
+        const int item = own_item();
+        uint error = 0;
         NO_UNROLL for (int y = 0; y < 8; y++) {
             const int8 row = (differences[y][item] + OWN_WEIGHT / 2) >> WEIGHT_BITS;
             differences[y][item] = hadamard_row(row);
-            squares += row * row;
+            error += sum_of_squares(row);
         }
-        const uint error = sum4(as_uint4(squares.lo + squares.hi));
         const int weight = block_weight(job, error) * job->nearness[index] >> WEIGHT_BITS;
         total += weight;
         transform_columns(differences);
@@ -157,6 +161,7 @@ void temporal_filter(const __global FilterJob *restrict jobs, Arena arena)
     transform_columns(changes);
 
     __global pixel *out = IN_ARENA(pixel, arena, job->target) + offset;
+    const int item = own_item();
     total *= HADAMARD_GAIN;
     NO_UNROLL for (int y = 0; y < 8; y++) {
         const int8 samples = difference8(row_at(own, y, stride), (pixel8)0);

@@ -1,6 +1,7 @@
 #ifndef __APPLE__ /* There it would hide what macOS has in place of POSIX's functions. */
 #define _POSIX_C_SOURCE 200809L
 #endif
+#define _FILE_OFFSET_BITS 64
 
 #include "base/system.h"
 
@@ -130,6 +131,12 @@ ptrdiff_t vp9c_read(int descriptor, void *target, size_t most)
     return _read(descriptor, target, most < INT_MAX ? (unsigned)most : INT_MAX);
 }
 
+bool vp9c_read_at(int descriptor, void *target, size_t bytes, int64_t offset)
+{
+    (void)descriptor, (void)target, (void)bytes, (void)offset;
+    return false;
+}
+
 #else
 #include <poll.h>
 #include <sched.h>
@@ -249,5 +256,10 @@ int vp9c_poll_pipe(int descriptor, int milliseconds)
 ptrdiff_t vp9c_read(int descriptor, void *target, size_t most)
 {
     return read(descriptor, target, most);
+}
+
+bool vp9c_read_at(int descriptor, void *target, size_t bytes, int64_t offset)
+{
+    return pread(descriptor, target, bytes, offset) == (ptrdiff_t)bytes;
 }
 #endif

@@ -69,3 +69,6 @@ void vp9c_free_aligned(void *memory);
 int vp9c_poll_pipe(int descriptor, int milliseconds);
 /* Returns how many bytes it read, or -1 with `errno`. */
 ptrdiff_t vp9c_read(int descriptor, void *target, size_t most);
+/* Whether it got all those bytes of a file, whose position stays where it is. Windows has no such
+ * read, so there it never does. */
+bool vp9c_read_at(int descriptor, void *target, size_t bytes, int64_t offset);

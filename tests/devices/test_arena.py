@@ -106,20 +106,18 @@ def test_a_divider_hands_out_aligned_parts_up_to_the_blocks_end():
         divider.take(1)
 
 
-def pool_of(runtime, geometry, pictures, fields):
+def pool_of(geometry, pictures, fields):
     """It gets exactly the bytes that it asks for."""
     block = Block(None, ALIGNMENT, ALIGNMENT + PicturePool.nbytes(geometry, pictures, fields))
-    return PicturePool(runtime, Divider(block), geometry, pictures, fields), block
+    return PicturePool(Divider(block), geometry, pictures, fields), block
 
 
 @pytest.mark.parametrize("size", [(1, 1), (65, 49), (1920, 1080)])
-def test_pictures_and_fields_fill_their_block_without_overlap(runtime, size):
-    geometry, queue, address = Geometry(*size), runtime.queue(), np.zeros(2, np.uint64)
-    pool, block = pool_of(runtime, geometry, 3, 6)
+def test_pictures_and_fields_fill_their_block_without_overlap(size):
+    geometry = Geometry(*size)
+    pool, block = pool_of(geometry, 3, 6)
     spans = []
     for picture in [pool.take() for _ in range(3)]:
-        cl.enqueue_copy(queue, address, picture.address)
-        assert address.tolist() == [picture.offset, picture.next_offset]
         spans.append((picture.offset, geometry.picture_bytes + geometry.small_picture_bytes))
         field_bytes = geometry.sbs * record_dtype("SuperblockMotion").itemsize
         spans += [(pool.add_field(picture, distance), field_bytes) for distance in (-1, 4)]
@@ -127,8 +125,8 @@ def test_pictures_and_fields_fill_their_block_without_overlap(runtime, size):
     assert all(start + aligned(size) == after for (start, size), (after, _) in pairwise(spans))
 
 
-def test_a_picture_comes_back_with_its_fields(runtime):
-    pool, _ = pool_of(runtime, Geometry(16, 16), 2, 3)
+def test_a_picture_comes_back_with_its_fields():
+    pool, _ = pool_of(Geometry(16, 16), 2, 3)
     first, second = pool.take(), pool.take()
     fields = {distance: pool.add_field(first, distance) for distance in (-1, 2)}
     kept = {-1: pool.add_field(second, -1)}
@@ -140,7 +138,7 @@ def test_a_picture_comes_back_with_its_fields(runtime):
 
 
 def test_a_picture_can_keep_some_of_its_fields(runtime):
-    pool, _ = pool_of(runtime, Geometry(16, 16), 1, 2)
+    pool, _ = pool_of(Geometry(16, 16), 1, 2)
     picture = pool.take()
     near, far = (pool.add_field(picture, distance) for distance in (-1, 8))
     pool.keep_fields(picture, {-1, 3})
@@ -149,7 +147,7 @@ def test_a_picture_can_keep_some_of_its_fields(runtime):
 
 
 def test_releasing_all_leaves_each_picture_and_field_free_once(runtime):
-    pool, _ = pool_of(runtime, Geometry(16, 16), 3, 3)
+    pool, _ = pool_of(Geometry(16, 16), 3, 3)
     pool.add_field(pool.take(), -1)
     pool.release_all()
     assert pool.available == 3

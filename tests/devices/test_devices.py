@@ -1,5 +1,6 @@
 """Finding and choosing devices, and the machines and processes on which OpenCL goes wrong."""
 
+import ctypes
 import importlib.util
 import os
 import re
@@ -14,10 +15,10 @@ import pytest
 from vp9gpu import _system
 from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
-from vp9gpu._opencl import discovery
+from vp9gpu._opencl import discovery, nvidia_buffers
 from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
-from vp9gpu._opencl.traits import POCL
+from vp9gpu._opencl.traits import POCL, Traits
 
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
@@ -333,6 +334,32 @@ def test_exhausted_memory_is_named_and_the_device_stays_usable():
         # Some drivers allocate only on first use.
         cl.enqueue_copy(runtime.queue(), too_large, b"x")
     assert pinned(runtime, runtime.queue(), 100).shape == (100,)
+
+
+def test_pinned_memory_comes_from_nvidias_extension_where_there_is_one(monkeypatch):
+    runtime, asked = runtime_for(CONFIG), []
+    assert nvidia_buffers.extension_address(runtime.context.devices[0].platform, "clNothing") == 0
+
+    @nvidia_buffers.CreateBuffer
+    def create(context, flags, location, nbytes, host, status):
+        asked.append((context, location, nbytes))
+        if nbytes > 100:
+            status[0] = cl.status_code.OUT_OF_HOST_MEMORY
+            return None
+        buffer = cl.Buffer(runtime.context, flags, nbytes)
+        made.append(buffer)
+        return buffer.int_ptr
+
+    made, address = [], ctypes.cast(create, ctypes.c_void_p).value
+    from_pointer = cl.Buffer.from_int_ptr
+    monkeypatch.setattr(cl.Buffer, "from_int_ptr", lambda at, retain: from_pointer(at, not retain))
+    monkeypatch.setattr(nvidia_buffers, "extension_address", lambda *_: address)
+    queue = runtime.queue()
+    monkeypatch.setattr("vp9gpu._opencl.runtime.traits_of", lambda _: Traits(has_host_buffers=True))
+    pinned(runtime, queue, 100)[:] = 7
+    with pytest.raises(DeviceError, match=r"out of memory \(clCreateBufferNV"):
+        pinned(runtime, queue, 101)
+    assert asked == [(runtime.context.int_ptr, 1, 100), (runtime.context.int_ptr, 1, 101)]
 
 
 def test_an_event_tells_when_it_is_done_and_raises_when_failed():

@@ -33,7 +33,7 @@ def group_digest():
 def format_digest(pixel_format):
     """Two superblocks, with every kernel of both modes."""
     frames = scene_in(pixel_format, scenes.moving, 66, 8, 2)
-    settings = {"lookahead": 2, "speed": 4, "psnr": True, "crf": 30}
+    settings = {"lookahead": 2, "speed": 3, "psnr": True, "crf": 30}
     return digest(encode(frames, **settings_for(pixel_format), **settings))
 
 

@@ -12,7 +12,7 @@ import vp9gpu
 from vp9gpu import _known_answers
 from vp9gpu._cli.main import main
 from vp9gpu._known_answers import STREAMS
-from vp9gpu._opencl import discovery, launches, runtime, self_test, source
+from vp9gpu._opencl import discovery, runtime, self_test, source
 from vp9gpu._opencl.self_test import Outcome, Part
 from vp9gpu._opencl.traits import Traits
 from vp9gpu._stages import program
@@ -102,14 +102,13 @@ def test_each_pixel_format_is_tested_for_itself(cards):
 def test_a_deeper_format_must_decode_to_its_reconstruction(monkeypatch):
     arguments = (vp9gpu.devices()[0], Part("live", 10), False)
     assert _known_answers._test(*arguments) == {}
-    launch = launches.Launch.__call__
+    launch = cl.enqueue_nd_range_kernel
 
-    def unfiltered(self, *more, **keywords):
-        if not self._kernel.function_name.startswith("loop_filter"):
-            return launch(self, *more, **keywords)
-        return cl.enqueue_marker(self._queue)
+    def unfiltered(queue, kernel, *more):
+        is_left_out = kernel.function_name.startswith("loop_filter")
+        return cl.enqueue_marker(queue) if is_left_out else launch(queue, kernel, *more)
 
-    monkeypatch.setattr(launches.Launch, "__call__", unfiltered)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", unfiltered)
     assert "differs from its reconstruction" in _known_answers._test(*arguments)["fault"]
 
 
@@ -185,13 +184,13 @@ def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
 
 
 def test_the_streams_launch_every_coding_kernel(monkeypatch):
-    launched, launch = set(), launches.Launch.__call__
+    launched, launch = set(), cl.enqueue_nd_range_kernel
 
-    def noted(self, *arguments, **keywords):
-        launched.add(self._kernel.function_name)
-        return launch(self, *arguments, **keywords)
+    def noted(queue, kernel, *more):
+        launched.add(kernel.function_name)
+        return launch(queue, kernel, *more)
 
-    monkeypatch.setattr(launches.Launch, "__call__", noted)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", noted)
     for stream in STREAMS["lookahead"].values():
         stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))

@@ -91,3 +91,8 @@ def test_more_rounds_of_variations_find_cheaper_motion():
 def test_a_second_pass_of_the_decision_finds_cheaper_motion():
     frames = scenes.moving(WIDTH, HEIGHT, 12, grain=1)
     assert size_ratio(frames, {"passes": 2, "phases": 1}, {"phases": 1}) < 0.995
+
+
+def test_real_trials_of_the_finalists_find_cheaper_motion_than_the_model():
+    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=2)
+    assert size_ratio(frames, {"passes": 2, "finalists": 8}, {"passes": 2}) < 0.995

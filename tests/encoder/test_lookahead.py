@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
@@ -23,6 +24,7 @@ from round_trip import (
 
 from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._stages.coder import Coder
+from vp9gpu._stages.lookahead import LookaheadStages
 
 QUALITY = {"rate_control": "q", "cq_level": 30}
 
@@ -138,6 +140,34 @@ def test_no_pool_runs_dry(lookahead):
     assert [packet.frame_number for packet in packets] == list(range(len(frames)))
 
 
+@pytest.mark.parametrize(("distance", "most"), [(1, 8), (2, 8), (3, 5), (8, 2)])
+@pytest.mark.parametrize("settings", [QUALITY, {"bitrate_kbps": 40, "level": 50}, {"speed": 9}])
+def test_short_scenes_share_launches_unless_frames_have_a_cap(
+    distance, most, settings, monkeypatch
+):
+    add, keys_at_once = Coder.add, []
+
+    def noting(coder, stream, jobs, after=()):
+        keys_at_once.append(sum(job.plan.spec.is_key for job in jobs))
+        add(coder, stream, jobs, after)
+
+    monkeypatch.setattr(Coder, "add", noting)
+    frames = scenes.moving(24, 16, 75)
+    packets = round_trip(frames, lookahead=65, keyframe_max_distance=distance, **settings)
+    assert keys(packets) == list(range(0, len(frames), distance))
+    assert max(keys_at_once) == (1 if "level" in settings else most)
+
+
+def test_a_scenes_last_frame_is_not_filtered_unless_others_lean_on_it():
+    frames = scenes.moving(40, 24, 6, grain=8)
+    real = LookaheadStages.filter
+    with mock.patch.object(LookaheadStages, "filter", autospec=True, side_effect=real) as filtering:
+        encode(frames, {2}, lookahead=16, **QUALITY)
+    groups = [call.args[1] for call in filtering.call_args_list]
+    distances = [[list(related.others) for related, _ in group] for group in groups]
+    assert distances == [[[1]], [], [[1, 2, 3]], [[-2, -1]]]
+
+
 def test_a_new_size_or_mode_loses_no_frame():
     frames, packets = scenes.moving(40, 24, 30), []
     changes = {5: {"cq_level": 50}, 11: {"speed": 9}, 17: {"lookahead": 0}, 22: {"lookahead": 4}}
@@ -217,7 +247,7 @@ def test_either_coder_may_run_late(late, monkeypatch):
     """Its launches wait on the device until the other coder's have had time to run."""
     frames = scenes.moving(40, 40, 42)
     settings = {"lookahead": 10, "max_delay": 64, **QUALITY}
-    monkeypatch.setattr("vp9gpu._core.lookahead._UPPER_SHARE", 100)
+    monkeypatch.setattr("vp9gpu._core.lookahead._MOST_UPPER_FRAMES", 0)
     alone = Clip(frames, **settings)
     monkeypatch.undo()
     add, gates = Coder.add, []

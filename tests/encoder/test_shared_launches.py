@@ -133,14 +133,14 @@ def test_several_frames_of_one_stream(monkeypatch, schedule):
 def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkeypatch, lookahead):
     streams = [(scenes.moving(*SIZE, 10, n), (), fixed(30)) for n in range(3)]
     settings = {"lookahead": lookahead, "max_delay": 12, **fixed(30)}
-    expected, most, launch = payloads(encode(streams[0][0], **settings)), {}, Launch.__call__
+    expected, most, launch = payloads(encode(streams[0][0], **settings)), {}, Launch.call_for
 
-    def noted(self, jobs=1, after=None):
+    def noted(self, jobs):
         name = self._kernel.function_name
         most[name] = max(most.get(name, 0), jobs)
-        return launch(self, jobs, after)
+        return launch(self, jobs)
 
-    monkeypatch.setattr(Launch, "__call__", noted)
+    monkeypatch.setattr(Launch, "call_for", noted)
     monkeypatch.setattr("vp9gpu._stages.settings._LAUNCH_SUPERBLOCKS", 2 * 6)
     monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 2)
     assert payloads(encode(streams[0][0], **settings)) == expected

@@ -19,7 +19,7 @@ from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.runtime import start_upload
 from vp9gpu._stages import staging
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
-from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS
+from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS, StagingPool
 
 SIZES = [(1, 1), (2, 3), (17, 1), (64, 64), (65, 49), (160, 66), (131, 130)]
 
@@ -333,7 +333,7 @@ def test_waiting_readers_get_a_dropped_buffer_or_learn_of_the_close():
         ((0, 1, 2, 3), (0, 1, 2, 3), 1, 1),
         ((0, 1, 2, 3, 4, 5), (0, 1, 2, 3, 4, 5), 2, 2),
         ((0, 2, 3, 1), (0, 1, 2, 3), 3, 1),
-        ((0, 1, 2, 3), (0, 1, 4, 5), 2, 2),
+        ((0, 1, 2, 3), (5, 1, 4, 0), 1, 1),
     ],
 )
 def test_neighbours_share_a_copy_and_a_launch(format, frames, pictures, copies, launches):
@@ -351,7 +351,8 @@ def test_neighbours_share_a_copy_and_a_launch(format, frames, pictures, copies, 
             run[frame].data[:] = samples[frame]
             rig.upload(run[frame], rig.pictures[picture])
         rig.ingest.convert()
-    assert (copy.call_count, launch.call_count) == (copies, launches * (1 + (format == "rgb")))
+    assert copy.call_count == copies + launches, "each launch has its pictures' offsets copied too"
+    assert launch.call_count == launches * (1 + (format == "rgb"))
     for frame, picture in zip(frames, pictures, strict=True):
         assert_same(rig.read(rig.pictures[picture]), expected[frame])
 
@@ -388,3 +389,23 @@ if __name__ == "__main__":
     np.testing.assert_array_equal(luma, resize_reference(larger[0], 5, 19))
     luma, *_ = simulated.resized(FrameLayout("i420", 33, 19, 0.5), *larger)
     np.testing.assert_array_equal(luma[:, 4:14], resize_reference(larger[0], 5, 10))
+
+
+@pytest.mark.parametrize(("spare_frames", "buffers"), [(0, SPARE_BUFFERS), (32, 8)])
+def test_so_many_runs_may_wait_for_the_device(spare_frames, buffers):
+    pool, layout, waiting = StagingPool(spare_frames), FrameLayout("i420", 16, 16), []
+
+    def lend():
+        run = pool.lend(layout, lambda nbytes: np.empty(nbytes, np.uint8), 4)
+        for staged in run:
+            staged.post()
+        waiting.append(run)
+
+    for _ in range(buffers):
+        lend()
+    with ThreadPoolExecutor(1) as threads:
+        blocked = threads.submit(lend)
+        with pytest.raises(TimeoutError):
+            blocked.result(timeout=0.05)
+        del waiting[0]
+        blocked.result(timeout=30)

@@ -196,6 +196,25 @@ def test_a_full_disk_and_a_closed_pipe_are_output_errors(container, capfd):
     assert "Traceback" not in capfd.readouterr().err
 
 
+def test_ivf_counts_and_reports_the_packets_that_a_full_disk_has_taken():
+    class Disk(io.BytesIO):
+        def write(self, data):
+            if self.tell() >= room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return super().write(data[: room - self.tell()])
+
+    def encode(destination):
+        settings = {"container": "ivf", "speed": 9, "on_packet": packets.append}
+        vp9gpu.encode(io.BytesIO(media.y4m(media.pictures(9))), destination, **settings)
+
+    packets = []
+    encode(io.BytesIO())
+    room, packets = 32 + sum(12 + len(packet.data) for packet in packets[:6]) - 1, []
+    with pytest.raises(vp9gpu.OutputError, match="No space left"):
+        encode(disk := Disk())
+    assert len(packets) == int.from_bytes(disk.getvalue()[24:28], "little") == 5
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_an_interrupted_write_to_a_pipe_is_the_last(container, capfd):
     class Stalled(Pipe):

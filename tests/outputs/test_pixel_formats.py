@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import subprocess
+from unittest import mock
 
 import av
 import hdr
@@ -336,6 +337,17 @@ def test_an_encoder_loses_nothing_by_frames_with_too_many_bits(settings):
             return [(packet.pts, packet.data) for packet in packets + encoder.flush()]
 
     assert coded([1, 1, 0, 2, 10 * BUFFERS, 0]) == coded([0] * 6)
+
+
+def test_interrupts_in_the_copy_that_a_caller_keeps_hold_no_buffer():
+    frame, kept = np.zeros((24, 32), np.uint8), []
+    with vp9gpu.Encoder(vp9gpu.Config(width=32, height=16, speed=9)) as encoder:
+        with mock.patch("vp9gpu._encoder.copy_arrays", side_effect=KeyboardInterrupt):
+            for _ in range(2 * BUFFERS):
+                with pytest.raises(KeyboardInterrupt) as error:
+                    encoder.encode(frame)
+                kept.append(error)
+        assert len(encoder.encode(frame)) == 1
 
 
 def test_a_frame_with_too_many_bits_does_not_change_the_streams_format():

@@ -28,11 +28,7 @@ class Rig:
         self.geometry = geometry = settings.geometry
         self._span = aligned(geometry.picture_bytes + geometry.small_picture_bytes) + 2 * ALIGNMENT
         self._arena = device_buffer(runtime, np.full(pictures * self._span, GUARD, np.uint8))
-        offsets = np.arange(ALIGNMENT, self._arena.size, self._span, np.uint64)
-        self.pictures = [
-            Picture(offset, device_buffer(runtime, offsets[index:]), offset + self._span)
-            for index, offset in enumerate(offsets.tolist())
-        ]
+        self.pictures = list(map(Picture, range(ALIGNMENT, self._arena.size, self._span)))
         self.ingest = Ingest(runtime, self.queue, runtime.queue(), self._arena, settings, None)
 
     def acquire(self, layout):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from vp9gpu._media.video import InputFrame
+from vp9gpu._output.sinks import Sink
 
 # pts, duration (0: unknown), whether a key frame, and the sizes of the data and the alpha.
 _HEADER = struct.Struct("<qq?II")
@@ -19,7 +20,7 @@ class Stored(NamedTuple):
     alpha: bytes | None
 
 
-class PieceSink:
+class PieceSink(Sink):
     """Takes the packets from the requested key frame on, and discards those of the warm-up."""
 
     def __init__(self, file: BinaryIO) -> None:

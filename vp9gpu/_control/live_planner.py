@@ -18,9 +18,6 @@ from vp9gpu._control.rate.model import Complexity
 from vp9gpu._control.rate.recode import recode_choice
 from vp9gpu._control.scene_cuts import SceneCuts, is_key_due
 
-ESTIMATE_DELAY = 2
-"""Frame N is planned with the device's size estimates of frames up to N minus this."""
-
 # Ratios to the base step. An anchor's falls further with the life of coding errors.
 _KEY_RATIO = 0.43
 _ANCHOR_RATIO = 0.78
@@ -82,7 +79,7 @@ class LivePlanner:
     def apply_feedback(self, index: int) -> None:
         """It needs all that the fixed delays call for. A caller may do this ahead of `begin`."""
         self._caught_up = index
-        self.feedback.apply(index - ESTIMATE_DELAY, index - self._preset.size_delay)
+        self.feedback.apply(index - self._preset.estimate_delay, index - self._preset.size_delay)
 
     def begin(
         self, index: int, seconds: float, wants_key: bool, difficulty: Difficulty

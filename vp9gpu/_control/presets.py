@@ -163,8 +163,10 @@ class Preset:
     filter_search: bool = False
     """If not, the loop filter's level follows the quantiser."""
 
+    estimate_delay: int = 2
+    """Frame N is planned with the device's estimates of the sizes of frames up to N minus this."""
     size_delay: int = 4
-    """Frame N is planned with the true sizes of frames up to N minus this."""
+    """The same for the true sizes."""
 
     def __post_init__(self) -> None:
         """The kernels size their arrays and bit fields by these limits."""
@@ -232,6 +234,7 @@ PRESETS = {
         depth_scale=(264, 260, 256, 256),
         intra_everywhere=False,
         tx_depth=1,
+        estimate_delay=3,
         size_delay=6,
     ),
 }

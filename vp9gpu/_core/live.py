@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._control.live_gop import used_slots
-from vp9gpu._control.live_planner import ESTIMATE_DELAY, Draft, LivePlanner
+from vp9gpu._control.live_planner import Draft, LivePlanner
 from vp9gpu._control.presets import PRESETS, preset_for
 from vp9gpu._core.pipeline import PLAN, Deliver, Pipeline, SourceFrame
 from vp9gpu._stages.frame_params import Job
@@ -27,7 +27,7 @@ def live_settings(config: Config) -> StageSettings:
     preset = preset_for(config)
     most = jobs_at_once(geometry_of(config), _MOST_SEARCHES_AT_ONCE)
     searches = min(max(config.max_delay - LEAST_FULL_DELAY, 1), most)
-    sources = _SEARCHED_AHEAD + searches + ESTIMATE_DELAY + 1
+    sources = _SEARCHED_AHEAD + searches + preset.estimate_delay + 1
     return stage_settings(
         config,
         presets=(preset,),
@@ -51,10 +51,8 @@ class LivePipeline(Pipeline):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         super().__init__(stages, config, deliver)
         settings = stages.settings
-        self._size_delay = settings.presets[0].size_delay
-        self._planner = LivePlanner(
-            settings.presets[0], config, settings.geometry.superblock_samples()
-        )
+        self._preset = settings.presets[0]
+        self._planner = LivePlanner(self._preset, config, settings.geometry.superblock_samples())
         self._planned_config = config
         self._on_device: deque[_Coded] = deque()
         self._finished: deque[_Coded] = deque()
@@ -136,10 +134,9 @@ class LivePipeline(Pipeline):
     def _next_frame_if_due(self) -> SourceFrame | None:
         if not (frames := self._searched or self._in_search):
             return None
-        index = frames[0].display_index
-        if self._fetched > index - ESTIMATE_DELAY and self._delivered > index - self._size_delay:
-            return frames[0]
-        return None
+        index, preset = frames[0].display_index, self._preset
+        is_estimated = self._fetched > index - preset.estimate_delay
+        return frames[0] if is_estimated and self._delivered > index - preset.size_delay else None
 
     def _catch_up(self, source: SourceFrame) -> None:
         """Tells the planner all that it should know before this frame."""

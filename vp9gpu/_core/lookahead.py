@@ -17,6 +17,7 @@ from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, most_frames
+from vp9gpu._control.lookahead.short_scenes import most_filtered
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
@@ -37,7 +38,7 @@ _SEARCHES_AT_ONCE = 16
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
 _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
-_SPARE_SOURCES = 8  # for the frames that arrive while a group is analysed
+_SPARE_SOURCES = 4  # for the frames that arrive while a group is analysed
 _SPARE_FILTERED = 4  # for the frames of the group before that are written late
 _LAUNCHES_OF_RESULTS, _LEAST_RESULTS = 5, 8
 _MOST_UPPER_FRAMES = 4  # of a group, for the second coder
@@ -50,21 +51,25 @@ def lookahead_settings(config: Config) -> StageSettings:
         max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
     )
     upper = min(group // 4, _MOST_UPPER_FRAMES) if at_once > 1 else 0  # One large frame fills it.
-    is_slow = any(tools.finalists for tools in preset.all_tools)  # Those take the spare memory.
+    # Finalists take memory, and their presets are slow enough to need none to spare.
+    is_slow = any(tools.finalists for tools in preset.all_tools)
     sources = window + 1 + group + (0 if is_slow else _SPARE_SOURCES)
+    launches = _LAUNCHES_OF_RESULTS - 1 if is_slow else _LAUNCHES_OF_RESULTS
     reach = preset.filter_reach
     # Each height counts with what it reaches further than the one below.
-    gains = [reach.inner_at(0), *(b - a for a, b in pairwise(reach.inner))]
+    gains = [above - below for below, above in pairwise((0, *reach.inner))]
     inner = sum(gain * (most_frames(group, height) - 1) for height, gain in enumerate(gains))
-    least_filtered = next(height for height, gain in enumerate(gains) if gain)
+    filtered = most_frames(group, next(height for height, gain in enumerate(gains) if gain))
+    # The next group's upper frames, and a key frame before them, may go before this one's lower.
+    overtaking = upper + 1 if upper else 0
     return stage_settings(
         config,
         presets=preset.all_tools,
         source_pictures=sources,
         motion_fields=(1 + const.DIRECTIONS) * sources + 2 * (max(reach.key, reach.anchor) + inner),
-        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + upper + bool(upper),
-        filtered_pictures=most_frames(group, least_filtered) + _SPARE_FILTERED,
-        results=max(_LAUNCHES_OF_RESULTS * at_once, _LEAST_RESULTS),
+        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + overtaking,
+        filtered_pictures=max(filtered + _SPARE_FILTERED, most_filtered(group)),
+        results=max(launches * at_once, _LEAST_RESULTS),
         searches_at_once=jobs_at_once(geometry_of(config), _SEARCHES_AT_ONCE),
         frames_at_once=at_once,
         upper_frames=upper,
@@ -99,7 +104,7 @@ class LookaheadPipeline(Pipeline):
         self._planner = LookaheadPlanner(lookahead_preset(config), config, samples)
         self._sources: dict[int, SourceFrame] = {}  # by display index, once searched
         self._arrivals: deque[Arrival] = deque()  # of the frames not yet shown
-        self._searches_done = 0
+        self._searches_done, self._last_anchor = 0, -1
         self._closings: deque[int] = deque()  # how many frames had been added at each
         self._launches = GroupLaunches(stages)
         self._on_device: deque[Coded] = deque()  # or on their way; in coding order, like the next
@@ -183,7 +188,7 @@ class LookaheadPipeline(Pipeline):
                 yield True
                 continue
             group, must_measure, due = planner.window[0], planner.must_measure, planner.feedback_due
-            filtered = yield from self._filter(group)
+            filtered = yield from self._filter()
             while planner.groups_written < due:
                 yield False
             started = time.perf_counter()
@@ -205,7 +210,7 @@ class LookaheadPipeline(Pipeline):
 
     def _pass_over(self, group: Group) -> None:
         for frame in group.frames:
-            self._release_source(group, frame)
+            self._release_source(frame)
             self._deliver_drop(self._arrivals.popleft())
 
     def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:
@@ -260,14 +265,14 @@ class LookaheadPipeline(Pipeline):
         frames = [frame for level in levels for frame in level]
         return Summaries(frames, self._analysis.summaries(len(frames)))
 
-    def _filter(self, group: Group) -> Generator[bool, None, dict[GroupFrame, Picture]]:
+    def _filter(self) -> Generator[bool, None, dict[GroupFrame, Picture]]:
         """Enqueues the temporal filter, whose pictures are ready once the analysis is idle."""
         planner, pool = self._planner, self.stages.sources
         wanted = {
             frame: self._related(frame, distances)
-            for frame in group.frames
-            if (distances := planner.filter_neighbours(frame))
+            for frame, distances in planner.filter_neighbours().items()
         }
+        assert len(wanted) <= self.stages.settings.filtered_pictures
         while self._analysis.filtered.available < len(wanted):
             yield False
         kept = [set(related.picture.motion) for related in wanted.values()]
@@ -334,11 +339,13 @@ class LookaheadPipeline(Pipeline):
         self._written.append((coded, job))
         if job.source is not job.original:
             self._analysis.filtered.release(job.source)
-        self._release_source(coded.group, coded.frame)
+        self._release_source(coded.frame)
 
-    def _release_source(self, group: Group, frame: GroupFrame) -> None:
-        """An anchor's goes with the next group, which is searched against it."""
-        index = group.span.start - 1 if frame.spec.is_anchor else frame.spec.display_index
+    def _release_source(self, frame: GroupFrame) -> None:
+        """An anchor's goes with the next anchor, whose group is searched against it."""
+        index = frame.spec.display_index
+        if frame.spec.is_anchor:
+            index, self._last_anchor = self._last_anchor, index
         if index >= 0:
             self.stages.sources.release(self._sources.pop(index).picture)
 

@@ -213,5 +213,6 @@ class Pipeline(ABC):
 
     def close(self) -> None:
         """The stages stay open."""
-        self._planning.close()  # It refers to the pipeline, which would keep its device memory.
+        # It would keep the pipeline and its device memory, in Python 3.12.3 even once closed.
+        del self._planning
         self._writer.close()

@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu import _system
 from vp9gpu._config import Config
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
@@ -22,14 +20,9 @@ from vp9gpu._input.edits import Edits
 from vp9gpu._input.readahead import DEPTH, read_ahead
 from vp9gpu._media.files import InputFile
 from vp9gpu._media.video import INTERLACED, InputFrame, Span, VideoInfo, frame_ticks, nearest
+from vp9gpu._native.frame_reads import MAX_READ_FRAMES, read_frames
 from vp9gpu._stages.staging import Staged, Staging, run_length
 
-#: One thread copies a cached file at 1000 to 2000 frames a second at 1080p, and four at 4000.
-FILE_THREADS = 4
-#: Frames are read a few at a time, since each hand-over between threads holds up the encoder.
-MOST_FRAMES_A_READ = 16
-#: Frames up to this size are read faster than they are encoded, so threads would only cost time.
-SMALL_FRAME_BYTES = 1 << 19
 #: A pipe is hardly faster than the encoder, so it needs this many frames to ride out a slow one.
 PIPE_DEPTH = 12
 #: Look-ahead takes memory only for the frames of a file this short. A longer one may still grow.
@@ -70,7 +63,7 @@ class UncompressedSource:
         self._planar = planar
         self._nbytes = sum(rows * size for rows, size in planar.shapes(info.width, info.height))
         self._stride = len(marker) + self._nbytes
-        self._frames_a_read = run_length(self._nbytes, MOST_FRAMES_A_READ)
+        self._frames_a_read = run_length(self._nbytes, MAX_READ_FRAMES)
 
         total = None
         if file.descriptor is not None:
@@ -136,7 +129,7 @@ class UncompressedSource:
         pictures: Generator[Any, None, None]
         item: Any
         layout = self._planar.layout(self.info, config)
-        if self._file.descriptor is not None and layout and _system.HAS_PREADV:
+        if self._file.descriptor is not None and layout:
             pictures = self._read_in_runs(staging, layout, self._file.descriptor)
         else:
             read: Callable[[int], Any] = (
@@ -211,51 +204,30 @@ class UncompressedSource:
     def _read_in_runs(
         self, staging: Staging, layout: FrameLayout, descriptor: int
     ) -> Generator[Staged, None, None]:
-        """Reads frames from where they lie if all markers are plain ones, large ones on threads.
+        """Reads frames from where they lie if all markers are plain ones.
 
         Where that guess fails, or the file ends, the frame is read again the careful way.
         """
-        file, plain, stride = self._file, self._marker, self._stride
-        position = start = file.offset
-        length, frames_a_read = self._span.length, self._frames_a_read
-
-        def guess(number: int) -> deque[tuple[Staged, int | None]]:
-            first = number * frames_a_read
-            offset = start + first * stride
-            count = frames_a_read if length is None else min(frames_a_read, length - first)
-            parts = [(bytearray(len(plain)), each) for each in staging.acquire_run(layout, count)]
-            buffers = [each for marker, staged in parts for each in (marker, staged.data.data)]
-            try:
-                whole = os.preadv(descriptor, buffers, offset) // stride
-            except OSError as error:
-                raise file.error(error) from error
-            return deque(
-                (staged, offset + place * stride if place < whole and marker == plain else None)
-                for place, (marker, staged) in enumerate(parts)
-            )
-
-        reads = None if length is None else -(-length // frames_a_read)
-        guesses = (
-            read_ahead(file, guess, reads, threads=FILE_THREADS)
-            if self._nbytes > SMALL_FRAME_BYTES
-            else (guess(number) for number in itertools.islice(itertools.count(), reads))
-        )
-        index = 0
-        with closing(guesses):
-            for guessed in guesses:
-                while guessed:
-                    staged, offset = guessed.popleft()
-                    if offset == position:
-                        position += stride
-                    else:
-                        file.seek(position - file.offset, os.SEEK_CUR)
-                        if not self._take_marker(self._span.skip + index):
-                            return
-                        self._fill(self._span.skip + index, staged.data)
-                        position = file.offset
-                        start = position - (index + 1) * stride
-                    yield staged
-                    index += 1
+        file, length, index = self._file, self._span.length, 0
+        position, is_plain = file.offset, True
+        while length is None or index < length:
+            count = min(self._frames_a_read, length - index) if length else self._frames_a_read
+            run, guess = staging.acquire_run(layout, count), position
+            missing = -1
+            if is_plain:
+                missing = read_frames(descriptor, guess, self._marker, [each.data for each in run])
+            for place in range(count):
+                staged = run.pop(0)
+                if missing >> place & 1 or position != guess + place * self._stride:
+                    file.seek(position - file.offset, os.SEEK_CUR)
+                    if not self._take_marker(self._span.skip + index):
+                        return
+                    self._fill(self._span.skip + index, staged.data)
+                    position, is_plain = file.offset, file.offset - position == self._stride
+                else:
+                    position += self._stride
+                yield staged
+                index += 1
 
     def close(self) -> None:
         """There is nothing but the file, which its owner closes."""

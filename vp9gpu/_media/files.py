@@ -291,7 +291,8 @@ class OutputFile:
         self.name = _name_of(file, "output")
         #: A file that ends before so many bytes does not play. Its container sets this.
         self.playable_bytes: float = 0
-        self._written = 0
+        self.written = 0
+        """All bytes so far, with those of a write that failed half-way."""
         self._status = _status_of(file)
         self._file = cast(io.RawIOBase, file)
         self._origin = 0
@@ -350,9 +351,9 @@ class OutputFile:
         why = "the program reading it has closed the pipe" if closed else reason(cause)
         return OutputError(f"cannot write {self.name}: {why}")
 
-    def _failed_write(self, cause: Exception, partly: int = 0) -> OutputError:
+    def _failed_write(self, cause: Exception) -> OutputError:
         error = self.error(cause)
-        if self.is_stream or self._written + partly >= self.playable_bytes:
+        if self.is_stream or self.written >= self.playable_bytes:
             return error
         why = ", as it lacks its index" if self.playable_bytes == math.inf else ""
         return OutputError(f"{error}; what was written will not play{why}")
@@ -376,12 +377,12 @@ class OutputFile:
                 if count is None and isinstance(self._file, io.FileIO):  # A non-blocking pipe.
                     _system.await_pipe(self._file, to_write=True)
                 else:
-                    rest = b"" if count is None else rest[count:]
+                    count = len(rest) if count is None else count
+                    rest, self.written = rest[count:], self.written + count
             if hasattr(self._file, "flush"):
                 self._file.flush()
         except (OSError, ValueError, TypeError) as error:  # The last is a text file's.
-            raise self._failed_write(error, len(data) - len(rest)) from error
-        self._written += len(data)
+            raise self._failed_write(error) from error
 
     def seekable(self) -> bool:
         return self._seekable

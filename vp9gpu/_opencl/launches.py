@@ -102,12 +102,12 @@ class Series:
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         self._calls = cache(lambda jobs: [launch.call_for(jobs) for launch in launches])
-        self._notes = [launch.note for launch in launches if launch.note]
+        self._notes = [(index, each.note) for index, each in enumerate(launches) if each.note]
 
     def __call__(self, jobs: int) -> cl.Event:
         """Returns the last one's event."""
         events = list(starmap(cl.enqueue_nd_range_kernel, self._calls(jobs)))
-        for index, note in enumerate(self._notes):
+        for index, note in self._notes:
             note(events[index])
         return events[-1]
 

@@ -202,7 +202,7 @@ def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
 def start_upload(
     queue: cl.CommandQueue,
     buffer: cl.Buffer,
-    data: NDArray[np.uint8],
+    data: NDArray[Any],
     offset: int = 0,
     after: list[cl.Event] | None = None,
 ) -> cl.Event:

@@ -54,12 +54,10 @@ class AudioTrack:
         self,
         container: av.container.OutputContainer,
         source: av.AudioStream,
-        name: str,
         kind: str,
         settings: AudioSettings,
     ) -> None:
         self._container = container
-        self._name = name
         self._source_name = source.container.name.removeprefix("file:")
         self._decoder = source.codec_context
         self._resampler: av.filter.Graph | None = None
@@ -171,7 +169,7 @@ class AudioTrack:
             if not self._has_noted_damage:
                 self._has_noted_damage = True
                 logger.warning(
-                    "damaged audio (%s) becomes silence in %s", reason(error), self._name
+                    "damaged audio in %s (%s) becomes silence", self._source_name, reason(error)
                 )
             return
         for frame in frames:
@@ -194,8 +192,8 @@ class AudioTrack:
         if mix.shared and frame.layout.nb_channels > 1 and not self._has_noted_mix:
             self._has_noted_mix = True
             logger.warning(
-                "audio in %s is mixed into the speakers of %s in %s",
-                *(frame.layout.name, self._layout, self._name),
+                "audio in %s is mixed into the speakers of %s for %s",
+                *(frame.layout.name, self._layout, self._source_name),
             )
         graph.link_nodes(
             graph.add_abuffer(

@@ -20,6 +20,7 @@ from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.audio import LONGEST_SILENCE_SECONDS
 from vp9gpu._output.boxes import drop_torn_index
+from vp9gpu._output.sinks import Sink
 from vp9gpu._output.spool import Spool
 from vp9gpu._output.tracks import Tracks
 from vp9gpu._output.video import VideoTrack
@@ -41,7 +42,7 @@ _FRAGMENTS = "frag_keyframe+empty_moov+delay_moov+default_base_moof"
 logger = logging.getLogger("vp9gpu")
 
 
-class MuxedSink:
+class MuxedSink(Sink):
     """VP9 packets, their alpha and the source's audio in one container."""
 
     def __init__(
@@ -118,7 +119,7 @@ class MuxedSink:
         self._video.add_to(container, first_packet)
         if self._has_alpha:
             self._video.stream.metadata["alpha_mode"] = "1"
-        self._tracks = Tracks(container, self._info, self._file.name, FORMATS[self._kind])
+        self._tracks = Tracks(container, self._info, FORMATS[self._kind])
         is_live = self._is_live and self._kind != "mp4" and not self._config.lookahead
         if is_live and self._info.timebase and self._tracks.are_prompt:
             container.container_options["max_interleave_delta"] = str(_LIVE_WAIT_MICROSECONDS)

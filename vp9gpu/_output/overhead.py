@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from vp9gpu._media.video import InputFrame, VideoInfo
+from vp9gpu._output.sinks import Sink
 
 if TYPE_CHECKING:
     from vp9gpu._output.tracks import Tracks
@@ -15,10 +16,10 @@ _HEADER_BYTES = {"ivf": 32, "webm": 450, "mkv": 500, "mp4": 800}
 _PACKET_BYTES = {"ivf": 12, "webm": 7, "mkv": 7, "mp4": 12}
 
 
-class OverheadSink:
+class OverheadSink(Sink):
     """Writes the audio alone to a temporary file, as the container would hold it."""
 
-    def __init__(self, container: str, info: VideoInfo, name: str) -> None:
+    def __init__(self, container: str, info: VideoInfo) -> None:
         self._kind = container
         self.bytes = _HEADER_BYTES[container]
         self._stack = ExitStack()
@@ -35,7 +36,7 @@ class OverheadSink:
                 file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 self._stack.callback(lambda: self._count(file.seek(0, 2)))
                 muxer = self._stack.enter_context(av.open(file, "w", FORMATS[container]))
-                self._tracks = Tracks(muxer, info, name, FORMATS[container])
+                self._tracks = Tracks(muxer, info, FORMATS[container])
                 self._stack.callback(self._tracks.finish)
 
     def _count(self, size: int) -> None:

@@ -20,6 +20,7 @@ from vp9gpu._media.video import Extras, InputFrame, VideoInfo
 from vp9gpu._output import manifests
 from vp9gpu._output.audio import SEGMENTS
 from vp9gpu._output.segment_files import SegmentFiles
+from vp9gpu._output.sinks import Sink
 from vp9gpu._output.tracks import Tracks, title_of
 from vp9gpu._output.video import VideoTrack
 from vp9gpu._threads import uninterrupted
@@ -36,7 +37,7 @@ _MP4_OPTIONS = "movflags=+frag_discont:use_editlist=0:avoid_negative_ts=make_non
 _LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 
-class Rendition:
+class Rendition(Sink):
     """The sink of one. Its packets wait until every rendition has that frame."""
 
     def __init__(self, track: VideoTrack, ladder: SegmentedOutput) -> None:
@@ -139,7 +140,7 @@ class SegmentedOutput:
         )
         for rendition in self.renditions:
             rendition.track.add_to(container, rendition.packets[0][0])
-        self._tracks = Tracks(container, self._info, files.name, SEGMENTS)
+        self._tracks = Tracks(container, self._info, SEGMENTS)
         for stream, source in zip(container.streams.audio, self._sounds, strict=True):
             stream.metadata["language"] = _language(source) or "und"
             stream.metadata["role"] = "main" if source is self._main_sound else "alternate"

@@ -1,6 +1,7 @@
 """Choosing the container that the packets go into."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Protocol
 
@@ -10,6 +11,7 @@ from vp9gpu._media.files import OutputFile
 from vp9gpu._media.video import InputFrame, VideoInfo
 from vp9gpu._output.ivf import IvfSink
 from vp9gpu._output.segment_files import SEGMENTED
+from vp9gpu._packet import WithAlpha
 from vp9gpu._threads import import_whole
 
 CONTAINERS = ("ivf", "webm", "mkv", "mp4")
@@ -25,6 +27,12 @@ class Sink(Protocol):
         """Takes the duration and audio of a frame that goes to the encoder."""
 
     def write(self, data: bytes, pts: int, is_keyframe: bool, alpha: bytes | None) -> None: ...
+
+    def write_all(self, packets: Sequence[WithAlpha]) -> Iterator[WithAlpha]:
+        """Takes packets that have come together, and yields each once it is written."""
+        for packet, alpha in packets:
+            self.write(packet.data, packet.pts, packet.is_keyframe, alpha)
+            yield packet, alpha
 
     def close(self) -> None:
         """Finishes the file so that it plays. If that raises anything, it is called again."""

@@ -22,15 +22,13 @@ _ORDERED_FORMATS = ("matroska,webm", "flv", "nut")
 class Tracks:
     """Adds them to a container. Of the source's tags only titles and languages are copied."""
 
-    def __init__(
-        self, container: av.container.OutputContainer, info: VideoInfo, name: str, kind: str
-    ) -> None:
+    def __init__(self, container: av.container.OutputContainer, info: VideoInfo, kind: str) -> None:
         """`kind` is FFmpeg's name for the format that holds the packets."""
         extras = info.extras
         self._tracks: dict[int, AudioTrack | SubtitleTrack] = {}
         self._audio = []
         for source in [info.audio, *extras.other_audio] if info.audio else ():
-            track = AudioTrack(container, source, name, kind, info.audio_settings)
+            track = AudioTrack(container, source, kind, info.audio_settings)
             _label(track.stream, source, keeps_role=bool(extras.other_audio))
             self._tracks[source.index] = track
             self._audio.append(track)

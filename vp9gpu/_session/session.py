@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from itertools import repeat
 from typing import Self
 
 from vp9gpu._config import Config
@@ -11,7 +12,7 @@ from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import Error, InputError
 from vp9gpu._media.video import InputFrame
 from vp9gpu._output.sinks import Sink
-from vp9gpu._packet import Packet
+from vp9gpu._packet import Packet, WithAlpha
 from vp9gpu._session.alpha import AlphaTrack
 from vp9gpu._session.summary import Summary, Totals
 
@@ -74,18 +75,13 @@ class Session:
         self._deliver(packets, flush=False)
 
     def _deliver(self, packets: list[Packet], *, flush: bool) -> None:
-        if self._alpha:
-            for packet, alpha in self._alpha.pair(packets, flush=flush):
-                self._write(packet, alpha)
-        else:
-            for packet in packets:
-                self._write(packet, None)
-
-    def _write(self, packet: Packet, alpha: bytes | None) -> None:
-        self._sink.write(packet.data, packet.pts, packet.is_keyframe, alpha)
-        self._totals.add_packet(packet, len(alpha or b""))
-        if self._on_packet:
-            self._on_packet(packet)
+        pairs: list[WithAlpha] = list(
+            self._alpha.pair(packets, flush=flush) if self._alpha else zip(packets, repeat(None))
+        )
+        for packet, alpha in self._sink.write_all(pairs) if pairs else ():
+            self._totals.add_packet(packet, len(alpha or b""))
+            if self._on_packet:
+                self._on_packet(packet)
 
     def close(self) -> None:
         if not self._is_closed:

@@ -18,7 +18,7 @@ from vp9gpu._vp9.levels import LEVELS
 
 #: Frames in flight. A live stream's are flushed whenever its input pauses.
 LIVE_MAX_DELAY = 12
-UNAWAITED_MAX_DELAY = 24
+UNAWAITED_MAX_DELAY = 24  # live, where nobody can be waiting: more frames share each call
 LOOKAHEAD_MAX_DELAY = 64
 FROM_INPUT = ("width", "height", "fps", "color_space", "color_range")
 

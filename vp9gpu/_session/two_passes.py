@@ -136,7 +136,7 @@ class Passes:
         if config.target_size and opened.info.frames:
             config = _sized(opened, float(opened.info.frames / config.fps), 0)
         info = opened.info if self._target_size else replace(opened.info, audio=None)
-        sink = OverheadSink(self._container, info, self._output.name)
+        sink = OverheadSink(self._container, info)
         summary = self._encode(opened, replace(config, psnr=False, reconstruction=False), own, sink)
         self._overhead = sink.bytes
         return own.frames, replace(summary, frames=len(own.frames), dropped_frames=0)

@@ -19,8 +19,9 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
 
 MAX_JOBS = 16
-LAUNCHES_IN_FLIGHT = 2
-"""A launch starts only once the one so many before it has been packed. Frames gather meanwhile."""
+# A launch starts only once the one so many before it has been packed. Where there are several
+# streams, their frames gather meanwhile.
+_LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
 _SERIALS = (1 << 28) - 1
 
 
@@ -82,12 +83,13 @@ class Coder:
         unused = const.MAX_SUPERBLOCKS - geometry.sbs
         self._tables = deque(
             _Table(JobTable(runtime, self._queue, "FrameParams", MAX_JOBS, unused, jobs))
-            for _ in range(LAUNCHES_IN_FLIGHT)
+            for _ in range(_LAUNCHES_IN_FLIGHT)
         )
         for table in self._tables:
             for params in table.jobs.jobs:
                 params.geometry = new_record("Geometry", geometry.fields())
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
+        self._streams: set[object] = set()
         self._serial = 0
         self._most_jobs = jobs_at_once(geometry, MAX_JOBS)
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
@@ -95,12 +97,16 @@ class Coder:
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
         They run after the stream's earlier ones, and `after` those of another coder."""
+        self._streams.add(stream)
         self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
 
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
+        if not self._waiting:
+            return False
         table = self._tables[0]
-        if not self._waiting or (table.mapped and not has_ended(table.mapped)):
+        earlier = self._tables[-_SHARED_LAUNCHES_IN_FLIGHT] if len(self._streams) > 1 else table
+        if earlier.mapped and not has_ended(earlier.mapped):
             return False
         if not (ready := self._gather()):
             return False
@@ -122,7 +128,7 @@ class Coder:
         self._queue.flush()
         packed, table.mapped = self._pack(jobs, settled)
         self._packed = [packed]
-        self._tables.rotate()
+        self._tables.rotate(-1)
         return True
 
     def _gather(self) -> _Ready | None:
@@ -177,6 +183,7 @@ class Coder:
 
     def forget(self, stream: object) -> None:
         """Drops a stream's waiting jobs, and waits for those that have been launched."""
+        self._streams.discard(stream)
         self._waiting.pop(stream, None)
         self.wait_for_device()
 

@@ -16,7 +16,7 @@ from vp9gpu._frames.layout import CHANNELS, UINT8, UINT16, YUV_FORMATS, FrameLay
 from vp9gpu._frames.samples import FLOAT_DEPTH
 from vp9gpu._frames.tensors import BFLOAT16
 from vp9gpu._opencl.arena import aligned
-from vp9gpu._opencl.launches import Launch, Launcher, Variable
+from vp9gpu._opencl.launches import Launch, Launcher
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages.conversion_weights import Coding, color_matrix, depth_change, resize_taps
 from vp9gpu._stages.program import program_source
@@ -69,15 +69,15 @@ class Conversion:
         settings: StageSettings,
     ) -> None:
         self.layout, self.spacing = layout, aligned(layout.nbytes)
-        self.address = Variable()
+        self.addresses = device_buffer(runtime, np.zeros(settings.searches_at_once, np.uint64))
         self.clipped: cl.Buffer | None = None
         """For floats, a byte that turns 1 once any was out of range."""
         self.launches: list[Launch] = []
-        """Together they fill the pictures at `address` from `frame`."""
+        """Together they fill the pictures at `addresses` from `frame`."""
         self._runtime, self._launcher, self._settings = runtime, launcher, settings
         self._geometry = geometry = settings.geometry
         self._format = geometry.pixel_format
-        self._picture = (arena, self.address, geometry.record())
+        self._picture = (arena, self.addresses, geometry.record())
         size = (layout.width, layout.height, layout.shape)
         self._fits = size == (geometry.width, geometry.height, 1)
         most = settings.searches_at_once if self._goes_straight_in(layout) else 1

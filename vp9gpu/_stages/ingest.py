@@ -1,6 +1,8 @@
 """The first stage: from a staged frame to a picture on the device."""
 
 from collections import deque
+from itertools import cycle
+from math import prod
 
 import numpy as np
 import pyopencl as cl
@@ -37,11 +39,14 @@ class Ingest:
         self._conversion: Conversion  # of the frames gathered
         self._gathered: list[Picture] = []
         self._uncopied: list[Staged] = []  # the last of those, side by side in one loan
-        self._copies: deque[tuple[cl.Event, Loan]] = deque()
+        self._copies: deque[tuple[cl.Event, Loan | None]] = deque()
         self._clip_flags: dict[FrameLayout, NDArray[np.uint8]] = {}
         self._clip_reads: deque[tuple[cl.Event, NDArray[np.uint8]]] = deque()
         self._has_clipped = False
-        self.staging = StagingPool()
+        # Pictures are not freed before they are filled, so no more conversions can be under way.
+        shape = settings.source_pictures, settings.searches_at_once
+        self._offsets = cycle(self.allocate(8 * prod(shape)).view(np.uint64).reshape(shape))
+        self.staging = StagingPool(spare_frames=settings.lookahead // 2)  # about a group
 
     def allocate(self, nbytes: int) -> NDArray[np.uint8]:
         """Memory for a staging buffer. Mapping blocks, so it must not wait behind kernels."""
@@ -50,10 +55,7 @@ class Ingest:
     def upload(self, staged: Staged, picture: Picture) -> None:
         """By the next `convert`, the work that fills the picture and its small copy is enqueued."""
         gathered, layout, loan = self._gathered, staged.layout, staged.loan
-        if gathered and (
-            gathered[-1].next_offset != picture.offset
-            or (layout is not self._conversion.layout and layout != self._conversion.layout)
-        ):
+        if gathered and layout is not self._conversion.layout and layout != self._conversion.layout:
             self.convert()
         if not gathered:
             self._conversion = self._conversions.get(layout) or self._prepare(layout)
@@ -89,7 +91,9 @@ class Ingest:
         if self._uncopied:
             self._copy()
         conversion = self._conversion
-        conversion.address.bind(self._gathered[0].address)
+        offsets = next(self._offsets)[: len(self._gathered)]
+        offsets[:] = [picture.offset for picture in self._gathered]
+        self._copies.append((start_upload(self._queue, conversion.addresses, offsets), None))
         for launch in conversion.launches:
             launch(len(self._gathered))
         self._gathered.clear()

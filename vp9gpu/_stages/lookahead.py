@@ -58,7 +58,7 @@ class LookaheadStages:
         self._capacity = capacity = settings.lookahead
         self._costs = {each: memory.take(geometry.sbs * _COSTS_BYTES) for each in sources.pictures}
         self._jobs: dict[Picture, bytes] = {}  # with which its costs were estimated
-        self.filtered = PicturePool(runtime, memory, geometry, settings.filtered_pictures)
+        self.filtered = PicturePool(memory, geometry, settings.filtered_pictures)
         self._estimates, self._propagations, self._filters = tables = (
             JobTable(runtime, queue, "CostJob", capacity),
             JobTable(runtime, queue, "CostJob", capacity),

@@ -4,11 +4,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-import pyopencl as cl
-
 from vp9gpu._opencl.arena import Divider, aligned
-from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype
 
@@ -16,10 +12,6 @@ from vp9gpu._vp9.records import record_dtype
 @dataclass(slots=True, eq=False)
 class Picture:
     offset: int
-    address: cl.Buffer
-    """Holds its offset and those of the pool's next pictures, for kernels without a job table."""
-    next_offset: int | None = None
-    """The second of those."""
     motion: dict[int, int] = field(default_factory=dict)
     """The offsets of its motion fields, by the signed distance to the picture searched."""
 
@@ -33,15 +25,8 @@ class PicturePool:
             _field_bytes(geometry)
         )
 
-    def __init__(
-        self, runtime: Runtime, memory: Divider, geometry: Geometry, pictures: int, fields: int = 0
-    ) -> None:
-        offsets = [memory.take(_picture_bytes(geometry)) for _ in range(pictures)]
-        ring = np.array(offsets * 2, np.uint64)
-        self._all = [
-            Picture(offset, device_buffer(runtime, ring[index:]), int(ring[index + 1]))
-            for index, offset in enumerate(offsets)
-        ]
+    def __init__(self, memory: Divider, geometry: Geometry, pictures: int, fields: int = 0) -> None:
+        self._all = [Picture(memory.take(_picture_bytes(geometry))) for _ in range(pictures)]
         self._free = deque(self._all)
         self._free_fields = [memory.take(_field_bytes(geometry)) for _ in range(fields)]
 

@@ -30,7 +30,8 @@ class StageSettings:
     coded_pictures: int
     """For frames that others refer to."""
     results: int
-    """The most frames between their launch and their packet, besides those of a second coder."""
+    """How many frames' results may wait for their packets, besides those of a second coder. With
+    look-ahead, more do only where none could be written otherwise."""
     searches_at_once: int
     frames_at_once: int
     """The most frames of the stream that one launch codes."""

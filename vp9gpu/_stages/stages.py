@@ -77,10 +77,10 @@ class Stages:
         self._queue, self._spare_queue = runtime.queue(clock is not None), runtime.queue()
         block.clear(self._queue)
         self.sources = PicturePool(
-            runtime, memory, geometry, settings.source_pictures, settings.motion_fields
+            memory, geometry, settings.source_pictures, settings.motion_fields
         )
-        self._targets = PicturePool(runtime, memory, geometry, settings.coded_pictures)
-        self._leaves = PicturePool(runtime, memory, geometry, _leaf_pictures(settings)).pictures
+        self._targets = PicturePool(memory, geometry, settings.coded_pictures)
+        self._leaves = PicturePool(memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
         self._blank = BlankWorkspace(memory, settings) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)

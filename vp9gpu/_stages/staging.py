@@ -87,7 +87,9 @@ class _Buffer:
 class StagingPool:
     """Up to BUFFERS buffers. Loans make it grow, and a slow device does not. Thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, spare_frames: int = 0) -> None:
+        """So many frames may wait for a device that takes them in bursts."""
+        self._spare_frames = spare_frames
         self._buffers: list[_Buffer] = []
         self._lending = threading.Lock()
         self._changed = Condition()
@@ -97,9 +99,11 @@ class StagingPool:
         """Blocks until a buffer is free. One assignment takes it, so no interrupt can lose it."""
         refuse_forked_child()
         nbytes, spacing = layout.nbytes, aligned(layout.nbytes)
-        most = BUFFERS if count == 1 else min(_MOST_BYTES // (count * nbytes), BUFFERS)
+        fitting = _MOST_BYTES // (count * nbytes)
+        most = BUFFERS if count == 1 else min(fitting, BUFFERS)
+        spare = max(min(self._spare_frames // count, fitting), SPARE_BUFFERS)
         with self._lending:
-            buffer = self._changed.wait_for(lambda: self._free_buffer(most))
+            buffer = self._changed.wait_for(lambda: self._free_buffer(most, spare))
             loan = Loan(buffer.memory, count)
             buffer.loan = weakref.ref(loan, self._changed.notify)
         if loan.memory.size < count * spacing:
@@ -109,7 +113,7 @@ class StagingPool:
             for start in range(0, count * spacing, spacing)
         ]
 
-    def _free_buffer(self, most_buffers: int) -> _Buffer | None:
+    def _free_buffer(self, most_buffers: int, most_spare: int) -> _Buffer | None:
         if self._is_closed:
             raise InputError("the encoder is closed, and takes no more frames")
         free, spare = None, 0
@@ -118,7 +122,7 @@ class StagingPool:
             if not loan:
                 free = free or buffer
             spare += not loan or not loan.unposted
-        if len(self._buffers) < most_buffers and spare < SPARE_BUFFERS:
+        if len(self._buffers) < most_buffers and spare < most_spare:
             self._buffers.append(free := _Buffer(np.empty(0, np.uint8)))
         return free
 

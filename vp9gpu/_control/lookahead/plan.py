@@ -1,5 +1,6 @@
 """What passes between the look-ahead's planner and its stages."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,17 +31,18 @@ class ByHeight(NamedTuple, Generic[T]):
     """For the other frames of a group, from the leaves up. The last entry repeats."""
 
     def of(self, frame: GroupFrame) -> T:
-        if frame.spec.is_anchor:
-            return self.key if frame.spec.is_key else self.anchor
-        return self.inner_at(frame.height)
-
-    def inner_at(self, height: int) -> T:
-        return self.inner[min(height, len(self.inner) - 1)]
+        key, anchor, inner = self
+        if frame.spec.level:
+            return inner[frame.height] if frame.height < len(inner) else inner[-1]
+        return key if frame.spec.is_key else anchor
 
 
 @dataclass(slots=True, eq=False)
 class Group:
-    """Frames that are planned together. The last of them, the anchor, is coded first."""
+    """Frames that are planned together. The last of them, the anchor, is coded first.
+
+    A key frame is a group of its own. A joined group has several short scenes, one after another.
+    """
 
     frames: list[GroupFrame]
     """In coding order."""
@@ -51,15 +53,20 @@ class Group:
 
     @property
     def is_key(self) -> bool:
+        """Whether it starts with a key frame."""
         return self.frames[0].spec.is_key
+
+    @property
+    def is_joined(self) -> bool:
+        return self.is_key and len(self.frames) > 1
 
 
 def by_height(frames: Iterable[GroupFrame]) -> list[list[GroupFrame]]:
-    """The highest first. In a group, a level needs nothing but the levels before it."""
-    levels: dict[int, list[GroupFrame]] = defaultdict(list)
+    """Key frames, anchors, and then the highest first. In a group, each needs only those before."""
+    levels: dict[tuple[bool, float], list[GroupFrame]] = defaultdict(list)
     for frame in frames:
-        levels[frame.height].append(frame)
-    return [levels[height] for height in sorted(levels, reverse=True)]
+        levels[frame.spec.is_key, frame.height if frame.spec.level else math.inf].append(frame)
+    return [levels[rank] for rank in sorted(levels, reverse=True)]
 
 
 class CostModel(NamedTuple):

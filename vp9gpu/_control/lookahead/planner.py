@@ -19,6 +19,7 @@ from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
 from vp9gpu._control.lookahead.quantizers import LambdaMap
 from vp9gpu._control.lookahead.screen_content import is_screen_content
+from vp9gpu._control.lookahead.short_scenes import join_short_scenes
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
 from vp9gpu._control.presets import for_screen
@@ -86,7 +87,7 @@ class LookaheadPlanner:
         self._rates: dict[int, Rates] = {}
         self._feedback: deque[tuple[Group, Written]] = deque()
         self._planned = self._learnt = 0
-        self._were_keys = True, True  # the last two groups planned
+        self._recent: tuple[Group | None, Group | None] = None, None  # the last two planned
 
     @property
     def wanted_end(self) -> int:
@@ -109,10 +110,17 @@ class LookaheadPlanner:
             for index in (index for group in new for index in group.span):
                 self.own_pass.check(index, grouping.frames[index].difficulty.intra)
         self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
+        if self._planned:
+            join_short_scenes(self.window, self._longest, self._has_no_cap)
         self._config = self._next_config()
         if not _needs_rate_control(self._config):
             self._base = quality_base(self._config)
         return list(self.window) if self._renews_window() else new
+
+    def _has_no_cap(self, group: Group) -> bool:
+        seen = self.grouping.frames
+        configs = {id(seen[index].config): seen[index].config for index in group.span}
+        return not any(has_cap(each, group.is_key) for each in configs.values())
 
     def _next_config(self) -> Config:
         """The next group's latest, unless only an earlier one has a rate to keep."""
@@ -178,12 +186,13 @@ class LookaheadPlanner:
     def last_gain(self) -> float:
         return 1 if self._is_closed else propagation.LAST_GAIN
 
-    def filter_neighbours(self, frame: GroupFrame) -> list[int]:
-        """The distances of the frames that one of the next group is filtered with."""
+    def filter_neighbours(self) -> dict[GroupFrame, list[int]]:
+        """The next group's frames that are filtered, and the distances of their neighbours."""
+        if self._config.lossless:
+            return {}
         group, *later = self.window
         stop = next((each.span[0] for each in later if each.is_key), self._end)
-        reach = 0 if self._config.lossless else self._preset.filter_reach.of(frame)
-        return temporal_filter.neighbours(frame, reach, range(group.span[0], stop))
+        return temporal_filter.neighbours(group, stop, self._preset.filter_reach)
 
     def temporal_strength(self, frame: GroupFrame) -> FilterStrength:
         return temporal_filter.filter_strength(self._base, self._preset.filter_reach.of(frame))
@@ -200,9 +209,7 @@ class LookaheadPlanner:
         """
         if not _needs_rate_control(self._config):
             return False
-        group, seen = self.window[0], self.grouping.frames
-        configs = {id(seen[index].config): seen[index].config for index in group.span}
-        return not self._planned or any(has_cap(each, group.is_key) for each in configs.values())
+        return not (self._planned and self._has_no_cap(self.window[0]))
 
     @property
     def feedback_due(self) -> int:
@@ -211,10 +218,11 @@ class LookaheadPlanner:
         That is all but the last, and a key frame counts as part of the group before it. Only the
         first inter frames are waited for, since they tell what symbols cost.
         """
-        before, last = self._were_keys
-        if self.must_measure or not (self._rates or last):
+        before, last = self._recent
+        if self.must_measure or (last and not last.is_key and not self._rates):
             return self._planned
-        return self._planned - 1 - (last and not before)
+        is_part = last and last.is_key and not last.is_joined and before and not before.is_key
+        return self._planned - 1 - bool(is_part)
 
     @property
     def groups_written(self) -> int:
@@ -249,7 +257,7 @@ class LookaheadPlanner:
         self._is_screen = self._shows_screen(group)
         self._lambdas = summaries.lambda_maps(group.frames)
         self._planned += 1
-        self._were_keys = self._were_keys[1], group.is_key
+        self._recent = self._recent[1], group
         self.start = group.span.stop
         for index in group.span:
             self.grouping.frames.pop(index - SIGHT_PAST_GROUP, None)
@@ -313,7 +321,8 @@ class LookaheadPlanner:
 
     def _frame_plan(self, frame: GroupFrame, step: float, config: Config) -> FramePlan:
         rates = None if frame.spec.is_key else self._rates.get(CONTEXTS.of(frame))
-        tools = self._preset.tools.of(frame)
+        is_frequent = frame.spec.is_key and self._group.is_joined
+        tools = self._preset.frequent_key if is_frequent else self._preset.tools.of(frame)
         tools = for_screen(tools) if self._is_screen else tools
         return frame_plan(frame, self._lambdas[frame], step, config, tools, rates)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import ByHeight
-from vp9gpu._control.presets import PRESETS, Preset, for_screen
+from vp9gpu._control.presets import PRESETS, Borrow, Candidates, Preset, Ref, for_screen
 from vp9gpu._vp9.records import const
 
 _BIT = const.RATE_ONE_BIT
@@ -15,12 +15,14 @@ class LookaheadPreset:
     tools: ByHeight[Preset]
     filter_reach: ByHeight[int]
     """The temporal filter's frames on each side."""
+    frequent_key: Preset
+    """For the key frames of short scenes, where they would take most of the time."""
     group_frames: int = 32
 
     @property
     def all_tools(self) -> tuple[Preset, ...]:
         """Every preset that a frame may get, the anchors' first."""
-        own = (self.tools.anchor, self.tools.key, *self.tools.inner)
+        own = (self.tools.anchor, self.tools.key, self.frequent_key, *self.tools.inner)
         return tuple(dict.fromkeys((*own, *map(for_screen, own))))
 
 
@@ -58,11 +60,10 @@ _WIDE = replace(
     split_margin=(140 * _BIT, 60 * _BIT),
     new_mv_weight=12,
 )
-# Intra blocks that are decided by coding them turn out cheaper than their trials say.
-_RD_INTRA = replace(_WIDE, intra_phases=3, intra_gate=48, intra_weight=240)
-_RD_INTER = replace(_RD_INTRA, finalists=const.MAX_FINALISTS)
-_THOROUGH = replace(_RD_INTER, passes=3, phases=8, variation_rounds=3)
-_SLOW = replace(_THOROUGH, passes=2, iterations=3)
+_RD_INTER = replace(_WIDE, finalists=const.MAX_FINALISTS)
+_RD_ALL = replace(_RD_INTER, intra_phases=3, intra_gate=48)
+_THOROUGH = replace(_RD_ALL, passes=3, phases=8, variation_rounds=3)
+_SLOW = replace(_THOROUGH, iterations=3)
 _SLOWEST = replace(_SLOW, iterations=4, phases=64, intra_phases=64)
 
 _DEFAULT = replace(
@@ -77,26 +78,42 @@ _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1,
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
 _SHALLOW_LEAF = replace(_SHALLOW, intra_everywhere=False, filter_search=False)
 _SHORT_REACH = replace(_QUICK, centres=3, reach=16, most_reach=40)
+_NO_INTRA = replace(_SHALLOW, intra_everywhere=False)
 _ROUGH = replace(
-    _SHALLOW, calibrate=0, depth_scale=PRESETS[9].depth_scale, variations=(2, 2, 0), tx_depth=1
+    _NO_INTRA, calibrate=0, depth_scale=PRESETS[9].depth_scale, variations=(2, 2, 0), tx_depth=1
 )
-_ROUGH_LEAF = replace(_ROUGH, intra_everywhere=False, filter_search=False)
+_NEAREST = Ref.LAST | Ref.ALTREF | Ref.LAST_ALTREF
+_ROUGH_LEAF = replace(
+    _ROUGH,
+    search_steps=((), ()),  # A leaf's proposals have been refined, and to its very references.
+    candidates=Candidates(_NEAREST, Ref.LAST_ALTREF, Ref(0), _NEAREST, Borrow.NONE),
+    variations=(0, 0, 0),
+    filter_search=False,
+)
 
 _FURTHEST = ByHeight(key=12, anchor=12, inner=(0, 0, 1, 3, 5))
 _FAR = ByHeight(key=12, anchor=12, inner=(0, 0, 1, 2, 3))
-_NEAR = ByHeight(key=4, anchor=4, inner=(0, 0, 1, 1))
+_NEAR = ByHeight(key=8, anchor=8, inner=(0, 0, 0, 1, 2))
 
+_TOOLS = {
+    0: ByHeight(_SLOWEST, _SLOWEST, (_SLOWEST,)),
+    1: ByHeight(_SLOW_KEY, _SLOW, (_SLOW,)),
+    2: ByHeight(_SLOW_KEY, _THOROUGH, (_THOROUGH,)),
+    3: ByHeight(_SLOW_KEY, _RD_ALL, (_RD_ALL,)),
+    4: ByHeight(_KEY, _RD_ALL, (_TWICE, _RD_INTER, _RD_ALL)),
+    5: ByHeight(_KEY, _RD_ALL, (_VARIED, _TWICE, _TWICE, _RD_INTER)),
+    6: ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)),
+    7: ByHeight(_KEY, _VARIED, (_LEAF, _NO_HADAMARD, _VARIED)),
+    8: ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)),
+    9: ByHeight(_ALL_TOOLS, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _NO_INTRA, _SHALLOW)),
+}
 LOOKAHEAD_PRESETS = {
-    0: LookaheadPreset(ByHeight(_SLOWEST, _SLOWEST, (_SLOWEST,)), _FURTHEST),
-    1: LookaheadPreset(ByHeight(_SLOW_KEY, _SLOW, (_SLOW,)), _FURTHEST),
-    2: LookaheadPreset(ByHeight(_SLOW_KEY, _THOROUGH, (_THOROUGH,)), _FURTHEST),
-    3: LookaheadPreset(ByHeight(_SLOW_KEY, _RD_INTER, (_RD_INTER,)), _FURTHEST),
-    4: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _RD_INTRA)), _FURTHEST),
-    5: LookaheadPreset(ByHeight(_KEY, _RD_INTRA, (_TWICE, _TWICE, _WIDE)), _FURTHEST),
-    6: LookaheadPreset(ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)), _FAR),
-    7: LookaheadPreset(ByHeight(_KEY, _VARIED, (_LEAF, _NO_HADAMARD, _VARIED)), _FAR),
-    8: LookaheadPreset(ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)), _FAR),
-    9: LookaheadPreset(ByHeight(_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _SHALLOW)), _NEAR),
+    speed: LookaheadPreset(
+        tools,
+        filter_reach=_FURTHEST if speed <= 5 else _FAR if speed <= 8 else _NEAR,
+        frequent_key=tools.key if speed <= 6 else _ALL_TOOLS,
+    )
+    for speed, tools in _TOOLS.items()
 }
 
 

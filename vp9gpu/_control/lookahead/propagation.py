@@ -1,5 +1,6 @@
 """The settings and the order of propagation. cl/lookahead/propagate.cl has the model."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame, by_height
@@ -20,5 +21,12 @@ def cost_model(base: float) -> CostModel:
 
 def propagation_order(groups: Sequence[Group]) -> list[list[GroupFrame]]:
     """The frames, in sets that only frames of the sets before refer to."""
-    levels = by_height(frame for group in groups for frame in group.frames[1:])
-    return levels[::-1] + [[group.frames[0]] for group in reversed(groups)]
+    frames = [frame for group in groups for frame in group.frames]
+    anchors: dict[int, list[GroupFrame]] = defaultdict(list)  # by how many follow in their scene
+    following = 0
+    for frame in reversed(frames):
+        if frame.spec.is_anchor:
+            anchors[following].append(frame)
+            following = 0 if frame.spec.is_key else following + 1
+    inner = by_height(frame for frame in frames if not frame.spec.is_anchor)
+    return [*reversed(inner), *anchors.values()]

@@ -57,8 +57,8 @@ class Pyramids:
         if not between:
             return
         level = parent.spec.level + 1
-        anchors = [each for each in reversed(self._held_anchors()) if each not in (past, future)]
-        references = (past, anchors[0] if anchors else past, future)
+        others = [each for each in self._held_anchors() if each is not past and each is not future]
+        references = (past, others[-1] if others else past, future)
         slot = self._slot_for([past, *waiting]) if len(between) > 1 else None
         if slot is None:
             for index in between:

@@ -1,5 +1,6 @@
 """The scale of constant quality, which follows libvpx's."""
 
+from functools import cache
 from itertools import pairwise
 
 from vp9gpu._vp9.quantizer import step_of
@@ -9,6 +10,7 @@ from vp9gpu._vp9.quantizer import step_of
 _RATIOS = {0: 1.15, 10: 1.27, 24: 1.29, 51: 0.9, 57: 0.85, 63: 1.0}
 
 
+@cache
 def base_step(level: int, bit_depth: int) -> float:
     """That of a frame which no other leans on, at a level from 0 to 63."""
     below, above = next(pair for pair in pairwise(_RATIOS) if level <= pair[1])

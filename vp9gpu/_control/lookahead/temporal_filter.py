@@ -1,7 +1,9 @@
 """Which frames a reference is filtered with, and how strongly."""
 
+from bisect import bisect_right
+
 from vp9gpu._control.exact import exp2, power
-from vp9gpu._control.lookahead.plan import FilterStrength, GroupFrame
+from vp9gpu._control.lookahead.plan import ByHeight, FilterStrength, Group, GroupFrame
 from vp9gpu._vp9.records import const
 
 # At the usual base step, a neighbour's weight halves with each such squared error of a sample.
@@ -20,10 +22,21 @@ _WEIGHTS = (
 )
 
 
-def neighbours(frame: GroupFrame, reach: int, scene: range) -> list[int]:
-    """Their distances. `scene` has the display indices of those that may be used."""
-    index = frame.spec.display_index
-    return [each for each in range(-reach, reach + 1) if each and index + each in scene]
+def neighbours(group: Group, stop: int, reach: ByHeight[int]) -> dict[GroupFrame, list[int]]:
+    """The frames that are filtered, and the distances of those that they are filtered with.
+
+    Those lie in their own scene, from the group's first frame on and before `stop`.
+    """
+    keys = [frame.spec.display_index for frame in group.frames if frame.spec.is_key]
+    bounds, found = [group.span.start, *keys, stop], {}
+    for frame in group.frames:
+        if most := reach.of(frame):
+            index = frame.spec.display_index
+            scene = bisect_right(bounds, index)
+            first, end = bounds[scene - 1] - index, bounds[scene] - index
+            if frame.height or end > 1:  # Or else nothing is predicted from it.
+                found[frame] = [at for at in range(max(first, -most), min(end, most + 1)) if at]
+    return found
 
 
 def filter_strength(base: float, reach: int) -> FilterStrength:
