@@ -6,6 +6,7 @@ import importlib
 import io
 import itertools
 import re
+import subprocess
 import tempfile
 import time
 from collections import deque
@@ -25,6 +26,7 @@ from benchmarks.encoding import MAX_DELAY, encode_frames, packets
 from benchmarks.file_yardstick import TIMING_LEVEL, file_settings
 from benchmarks.results import Record
 from benchmarks.yardstick import yardstick_settings
+from vp9gpu._session.settings import LOOKAHEAD_MAX_DELAY
 
 WARM_UP_FRAMES = 10
 STREAMS = 8
@@ -114,9 +116,10 @@ def tensors(clip: Clip, config: vp9gpu.Config) -> Record:
         start = time.perf_counter()
         write(own, clip.length)
         figures[f"{name}, frames/s"] = clip.length / (time.perf_counter() - start)
-    start = time.perf_counter()
-    write(list(video), clip.length)
-    figures["float32 frame by frame, frames/s"] = clip.length / (time.perf_counter() - start)
+    for name, frames in (("in a list", list(video)), ("one by one", iter(video))):
+        start = time.perf_counter()
+        vp9gpu.write_video(io.BytesIO(), frames, **settings)
+        figures[f"float32 {name}, frames/s"] = clip.length / (time.perf_counter() - start)
     return figures
 
 
@@ -195,6 +198,33 @@ def memory(clip: Clip, config: vp9gpu.Config) -> Record:
             "peak, MB": _status_mb("VmHWM"),
             "of which source frames, MB": HELD_FRAMES * clip.frame_bytes / 1e6,
         }
+
+
+def card_memory(clip: Clip, config: vp9gpu.Config) -> Record:
+    """What a stream adds to a context that has run. Nothing else may be using the first card."""
+    same = {name: getattr(config, name) for name in WRITER_SETTINGS} | FILE_QUALITY
+
+    def used_mb(frames: list[Any], count: int) -> float:
+        height, width = frames[0][0].shape
+        own = vp9gpu.Config(width=width, height=height, max_delay=LOOKAHEAD_MAX_DELAY, **same)
+        with vp9gpu.Encoder(own) as encoder:
+            deque(packets(encoder, itertools.islice(itertools.cycle(frames), count)), 0)
+            return _card_mb()
+
+    held = list(clip.with_length(min(2 * clip.stored_frames - 2, clip.length)).frames())
+    used_mb([(y[:64, :64], u[:32, :32], v[:32, :32]) for y, u, v in held], WARM_UP_FRAMES)
+    idle = _card_mb()
+    doubled = [tuple(_doubled(p, (2 * len(p), 2 * len(p.T))) for p in each) for each in held[:2]]
+    return {
+        "MB": used_mb(held, clip.length) - idle,
+        "doubled, MB": used_mb(doubled, clip.length // 2) - idle,
+        "after closing, MB": _card_mb() - idle,
+    }
+
+
+def _card_mb() -> float:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return int(subprocess.check_output(query).split()[0]) * 2**20 / 1e6
 
 
 def _side_by_side(clip: Clip, config: vp9gpu.Config, streams: int) -> Record:

@@ -19,6 +19,7 @@ Through the Python interface:
   tone-map    HDR to 8 bits at twice the width and height, over a quarter of the frames
   latency     from encode() to the packet, fed at the frame rate
   memory      host memory and its growth
+  card        an NVIDIA card's memory with look-ahead, also at twice the width and height
 
 Every part takes every clip, and unless said otherwise the first preset.
 """
@@ -56,6 +57,7 @@ API_PARTS = {
     "tone-map": api_timing.tone_mapping,
     "latency": api_timing.latency,
     "memory": api_timing.memory,
+    "card": api_timing.card_memory,
 }
 PARTS = (*COMMAND_PARTS, *API_PARTS)
 VPXENC_FRAME_SHARE = 5  # vpxenc is slow and steady enough to be timed on a fifth of the frames
@@ -151,7 +153,7 @@ def api_measurements(
         "memory": args.memory_frames,
     }
     for part in (part for part in API_PARTS if part in args.parts):
-        count = None if part in ("stages", "live", "look-ahead") else 1
+        count = None if part in ("stages", "live", "look-ahead", "card") else 1
         for clip in clips:
             length = min(clip.length, args.frames) if part == "stages" else args.frames
             timed = clip.with_length(lengths.get(part, length))
@@ -209,7 +211,7 @@ def _write_input(clip: Clip, frames: int, in_2160p: bool) -> Clip:
 
 
 def _measure_api(part: str, clip: Clip, settings: dict[str, Any]) -> results.Record:
-    if part == "look-ahead":  # A live config has no preset under 5.
+    if part in ("look-ahead", "card"):  # A live config has no preset under 5.
         settings = settings | {"lookahead": 1}
     return API_PARTS[part](clip, yardstick_config(clip, clip.timing_kbps, **settings))
 

@@ -226,8 +226,9 @@ def test_tensors_are_timed_beside_the_file_and_compared_with_their_copies(clip):
     pytest.importorskip("torch")
     figures = api_timing.tensors(clip, Config(width=SIZE, height=SIZE, speed=9))
     assert "fault" not in figures
+    sources = ("y4m", "float32", "bfloat16", "float32 in a list", "float32 one by one")
     assert {name for name in figures if name.endswith("frames/s")} == {
-        f"{source}, frames/s" for source in ("y4m", "float32", "bfloat16", "float32 frame by frame")
+        f"{source}, frames/s" for source in sources
     }
 
 
