@@ -40,6 +40,14 @@
 #define MANY_REGISTERS
 #endif
 
+/* For a short loop that a GPU must not unroll, and whose turns differ between work-items. PoCL 7
+ * gets the temporal filter's wrong unless it is unrolled. */
+#ifdef POCL_COMPILER
+#define UNROLL_ON_POCL UNROLL
+#else
+#define UNROLL_ON_POCL NO_UNROLL
+#endif
+
 /* PoCL takes a branch that directly follows a barrier to be the same for the whole group.
  * Inline assembly would part them too, but it crashes the compilers of PoCL 5 and 6. */
 #ifdef POCL_COMPILER

@@ -99,7 +99,7 @@ INLINE void match_neighbour(const __global FilterJob *job, Arena arena, int inde
     const int stride = job->geometry.stride;
     const uint own_mv = nearby_mv(job, field, unit, 0);
     uint own_error = 0, total = 0;
-    NO_UNROLL for (int which = 0; which < (plane ? 1 : 4); which++) {
+    UNROLL_ON_POCL for (int which = 0; which < (plane ? 1 : 4); which++) {
         const uint mv = nearby_mv(job, field, unit, which);
         if (which && mv == own_mv)
             continue;
