@@ -123,30 +123,3 @@ INLINE void load_line(int line[16], const volatile __global pixel *edge, int ste
         load_four(line, edge, step, 12);
     }
 }
-
-INLINE void store_four(const int line[16], volatile __global pixel *edge, int step, int first)
-{
-    if (step == 1) {
-        *(volatile __global pixel4 *)(edge + first - EDGE) =
-            join4(line[first], line[first + 1], line[first + 2], line[first + 3]);
-    } else {
-        UNROLL for (int i = first; i < first + 4; i++)
-            edge[(i - EDGE) * step] = line[i];
-    }
-}
-
-/* Touches at most four samples each side of `edge`, or eight at width 16. */
-INLINE void filter_edge(volatile __global pixel *edge, int step, int width, Limits limits)
-{
-    int line[16] = {0};
-    load_line(line, edge, step, width);
-    const int changed = filter_line(line, width, limits);
-    if (changed) {
-        store_four(line, edge, step, 4);
-        store_four(line, edge, step, 8);
-    }
-    if (changed > 4) {
-        store_four(line, edge, step, 0);
-        store_four(line, edge, step, 12);
-    }
-}

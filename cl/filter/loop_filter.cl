@@ -15,6 +15,7 @@
 #include "base/wavefront.h"
 #include "dsp/edge_filter.h"
 #include "dsp/edge_widths.h"
+#include "filter/line_window.h"
 #include "shared/kernel_records.h"
 
 /* A task's progress flags. */
@@ -115,18 +116,39 @@ INLINE int find_gap(const __local Edges8x8 *own_edges, Line line, int direction)
     return 0;
 }
 
+/* The widths of a line's 8x8s from `first` to `end`, a byte for each from the lowest. */
+INLINE ulong span_widths(const __local Edges8x8 *own_edges, Line line, int direction, int first,
+                         int end)
+{
+    ulong widths = 0;
+    for (int index = end - 1; index >= first; index--)
+        widths = widths << 8 | line_widths(own_edges, line, direction, index);
+    return widths;
+}
+
+/* Filters the edges of a line's 8x8s from `first` to `end`. An 8x8 is fetched if it or the next one
+ * has any. */
 INLINE void filter_span(FramePointer frame, int level, const __local Edges8x8 *own_edges,
                         Line line, int direction, int first, int end)
 {
     const int stride = frame->geometry.stride, step = direction == VERTICAL ? 1 : stride;
-    volatile __global pixel *start =
-        line.origin + line.index * (direction == VERTICAL ? stride : 1);
+    volatile __global pixel *edge =
+        line.origin + line.index * (direction == VERTICAL ? stride : 1) + first * UNIT_SIZE * step;
     const Limits limits = filter_limits(level, frame->sharpness);
-    for (int cell = 2 * first; cell < 2 * end && has_line(line, direction); cell++) {
-        const int widths = line_widths(own_edges, line, direction, cell / 2);
-        const int width = cell % 2 ? 4 * (widths & INNER_EDGE) : widths & ~INNER_EDGE;
-        if (width && level)
-            filter_edge(start + 4 * cell * step, step, width, limits);
+    ulong widths = level && has_line(line, direction)
+        ? span_widths(own_edges, line, direction, first, end) : 0;
+    int window[16] = {0};
+    Fetched before = {{0}}, next = {{0}};
+    if ((uchar)widths)
+        fetch_eight(&before, edge - UNIT_SIZE * step, step);
+    if ((ushort)widths)
+        fetch_eight(&next, edge, step);
+    slide(window, &before, step);
+    for (; widths; widths >>= 8, edge += UNIT_SIZE * step) {
+        slide(window, &next, step);
+        if ((ushort)(widths >> 8))
+            fetch_eight(&next, edge + UNIT_SIZE * step, step);
+        filter_window(window, edge, step, (uchar)widths, limits);
     }
 }
 
