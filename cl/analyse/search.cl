@@ -36,6 +36,21 @@ INLINE SearchPoints starting_points(const __global Proposal *proposal, int scale
     return points;
 }
 
+/* Each point's vector in one word, so that fewer registers are held during a prediction. */
+INLINE uint4 packed_points(SearchPoints points)
+{
+    const int4 x = clamp(points.x, (int4)(-MAX_MV), (int4)MAX_MV);
+    const int4 y = clamp(points.y, (int4)(-MAX_MV), (int4)MAX_MV);
+    return (uint4)(pack_mv((int2)(x.s0, y.s0)), pack_mv((int2)(x.s1, y.s1)),
+                   pack_mv((int2)(x.s2, y.s2)), pack_mv((int2)(x.s3, y.s3)));
+}
+
+INLINE uint packed_point(uint4 points, int point)
+{
+    const uint2 pair = point & 2 ? points.hi : points.lo;
+    return point & 1 ? pair.y : pair.x;
+}
+
 /* A work-group owns a superblock (dimension 0) and a reference (dimension 1: LAST, ALTREF, GOLDEN),
  * and goes down the quadtree. A work-item owns one unit and one of the four points of each round,
  * and keeps its own copy of its node's best vector. The proposals and the references must be
@@ -47,7 +62,6 @@ void search(FramePointer restrict jobs, Arena arena)
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global Analysis *previous = IN_ARENA(Analysis, arena, frame->previous.analyses);
-    __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
 
     const int item = get_local_id(0), sb = get_group_id(0);
     const int reference = (REFERENCES - get_group_id(1)) % REFERENCES;
@@ -58,6 +72,8 @@ void search(FramePointer restrict jobs, Arena arena)
     const __global pixel *picture = reference_picture(frame, arena, REF_LAST + reference);
     const __global SuperblockMotion *field =
         IN_ARENA(SuperblockMotion, arena, frame->proposals[reference]);
+    __global Match *matches =
+        IN_ARENA(Analysis, arena, frame->workspace.analyses)[sb].matches[reference];
     const uint inverse_lambda = sb_quantizer(frame, sb)->inverse_lambda;
     const __global pixel *samples = source + sample_offset(frame, 0, unit * UNIT_SIZE);
     const bool in_grid = is_within(unit, grid_units(frame));
@@ -65,26 +81,24 @@ void search(FramePointer restrict jobs, Arena arena)
     LOCAL_BARRIER();
 
     bool searching = frame->reference_mask >> (REF_LAST + reference) & 1;
-    int2 best = 0;
-    uint best_error = 0;
+    uint best = 0, best_error = 0;
     int buffer = 0, depth = 0;
     do {
         const int node = node_at(depth, z), first_sum = (node - first_node(depth)) * POINTS;
-        const int2 parent = best;
-        SearchPoints points =
-            starting_points(&field[sb].proposal, frame->proposal_scales[reference], &previous[sb],
-                            reference, frame->previous_reference[reference], node, parent);
+        const uint parent = best;
+        uint4 points = packed_points(starting_points(
+            &field[sb].proposal, frame->proposal_scales[reference], &previous[sb], reference,
+            frame->previous_reference[reference], node, unpack_mv(parent)));
         uint steps = frame->tools.search_steps[is_older], best_cost = UINT_MAX, step;
-        int2 centre = 0;
+        uint centre = 0;
         int arm = 0, centre_error = 0;
         best_error /= 4;
         do {
-            points.x = clamp(points.x, (int4)(-MAX_MV), (int4)MAX_MV);
-            points.y = clamp(points.y, (int4)(-MAX_MV), (int4)MAX_MV);
-            const int2 own = point_mv(points, point);
+            const int2 own = unpack_mv(packed_point(points, point));
+            const int2 change = own - unpack_mv(parent);
             if (z % (UNITS_PER_SB >> 2 * depth) == 0)
-                rates[buffer][first_sum + point] = any(own != parent)
-                    ? mv_rate(frame, own - parent) * SEARCH_MV_WEIGHT >> WEIGHT_SHIFT : 0;
+                rates[buffer][first_sum + point] = any(change != 0)
+                    ? mv_rate(frame, change) * SEARCH_MV_WEIGHT >> WEIGHT_SHIFT : 0;
             if (searching && in_grid) {
                 const Pixels8x8 predicted =
                     estimate_8x8(&frame->geometry, picture, unit * UNIT_SIZE, own);
@@ -105,16 +119,18 @@ void search(FramePointer restrict jobs, Arena arena)
                     if (errors[i] + point_rates[i] < best_cost) {
                         best_cost = errors[i] + point_rates[i];
                         best_error = errors[i];
-                        best = point_mv(points, i);
+                        best = packed_point(points, i);
                     }
+                SearchPoints next;
                 if (step == STEP_TO_MINIMUM) {
-                    points = minimum_points(centre, arm, centre_error, errors);
+                    next = minimum_points(unpack_mv(centre), arm, centre_error, errors);
                 } else {
                     centre = best;
                     centre_error = best_error;
                     arm = 2 * step;
-                    points = cross_points(centre, arm);
+                    next = cross_points(unpack_mv(centre), arm);
                 }
+                points = packed_points(next);
             }
         } while (step);
 
@@ -122,8 +138,8 @@ void search(FramePointer restrict jobs, Arena arena)
         const bool is_last = depth == frame->tools.search_depth[is_older];
         for (int below = depth; below <= (is_last ? DEPTHS - 1 : depth); below++)
             if (point == 0 && z % (UNITS_PER_SB >> 2 * below) == 0) {
-                const Match match = {pack_mv(best), best_error >> 2 * (below - depth)};
-                analyses[sb].matches[reference][node_at(below, z)] = match;
+                const Match match = {best, best_error >> 2 * (below - depth)};
+                matches[node_at(below, z)] = match;
             }
         searching &= best_error > frame->tools.search_floor;
     } while (depth++ < frame->tools.search_depth[is_older]);
