@@ -44,7 +44,7 @@ INLINE uint node_sad(const __global pixel *block, const __global pixel *moved, i
 }
 
 /* Work-items share the columns of vectors from `least` to `most`. */
-INLINE void search_all(__local uint best[MACROBLOCK_NODES], const __global pixel *block,
+INLINE void search_all(__local uint best[MACROBLOCK_NODES], const __local MacroblockRows *block,
                        const __global pixel *reference, int stride, int2 least, int2 most)
 {
     const int across = most.x - least.x + 1, runs = (most.y - least.y + 1) / COLUMN_VECTORS;
@@ -74,6 +74,7 @@ __kernel GROUP_SIZE(PROPOSE_GROUP)
 void propose_exhaustive(const __global MotionJob *restrict jobs, Arena arena, int first)
 {
     __local uint best[MACROBLOCK_NODES];
+    __local MacroblockRows wanted;
     const __global MotionJob *job = OWN_JOB(jobs);
     const __global Geometry *geometry = &job->geometry;
     const int item = get_local_id(0), sb = get_group_id(0), macroblock = first + get_group_id(1);
@@ -82,6 +83,8 @@ void propose_exhaustive(const __global MotionJob *restrict jobs, Arena arena, in
     const __global pixel *block = IN_ARENA(pixel, arena, job->picture) + offset;
     const __global pixel *reference = IN_ARENA(pixel, arena, job->reference) + offset;
     __global uint *mvs = IN_ARENA(SuperblockMotion, arena, job->field)[sb].proposal.mv;
+    if (item < MACROBLOCK_SIZE)
+        wanted.rows[item] = block_row(block, item, stride);
     if (item < MACROBLOCK_NODES) {
         const int2 mv = unpack_mv(mvs[own_node(macroblock, item)]) / 8;
         const uint sad = node_sad(block, reference + mv.y * stride + mv.x, stride, item);
@@ -94,7 +97,7 @@ void propose_exhaustive(const __global MotionJob *restrict jobs, Arena arena, in
     const int2 limit = (int2)(geometry->sbs_wide, geometry->sbs_high) * SB_SIZE - MACROBLOCK_SIZE;
     LOCAL_BARRIER();
 
-    search_all(best, block, reference, stride, max(-at, -reach), min(limit - at, reach));
+    search_all(best, &wanted, reference, stride, max(-at, -reach), min(limit - at, reach));
     LOCAL_BARRIER();
 
     const int number = item < MACROBLOCK_NODES ? best[item] & ((1 << VECTOR_BITS) - 1) : 0;

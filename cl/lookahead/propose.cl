@@ -211,16 +211,26 @@ INLINE bool is_new_centre(const __local int2 *centres, int index)
 }
 
 typedef struct {
+    MacroblockRows source[SB_MACROBLOCKS];
     int2 centres[4][MAX_CENTRES];
     uint quadrant_sads[4][MAX_CENTRES][WINDOW * WINDOW];
     uint best[NODES], totals[3];
 } FineScratch;
 
 #define MACROBLOCK_COLUMNS (SB_MACROBLOCKS * WINDOW)
+STATIC_ASSERT(a_row_for_each_item, SB_MACROBLOCKS * MACROBLOCK_SIZE == PROPOSE_GROUP);
+
+/* A work-item owns one row of a macroblock. */
+INLINE void copy_source(__local FineScratch *scratch, const __global pixel *source, int stride)
+{
+    const int block = get_local_id(0) % SB_MACROBLOCKS, y = get_local_id(0) / SB_MACROBLOCKS;
+    const int2 corner = z_position(block) * MACROBLOCK_SIZE;
+    scratch->source[block].rows[y] = block_row(source + corner.x, corner.y + y, stride);
+}
 
 /* A work-item owns a macroblock and one column of the vectors of every other window. */
-INLINE void search_windows(__local FineScratch *scratch, const __global pixel *source,
-                           const __global pixel *reference, int stride, int centre_count)
+INLINE void search_windows(__local FineScratch *scratch, const __global pixel *reference,
+                           int stride, int centre_count)
 {
     const int item = get_local_id(0), x = item % WINDOW, block = item / WINDOW % SB_MACROBLOCKS;
     const __local int2 *centres = scratch->centres[block / 4];
@@ -233,8 +243,7 @@ INLINE void search_windows(__local FineScratch *scratch, const __global pixel *s
             continue;
         const int2 top = corner + centres[index] + (int2)(x, 0) - WINDOW / 2;
         uint4 sads[WINDOW];
-        macroblock_sads(sads, source + corner.y * stride + corner.x,
-                        reference + top.y * stride + top.x, stride);
+        macroblock_sads(sads, &scratch->source[block], reference + top.y * stride + top.x, stride);
         UNROLL for (int y = 0; y < WINDOW; y++) {
             const uint sad = sum4(sads[y]);
             const uint rank = ranked_vector(centres, index, (int2)(x, y));
@@ -291,6 +300,7 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
     const int quadrant = item / (WINDOW * WINDOW), spot = item % (WINDOW * WINDOW);
     const int2 at = raster_position(sb, geometry->sbs_wide);
     const int sb_offset = geometry->origin[0] + SB_SIZE * (at.y * stride + at.x);
+    copy_source(&scratch, source + sb_offset, stride);
     if (item < NODES)
         best[item] = UINT_MAX;
     UNROLL for (int index = 0; index < MAX_CENTRES; index++)
@@ -301,7 +311,7 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
         scratch.centres[quadrant][spot] = fine_centre(job, arena, at, quadrant, spot);
     LOCAL_BARRIER();
 
-    search_windows(&scratch, source + sb_offset, reference + sb_offset, stride, job->centres);
+    search_windows(&scratch, reference + sb_offset, stride, job->centres);
     LOCAL_BARRIER();
 
     choose_large_nodes(&scratch, job->centres);
