@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 
 from vp9gpu._batch import records
 from vp9gpu._batch.jobs import BatchJob
-from vp9gpu._batch.outputs import Scratch, shown
+from vp9gpu._batch.outputs import Scratch
 from vp9gpu._batch.placement import DeviceName, least_busy, usable
 from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
 from vp9gpu._media.files import InputFile, OutputFile
-from vp9gpu._media.paths import absolute
+from vp9gpu._media.paths import absolute, shown
 from vp9gpu._media.video import Span
 from vp9gpu._session.options import Opened, Options
 from vp9gpu._session.settings import FROM_INPUT

@@ -12,15 +12,10 @@ from vp9gpu._batch import records
 from vp9gpu._batch.jobs import BatchJob, FileName
 from vp9gpu._errors import ConfigError, OutputError
 from vp9gpu._media.files import reason
+from vp9gpu._media.paths import shown
 from vp9gpu._media.playlists import parts_of_file
 
 _LOCK = "lock"
-
-
-def shown(path: FileName) -> str:
-    """A file's name, safe to print on one line."""
-    name = str(path)
-    return name if name.isprintable() else repr(name)
 
 
 def check_claims(jobs: Sequence[BatchJob]) -> None:

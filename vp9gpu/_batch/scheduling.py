@@ -16,9 +16,9 @@ from tqdm import tqdm
 from vp9gpu._batch import fifos, tasks
 from vp9gpu._batch.jobs import BatchJob, BatchResult
 from vp9gpu._batch.order import Order
-from vp9gpu._batch.outputs import shown
 from vp9gpu._batch.workers import Outcome, Task, Workers
 from vp9gpu._errors import ConfigError, Error, InputError, OutputError
+from vp9gpu._media.paths import shown
 from vp9gpu._threads import Call, Queue
 
 _POLL_SECONDS = 0.1

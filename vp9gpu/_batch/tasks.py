@@ -15,7 +15,6 @@ from typing import Any
 
 from vp9gpu._batch.chunks import Chunk, cut
 from vp9gpu._batch.order import Order
-from vp9gpu._batch.outputs import shown
 from vp9gpu._batch.pieces import PieceSink, read_piece
 from vp9gpu._batch.seeking import SeekingSource
 from vp9gpu._config import tick_of
@@ -24,6 +23,7 @@ from vp9gpu._device import Device
 from vp9gpu._encoder import SessionEncoder
 from vp9gpu._errors import InputError
 from vp9gpu._media.files import OutputFile
+from vp9gpu._media.paths import shown
 from vp9gpu._media.video import InputFrame, frame_ticks, nearest
 from vp9gpu._output.sinks import Sink, open_sink
 from vp9gpu._packet import Packet, decibels

@@ -38,6 +38,7 @@ from vp9gpu._cli.flags import (
     _refused,
 )
 from vp9gpu._cli.parser import Parser, in_flag_terms
+from vp9gpu._media.paths import shown
 
 PROGRAM = "vp9gpu-batch"
 REPORT_NAME = "report.json"
@@ -182,8 +183,7 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> int:
 
 def _say_failure(result: "vp9gpu.BatchResult") -> None:
     if result.error:
-        name = result.source if result.source.isprintable() else repr(result.source)
-        say(f"{PROGRAM}: failed: {name}: {in_flag_terms(result.error)}")
+        say(f"{PROGRAM}: failed: {shown(result.source)}: {in_flag_terms(result.error)}")
 
 
 def _jobs(options: argparse.Namespace, report: Report) -> list[tuple[Path, Path]]:

@@ -18,6 +18,7 @@ from vp9gpu._input.readahead import read_ahead
 from vp9gpu._input.shape import Crop, Framing
 from vp9gpu._media.files import reason
 from vp9gpu._media.image_files import ImageFiles
+from vp9gpu._media.paths import shown
 from vp9gpu._media.video import InputFrame, Span, VideoInfo, frame_ticks, nearest
 from vp9gpu._stages.staging import Staging
 
@@ -66,7 +67,7 @@ class ImageSource:
 
 
 def _decode(path: str) -> Decoded:
-    name = path if path.isprintable() else repr(path)
+    name = shown(path)
     try:
         with closing(open_container(f"file:{path}", {})) as container:
             for stream in container.streams.video:

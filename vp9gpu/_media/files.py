@@ -20,6 +20,7 @@ from vp9gpu._media.paths import (
     files_behind,
     mapped_files,
     reserve_standard_descriptors,
+    shown,
 )
 from vp9gpu._native._bitstream import ffi, lib
 from vp9gpu._threads import Call
@@ -41,7 +42,7 @@ def _name_and_suffix(file: File, role: str) -> tuple[str, str]:
     name = name or getattr(file, "name", None)
     if not isinstance(name, str):
         return f"the {role}", ""
-    return name if name.isprintable() else repr(name), PurePath(name).suffix.lower()
+    return shown(name), PurePath(name).suffix.lower()
 
 
 def _descriptor_of(file: object) -> int | None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from vp9gpu._media.files import File, InputFile
 from vp9gpu._media.image_names import image_paths, note_gaps
-from vp9gpu._media.paths import absolute
+from vp9gpu._media.paths import absolute, shown
 
 Input: TypeAlias = File | Sequence[str | os.PathLike[str]]
 
@@ -16,7 +16,7 @@ class ImageFiles(InputFile):
 
     def __init__(self, name: str, paths: Sequence[str]) -> None:
         super().__init__(paths[0])
-        self.name = name if name.isprintable() else repr(name)
+        self.name = shown(name)
         self.paths = [absolute(path) for path in paths]
         note_gaps(self.name, paths)
 

@@ -23,6 +23,12 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return name
 
 
+def shown(path: str | os.PathLike[str]) -> str:
+    """A file's name, safe to print on one line."""
+    name = str(path)
+    return name if name.isprintable() else repr(name)
+
+
 class FixedPath:
     """A path that the system gets as absolute, and that prints as it was given."""
 
