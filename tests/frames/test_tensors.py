@@ -192,6 +192,35 @@ def test_ffmpegs_names_are_formats():
         assert written(frames, format=theirs) == written(frames, format=ours)
 
 
+@pytest.mark.parametrize("chroma", ["420", "422", "440", "444"])
+def test_yuvj_needs_a_stream_of_full_range(chroma):
+    shape = 16 >> (chroma[2] == "0"), 32 >> (chroma[1] == "2")
+    frames, name = [(rounded(floats(16, 32)), *rounded(floats(2, *shape)))], f"yuvj{chroma}p"
+    expected = written(frames, format=f"i{chroma}", color_range="full")
+    assert written(frames, format=name, color_range="full") == expected
+    with pytest.raises(vp9gpu.InputError, match=f"{name}.*set color_range='full'"):
+        written(frames, format=name)
+    with pytest.raises(vp9gpu.InputError, match="an RGB stream needs RGB"):
+        written(frames, format=name, color_space="srgb")
+
+
+@pytest.mark.parametrize(("name", "bits"), [("gbrp", 8), ("gbrp10le", 10), ("gbrp16le", 16)])
+def test_gbrp_is_planes_of_green_blue_and_red(name, bits):
+    rgb = (floats(HEIGHT, WIDTH, 3) * (2**bits - 1)).astype(np.uint8 if bits == 8 else np.uint16)
+    planes = rgb.transpose(2, 0, 1)[[1, 2, 0]]
+    expected = Rig(WIDTH, HEIGHT, input_bit_depth=bits).planes(rgb)
+    rig = Rig(WIDTH, HEIGHT)
+    for frame in (planes, tuple(planes), planes.tobytes(), planes.reshape(-1, WIDTH)):
+        np.testing.assert_equal(rig.planes(frame, name), expected)
+
+
+def test_gbrp_tells_its_size_and_has_its_channels_first():
+    rgb = rounded(floats(1, 16, 32, 3))
+    assert written(rgb[..., [1, 2, 0]].transpose(0, 3, 1, 2), format="gbrp") == written(rgb)
+    with pytest.raises(vp9gpu.InputError, match=r"shape \(3, 16, 32\).*the format 'rgb'"):
+        written(rgb, format="gbrp")
+
+
 @pytest.fixture
 def on_a_card(torch, monkeypatch):
     """Call it to have PyTorch's floats pass for a card's, with memory that need not be pinned."""

@@ -27,6 +27,8 @@ _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 _FFMPEG_NAMES = {
     **{"rgb24": ("rgb", None), "bgr24": ("bgr", None), "gray8": ("grey", None)},
     **{"rgb48": ("rgb", 16), "bgr48": ("bgr", 16), "rgba64": ("rgba", 16), "bgra64": ("bgra", 16)},
+    **{f"yuvj{name[1:]}p": (name, None) for name in _PLANAR},
+    **{f"gbrp{bits or ''}": ("i444", bits) for bits in (None, 9, 10, 12, 14, 16)},
 }
 _FFMPEG_PLANAR = re.compile(r"(?:yuv(420|422|440|444)p|gray)(9|10|12|14|16)?")
 _CHANNEL_COUNTS = frozenset(CHANNELS.values())
@@ -34,7 +36,7 @@ _DTYPES = (UINT8, UINT16, np.dtype(np.float32), np.dtype(np.float16), BFLOAT16)
 
 
 def _named(format: object) -> tuple[str | None, int | None]:
-    """Our name for it, and the depth that FFmpeg's name states."""
+    """Our name for it, or for a format of the same shape, and the depth that FFmpeg's states."""
     if format is None:
         return None, None
     if not isinstance(format, str):
@@ -79,16 +81,15 @@ def recognise(
     checks_depth: bool = True,
 ) -> Picture:
     """Without `checks_depth`, whoever copies the picture must check it for `depth_to_check`."""
-    format, depth = _named(format)
-    if isinstance(frame, tuple | list):
-        layout, arrays = _separate([_samples(plane) for plane in frame], format, config)
-    elif is_av_frame(frame):
-        return av_picture(frame, format, config)
+    name, depth = _named(format)
+    if is_av_frame(frame):
+        return av_picture(frame, name, config)
+    if name == "i444" and format and format.startswith("gbrp"):
+        layout, arrays = _planar_gbr(frame, format, depth, config)
     else:
-        array = _samples(pillow.readable(frame, format))
-        if depth and array.dtype == UINT8 and array.ndim == 1 and array.size % 2 == 0:
-            array = np.ascontiguousarray(array).view(UINT16)
-        layout, arrays = _single(array, format, config, channels_first)
+        layout, arrays = _read(frame, name, depth, config, channels_first)
+    if format and format.startswith("yuvj"):
+        _check_full_range(format, config)
     if layout.dtype == UINT16:
         depth = depth or uint16_depth(config, is_yuv=layout.samples.is_yuv)
         if checks_depth or depth == 8:
@@ -113,6 +114,43 @@ def depth_to_check(frame: object, layout: FrameLayout) -> int | None:
 def own_samples(frame: object, layout: FrameLayout, config: Config) -> Samples:
     """Those of a frame that was recognised, before FFmpeg converted any."""
     return samples_of(frame, config) if is_av_frame(frame) else layout.samples
+
+
+def _read(
+    frame: object,
+    format: str | None,
+    depth: int | None,
+    config: Config,
+    channels_first: bool | None,
+) -> Picture:
+    if isinstance(frame, tuple | list):
+        return _separate([_samples(plane) for plane in frame], format, config)
+    array = _samples(pillow.readable(frame, format))
+    if depth and array.dtype == UINT8 and array.ndim == 1 and array.size % 2 == 0:
+        array = np.ascontiguousarray(array).view(UINT16)
+    return _single(array, format, config, channels_first)
+
+
+def _planar_gbr(frame: object, format: str, depth: int | None, config: Config) -> Picture:
+    """Channels last are refused: that is how PyAV gives such a frame, but as R, G and B."""
+    shape = (3, config.height, config.width)
+    try:
+        layout, arrays = _read(frame, "i444", depth, config, channels_first=True)
+    except InputError as error:
+        raise InputError(
+            f"as {format}, the frame must be planes of G, B and R in uint8 or uint16: a tuple, "
+            f"flat, or of shape {shape}. An array from PyAV's to_ndarray has the format 'rgb'"
+        ) from error
+    green, blue, red = arrays if len(arrays) == 3 else arrays[0].reshape(shape)
+    return Picture(_changed(layout, format="rgb", is_planar=True), (red, green, blue))
+
+
+def _check_full_range(format: str, config: Config) -> None:
+    """The YUV of an array is coded as it is, so the stream must state its range."""
+    if config.color_space == "srgb":
+        raise InputError(f"the frame is {format}, but an RGB stream needs RGB or grey")
+    if config.color_range != "full":
+        raise InputError(f"the frame is {format}, which has full range: set color_range='full'")
 
 
 def _single(
