@@ -2,6 +2,7 @@
 
 import json
 
+import av
 import numpy as np
 
 from benchmarks import small_clips
@@ -40,3 +41,24 @@ def test_each_part_gives_its_figures(tmp_path, capsys):
     assert batch["figures"]["times x264"] == speeds[0] / speeds[1]
     assert 0 <= live["figures"]["within a frame time, %"] <= 100
     assert "### live" in capsys.readouterr().out
+
+
+def test_the_batch_can_take_h264(tmp_path, monkeypatch):
+    inputs, batch_seconds = [], small_clips._batch_seconds
+
+    def noting_inputs(links, flags):
+        with av.open(str(links[-1])) as container:
+            stream = container.streams.video[0]
+            inputs.append((stream.codec.name, stream.width, stream.height, stream.frames))
+        return batch_seconds(links, flags)
+
+    monkeypatch.setattr(small_clips, "_batch_seconds", noting_inputs)
+    output = tmp_path / "small.json"
+    flags = "--parts batch --presets 9 --sizes 32x16 --frames=4 --jobs=2 --few-jobs=1"
+    flags += " --h264 --no-x264"
+    small_clips.main(
+        [str(noise_clip(tmp_path)), *flags.split(), f"--work={tmp_path / 'work'}", f"-o={output}"]
+    )
+    [row] = json.loads(output.read_text())["rows"]
+    assert (row["encoder"], row["figures"]["input"]) == ("vp9gpu", "mp4")
+    assert set(inputs) == {("h264", 32, 16, 4)}
