@@ -263,6 +263,29 @@ INLINE void device_fence(void)
 #endif
 }
 
+/* These two hand data from one work-group to another through a word. NVIDIA's own forms cost less
+ * than its full fence, which empties the multiprocessor's cache on both sides. */
+INLINE void store_release(volatile __global uint *word, uint value)
+{
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 70
+    __asm__ volatile("st.release.gpu.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+#else
+    device_fence();
+    atomic_xchg(word, value);
+#endif
+}
+
+/* For after the word has been seen to hold that value, or a later one. */
+INLINE void acquire(const volatile __global uint *word)
+{
+#if defined(NVIDIA_SM) && NVIDIA_SM >= 70
+    uint value;
+    __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+#else
+    device_fence();
+#endif
+}
+
 /* Leaves the multiprocessor to others for a moment while waiting. */
 INLINE void relax(void)
 {

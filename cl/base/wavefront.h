@@ -28,12 +28,11 @@ INLINE void await_progress(FramePointer frame, const volatile __global uint *pro
     const uint wanted = frame->serial << PROGRESS_BITS | flags;
     while ((*progress & (UINT_MAX << PROGRESS_BITS | flags)) != wanted)
         relax();
-    device_fence();
+    acquire(progress);
 }
 
 /* For one work-item, after a barrier. `flags` must include all that the task has set before. */
 INLINE void publish_progress(FramePointer frame, volatile __global uint *progress, uint flags)
 {
-    device_fence();
-    atomic_xchg(progress, frame->serial << PROGRESS_BITS | flags);
+    store_release(progress, frame->serial << PROGRESS_BITS | flags);
 }

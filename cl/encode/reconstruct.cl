@@ -219,7 +219,7 @@ INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pen
  * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
  * from `first` on. `progress` has a word for each area, in which each iteration over the frame
  * has its own flag `done`. All inter blocks must be reconstructed. */
-__kernel GROUP_SIZE(AREA_SIZE) MANY_REGISTERS
+__kernel CROWDED_GROUP_SIZE(AREA_SIZE) MANY_REGISTERS
 void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
                        const __global int *order, int first, uint done)
 {
