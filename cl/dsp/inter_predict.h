@@ -24,14 +24,30 @@ INLINE uint2 packed_taps(int filter, int phase)
     return (uint2)(packed_filters[filter][phase][0], packed_filters[filter][phase][1]);
 }
 
-/* Beyond the picture all samples of a line are equal, so a window far outside can be pulled back
+/* Beyond the picture all samples of a line are equal, so a block far outside can be pulled back
  * into the border with no change. */
+INLINE int2 within_border(const __global Geometry *geometry, int plane, int2 at)
+{
+    const int2 size = plane_size(plane, geometry->width, geometry->height);
+    return clamp(at, (int2)(-2 * UNIT_SIZE), size + TAPS_BEFORE);
+}
+
+/* Luma, for a vector of whole samples. */
+INLINE Pixels8x8 copy_8x8(const __global Geometry *geometry, const __global pixel *picture, int2 at,
+                          int2 mv)
+{
+    picture += plane_offset(geometry, 0, within_border(geometry, 0, at + (mv >> 3)));
+    Pixels8x8 out;
+    UNROLL for (int y = 0; y < 8; y++)
+        out.rows[y] = load16(picture, y * geometry->stride).lo;
+    return out;
+}
+
 INLINE Pixels8x8 interpolate(const __global Geometry *geometry, const __global pixel *picture,
                              int plane, int2 at, int2 mv, int filter, int length)
 {
     const int2 sixteenths = mv * (2 - subsampling(plane));
-    const int2 size = plane_size(plane, geometry->width, geometry->height);
-    const int2 whole = clamp(at + (sixteenths >> 4), (int2)(-2 * UNIT_SIZE), size + TAPS_BEFORE);
+    const int2 whole = within_border(geometry, plane, at + (sixteenths >> 4));
     return convolve_8x8(picture + plane_offset(geometry, plane, whole - TAPS_BEFORE),
                         geometry->stride, packed_taps(filter, sixteenths.x & 15),
                         packed_taps(filter, sixteenths.y & 15), length);

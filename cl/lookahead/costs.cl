@@ -25,8 +25,11 @@ enum { INTRA, FROM_PAST, FROM_FUTURE, FROM_BOTH, PREDICTIONS };
 #define COMPOUND_PENALTY BIT_COST
 #define WHOLE (1u << INNOVATION_SHIFT)
 #define MAX_ENERGY (WHOLE << 10)
+#define ITEM_ROWS (UNIT_SIZE / PREDICTIONS)
 
 typedef struct {
+    pixel8 predictions[DIRECTIONS][8][UNITS_PER_SB];
+    ushort8 sizes[8][UNITS_PER_SB]; /* of the cheapest residual's coefficients, by row */
     uint costs[SB_MACROBLOCKS][PREDICTIONS];
     uchar has_detail[UNITS_PER_SB][8]; /* a bit for each coefficient, by row */
     uint detail[SB_MACROBLOCKS], renewed[SB_MACROBLOCKS];
@@ -59,20 +62,48 @@ INLINE uint field_mv(const __global CostJob *job, Arena arena, int direction, in
         .proposal.mv[macroblock_node(macroblock)];
 }
 
-INLINE Pixels8x8 inter_prediction(const __global CostJob *job, Arena arena, int sb, int z,
-                                  int directions)
+INLINE void keep_inter_prediction(__local CostScratch *scratch, const __global CostJob *job,
+                                  Arena arena, int sb, int z, int direction)
 {
-    Pixels8x8 out = {{(pixel8)0}};
+    const Pixels8x8 predicted =
+        estimate_8x8(&job->geometry, IN_ARENA(pixel, arena, job->references[direction]),
+                     unit_corner(&job->geometry, sb, z),
+                     unpack_mv(field_mv(job, arena, direction, sb, z / MACROBLOCK_UNITS)));
+    UNROLL for (int y = 0; y < 8; y++)
+        scratch->predictions[direction][y][z] = predicted.rows[y];
+}
+
+INLINE Pixels8x8 inter_prediction(const __local CostScratch *scratch, int z, int directions)
+{
     const int first = directions == FROM_FUTURE, last = directions != FROM_PAST;
-    NO_UNROLL for (int direction = first; direction <= last; direction++) {
-        const Pixels8x8 next = estimate_8x8(
-            &job->geometry, IN_ARENA(pixel, arena, job->references[direction]),
-            unit_corner(&job->geometry, sb, z),
-            unpack_mv(field_mv(job, arena, direction, sb, z / MACROBLOCK_UNITS)));
-        UNROLL for (int y = 0; y < 8; y++)
-            out.rows[y] = average8(direction > first ? out.rows[y] : next.rows[y], next.rows[y]);
-    }
+    Pixels8x8 out;
+    UNROLL for (int y = 0; y < 8; y++)
+        out.rows[y] = average8(scratch->predictions[first][y][z], scratch->predictions[last][y][z]);
     return out;
+}
+
+/* Adds the cost of one prediction of a unit to its macroblock's, and returns its `sizes`. */
+INLINE void try_prediction(__local CostScratch *scratch, ushort8 sizes[8],
+                           const __global pixel *samples, int stride, int z, int prediction,
+                           uint water_level)
+{
+    const Pixels8x8 wanted = load_8x8(samples, stride);
+    const Pixels8x8 predicted = prediction == INTRA ? intra_prediction(samples, stride)
+                                                    : inter_prediction(scratch, z, prediction);
+    const uint8 bits = (uint8)(1, 2, 4, 8, 16, 32, 64, 128);
+    int8 rows[8];
+    hadamard_8x8(rows, &wanted, &predicted);
+    uint8 cost = 0;
+    UNROLL for (int y = 0; y < 8; y++) {
+        const uint8 size = (abs(rows[y]) + (1 << MODEL_BITS >> 1)) >> MODEL_BITS;
+        const uint8 energy = size * size;
+        sizes[y] = convert_ushort8(size);
+        cost += rough_log2(energy + water_level) - rough_log2((uint8)water_level);
+        if (prediction == INTRA)
+            scratch->has_detail[z][y] =
+                sum8(as_uint8(energy > (uint8)water_level) & bits) | (y == 0);
+    }
+    atomic_add(&scratch->costs[z / MACROBLOCK_UNITS][prediction], sum8(cost));
 }
 
 INLINE int cheapest_prediction(const __local uint *costs, int count)
@@ -86,16 +117,17 @@ INLINE int cheapest_prediction(const __local uint *costs, int count)
     return best % PREDICTIONS;
 }
 
-/* Adds up, over the coefficients with detail, the share of an inherited error that coding the
- * residual removes. */
-INLINE void add_renewal(__local CostScratch *scratch, const uint8 sizes[8], int z, uint water_level)
+/* Adds up, over the coefficients with detail in a unit's rows from `top` on, the share of an
+ * inherited error that coding the residual removes. */
+INLINE void add_renewal(__local CostScratch *scratch, int z, int top, uint water_level)
 {
     const uint8 places = (uint8)(0, 1, 2, 3, 4, 5, 6, 7);
     const uint reciprocal = (ulong)WHOLE * (1 << 22) / water_level;
     uint detail = 0, renewed = 0;
-    UNROLL for (int y = 0; y < 8; y++) {
+    for (int y = top; y < top + ITEM_ROWS; y++) {
+        const uint8 sizes = convert_uint8(scratch->sizes[y][z]);
         const uint8 counts = (uint8)scratch->has_detail[z][y] >> places & 1u;
-        const ulong8 scaled = convert_ulong8(sizes[y] * sizes[y]) * reciprocal >> 22;
+        const ulong8 scaled = convert_ulong8(sizes * sizes) * reciprocal >> 22;
         const uint8 energy = convert_uint8(min(scaled, (ulong8)MAX_ENERGY));
         detail += popcount(scratch->has_detail[z][y]);
         renewed += sum8(counts * (energy * WHOLE / (energy + WHOLE)));
@@ -104,18 +136,22 @@ INLINE void add_renewal(__local CostScratch *scratch, const uint8 sizes[8], int 
     atomic_add(&scratch->renewed[z / MACROBLOCK_UNITS], renewed);
 }
 
-INLINE void count_coefficients(__local CostScratch *scratch, const uint8 sizes[8])
+INLINE void count_coefficients(__local CostScratch *scratch, int z, int top)
 {
     for (int index = 0; index < THRESHOLDS; index++) {
         int8 counts = 0;
-        UNROLL for (int y = 0; y < 8; y++)
-            counts -= sizes[y] >= (uint8)(FIRST_THRESHOLD << index);
-        atomic_add(&scratch->coefficients[index], sum8(as_uint8(counts)));
+        UNROLL for (int y = top; y < top + ITEM_ROWS; y++)
+            counts -= convert_uint8(scratch->sizes[y][z]) >= (uint8)(FIRST_THRESHOLD << index);
+        const uint count = sum8(as_uint8(counts));
+        if (!count)
+            break;
+        atomic_add(&scratch->coefficients[index], count);
     }
 }
 
-/* A work-group owns a superblock, and a work-item one prediction of one unit. The job's fields must
- * be refined, and its water level be at least 1 << LOG_SHIFT. */
+/* A work-group owns a superblock, and a work-item one prediction of one unit, and then ITEM_ROWS
+ * of the cheapest one's coefficients. The job's fields must be refined, and its water level be at
+ * least 1 << LOG_SHIFT. */
 __kernel GROUP_SIZE(COSTS_GROUP)
 void estimate_costs(const __global CostJob *restrict jobs, Arena arena, int first)
 {
@@ -134,35 +170,25 @@ void estimate_costs(const __global CostJob *restrict jobs, Arena arena, int firs
         scratch.detail[item] = scratch.renewed[item] = 0;
     if (item < THRESHOLDS)
         scratch.coefficients[item] = 0;
+    if (is_tried && (prediction == FROM_PAST || prediction == FROM_FUTURE))
+        keep_inter_prediction(&scratch, job, arena, sb, z, prediction - FROM_PAST);
     LOCAL_BARRIER();
 
-    uint8 sizes[8];
-    if (is_tried) {
-        const __global pixel *samples =
-            IN_ARENA(pixel, arena, job->picture) + plane_offset(geometry, 0, at);
-        const Pixels8x8 wanted = load_8x8(samples, geometry->stride);
-        const Pixels8x8 predicted = prediction == INTRA
-            ? intra_prediction(samples, geometry->stride)
-            : inter_prediction(job, arena, sb, z, prediction);
-        int8 rows[8];
-        hadamard_8x8(rows, &wanted, &predicted);
-        uint8 cost = 0;
-        UNROLL for (int y = 0; y < 8; y++) {
-            sizes[y] = (abs(rows[y]) + (1 << MODEL_BITS >> 1)) >> MODEL_BITS;
-            const uint8 energy = sizes[y] * sizes[y];
-            cost += rough_log2(energy + water_level) - rough_log2((uint8)water_level);
-            const uint8 bits = (uint8)(1, 2, 4, 8, 16, 32, 64, 128);
-            if (prediction == INTRA)
-                scratch.has_detail[z][y] =
-                    sum8(as_uint8(energy > (uint8)water_level) & bits) | (y == 0);
-        }
-        atomic_add(&scratch.costs[macroblock][prediction], sum8(cost));
-    }
+    const __global pixel *samples =
+        IN_ARENA(pixel, arena, job->picture) + plane_offset(geometry, 0, at);
+    ushort8 sizes[8];
+    if (is_tried)
+        try_prediction(&scratch, sizes, samples, geometry->stride, z, prediction, water_level);
     LOCAL_BARRIER();
 
-    if (is_tried && prediction == cheapest_prediction(scratch.costs[macroblock], count)) {
-        count_coefficients(&scratch, sizes);
-        add_renewal(&scratch, sizes, z, water_level);
+    if (is_tried && prediction == cheapest_prediction(scratch.costs[macroblock], count))
+        UNROLL for (int y = 0; y < 8; y++)
+            scratch.sizes[y][z] = sizes[y];
+    LOCAL_BARRIER();
+
+    if (is_in_picture(geometry, at)) {
+        count_coefficients(&scratch, z, prediction * ITEM_ROWS);
+        add_renewal(&scratch, z, prediction * ITEM_ROWS, water_level);
     }
     LOCAL_BARRIER();
 

@@ -17,7 +17,7 @@ enum { STARTING_ROUND, CROSS_ROUND, MINIMUM_ROUND, ROUNDS };
 #define HALF_PEL 4
 
 /* The macroblock's own proposal, those of the nodes above it, and that of the macroblock opposite
- * it in its quadrant. */
+ * it in its quadrant. All are of whole samples. */
 INLINE SearchPoints proposed_points(const __global Proposal *proposal, int macroblock)
 {
     const int2 a = unpack_mv(proposal->mv[0]), b = unpack_mv(proposal->mv[1 + macroblock / 4]);
@@ -53,8 +53,12 @@ void refine(const __global MotionJob *restrict jobs, Arena arena)
     do {
         __local uint *own = errors[round][macroblock];
         if (is_in_picture(geometry, at)) {
-            const Pixels8x8 predicted =
-                estimate_8x8(geometry, reference, at, point_mv(points, own_item() % POINTS));
+            const int2 mv = point_mv(points, own_item() % POINTS);
+            Pixels8x8 predicted;
+            if (round == STARTING_ROUND)
+                predicted = copy_8x8(geometry, reference, at, mv);
+            else
+                predicted = estimate_8x8(geometry, reference, at, mv);
             atomic_add(&own[point], error_8x8(&wanted, &predicted) >> 2 * EXTRA_BITS);
         }
         LOCAL_BARRIER();
