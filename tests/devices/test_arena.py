@@ -45,14 +45,16 @@ def arena_sizes(blocks):
     return [arena.size // ALIGNMENT for arena in dict.fromkeys(block.arena for block in blocks)]
 
 
-def test_each_new_arena_is_as_large_as_all_before(runtime):
+def test_a_lone_block_fills_its_arena_and_later_arenas_have_room_for_many(runtime):
     arenas = Arenas(runtime)
-    assert arena_sizes([arenas.allocate(ALIGNMENT) for _ in range(9)]) == [1, 1, 2, 4, 8]
+    blocks = [arenas.allocate(ALIGNMENT) for _ in range(10)]
+    assert arena_sizes(blocks) == [1, 8, 72]
+    assert [block.is_whole_arena for block in blocks] == [True] + [False] * 9
 
 
 def test_expected_blocks_get_one_arena(runtime):
     arenas = Arenas(runtime)
-    assert arena_sizes([arenas.allocate(ALIGNMENT, 5) for _ in range(6)]) == [5, 5]
+    assert arena_sizes([arenas.allocate(ALIGNMENT, 5) for _ in range(6)]) == [5, 40]
 
 
 def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
@@ -61,12 +63,12 @@ def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
         SimpleNamespace(context=runtime.context, device=device, largest_buffer_bytes=1 << 20)
     )
     blocks = [arenas.allocate(count * ALIGNMENT) for count in [1] * 10 + [7]]
-    assert arena_sizes(blocks) == [1, 1, 2, 3, 3, 7]
+    assert arena_sizes(blocks) == [1, 3, 3, 3, 7]
 
 
 def test_freed_neighbours_make_room_for_one_larger_block(runtime):
     arenas = Arenas(runtime)
-    *_, first, second, third, _ = (arenas.allocate(ALIGNMENT) for _ in range(8))
+    first, second, third, _ = (arenas.allocate(ALIGNMENT, 4) for _ in range(4))
     arenas.free(third)
     arenas.free(second)
     assert arenas.allocate(3 * ALIGNMENT).arena != first.arena
@@ -76,7 +78,7 @@ def test_freed_neighbours_make_room_for_one_larger_block(runtime):
 
 def test_an_arena_is_released_with_its_last_block(runtime):
     arenas = Arenas(runtime)
-    *_, first, second = (arenas.allocate(ALIGNMENT) for _ in range(4))
+    first, second = (arenas.allocate(ALIGNMENT, 2) for _ in range(2))
     handle = cl.Buffer.from_int_ptr(first.arena.int_ptr)
     counts = []
     blocks, first, second = [first, second], None, None

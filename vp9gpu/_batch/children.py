@@ -186,7 +186,6 @@ class ThreadsAndChildren:
         self._is_closed = True
         for child in self._children:
             child.cancel()
-        self._threads.cancel()
+        self._threads.close()
         for child in self._children:
             child.join()
-        self._threads.close()

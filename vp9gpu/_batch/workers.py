@@ -77,11 +77,8 @@ class Threads:
         except BaseException as error:
             future.set_exception(error)
 
-    def cancel(self) -> None:
-        self._stop.set()
-
     def close(self) -> None:
-        self.cancel()
+        self._stop.set()
         self._pool.shutdown(cancel_futures=True)
         self._reuse.close()
 

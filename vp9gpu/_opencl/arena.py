@@ -12,6 +12,7 @@ from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
 _MOST_SHARED_BYTES = 1 << 30  # an arena is larger only for a single block
+_GROWTH = 8  # Streams share launches only within an arena.
 _FILL_BYTES = 1 << 28  # NVIDIA's driver never ends a fill of 2 GiB
 
 
@@ -26,6 +27,10 @@ class Block:
     arena: cl.Buffer
     start: int
     end: int
+
+    @property
+    def is_whole_arena(self) -> bool:
+        return self.end - self.start == int(self.arena.size)
 
     def clear(self, queue: cl.CommandQueue) -> None:
         for start in range(self.start, self.end, _FILL_BYTES):
@@ -48,7 +53,7 @@ class Divider:
 
 
 class Arenas:
-    """A device's arenas. Each new one is as large as all before it, and an empty one is freed."""
+    """A device's arenas. Each new one is many times all before it, and an empty one is freed."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -68,7 +73,7 @@ class Arenas:
                 if limit - start >= nbytes:
                     blocks.insert(index, Block(arena, start, start + nbytes))
                     return blocks[index]
-        wanted = max(sum(arena.size for arena in self._blocks), expected * nbytes)
+        wanted = max(_GROWTH * sum(arena.size for arena in self._blocks), expected * nbytes)
         spare = min(wanted, self._most_shared_bytes(), largest)
         size = max(spare // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)

@@ -20,7 +20,7 @@ from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
 
-_MOST_JOBS = 64
+MOST_JOBS = 64
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
@@ -48,6 +48,7 @@ class CoderSettings(NamedTuple):
     clock: StageClock | None
     has_lookahead: bool
     """Other queues then have long launches under way, which this one's events must not wait for."""
+    most_jobs: int = MOST_JOBS
     role: Role = Role.LOWER
 
 
@@ -83,7 +84,7 @@ class Coder:
             for queue in (self._queue, self._pack_queue)
         )
         self._arena, self._bit_depth = arena, geometry.pixel_format.bit_depth
-        self._most_jobs = most = jobs_at_once(geometry, _MOST_JOBS)
+        self._most_jobs = most = jobs_at_once(geometry, settings.most_jobs)
         launcher = Launcher(settings.program, self._queue, clock)
         shared = (jobs := table_buffer(runtime, "FrameParams", most), arena)
         self._launches = CodingLaunches(runtime, launcher, *shared, geometry, settings.presets)

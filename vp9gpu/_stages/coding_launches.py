@@ -66,7 +66,7 @@ class CodingLaunches:
         self._prepared: dict[tuple[object, ...], Launch] = {}
         self._intra = schedules.intra_schedule(geometry)
         self._intra_order = device_buffer(runtime, self._intra.order)
-        self._orders: dict[int, cl.Buffer] = {}
+        self._phase_lists: dict[int, list[tuple[int, cl.Buffer, int]]] = {}
         kinds = [kind for each in presets for kind in frame_kinds(each)]
         self.codings = {kind: Series(self._coding(kind)) for kind in kinds}
         """For each kind of frame, the launches from its search until it can be packed."""
@@ -140,10 +140,11 @@ class CodingLaunches:
 
     def _phases(self, phases: int) -> list[tuple[int, cl.Buffer, int]]:
         """For each: how many superblocks it has, their list, and where in that they start."""
-        schedule = schedules.decision_schedule(self._geometry, phases)
-        if phases not in self._orders:
-            self._orders[phases] = device_buffer(self._runtime, schedule.order)
-        return [(count, self._orders[phases], first) for first, count in schedule.steps]
+        if phases not in self._phase_lists:
+            schedule = schedules.decision_schedule(self._geometry, phases)
+            order = device_buffer(self._runtime, schedule.order)
+            self._phase_lists[phases] = [(count, order, first) for first, count in schedule.steps]
+        return self._phase_lists[phases]
 
     def _intra_decision(self, phases: int) -> list[Launch]:
         launches = [self._launch("prepare_intra", self._geometry.sbs, 1)]

@@ -17,16 +17,17 @@ class Picture:
 
 
 class PicturePool:
-    """A picture is laid out as `Geometry` says, with room for its small copy at the end."""
+    """A picture is laid out as `Geometry` says. Those of a pool with motion fields are searched,
+    and have room for their small copy at the end."""
 
     @staticmethod
     def nbytes(geometry: Geometry, pictures: int, fields: int = 0) -> int:
-        return pictures * aligned(_picture_bytes(geometry)) + fields * aligned(
-            _field_bytes(geometry)
-        )
+        picture, field = _picture_bytes(geometry, bool(fields)), _field_bytes(geometry)
+        return pictures * aligned(picture) + fields * aligned(field)
 
     def __init__(self, memory: Divider, geometry: Geometry, pictures: int, fields: int = 0) -> None:
-        self._all = [Picture(memory.take(_picture_bytes(geometry))) for _ in range(pictures)]
+        picture_bytes = _picture_bytes(geometry, bool(fields))
+        self._all = [Picture(memory.take(picture_bytes)) for _ in range(pictures)]
         self._free = deque(self._all)
         self._free_fields = [memory.take(_field_bytes(geometry)) for _ in range(fields)]
 
@@ -65,8 +66,8 @@ class PicturePool:
             self.release(picture)
 
 
-def _picture_bytes(geometry: Geometry) -> int:
-    return geometry.picture_bytes + geometry.small_picture_bytes
+def _picture_bytes(geometry: Geometry, is_searched: bool) -> int:
+    return geometry.picture_bytes + is_searched * geometry.small_picture_bytes
 
 
 def _field_bytes(geometry: Geometry) -> int:

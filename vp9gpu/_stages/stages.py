@@ -10,7 +10,7 @@ from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import Coder, CoderSettings, Role
+from vp9gpu._stages.coder import MOST_JOBS, Coder, CoderSettings, Role
 from vp9gpu._stages.coder_share import CoderShare
 from vp9gpu._stages.frame_params import Job, kind_of
 from vp9gpu._stages.ingest import Ingest
@@ -63,10 +63,11 @@ class Stages:
     @staticmethod
     def nbytes(settings: StageSettings) -> int:
         """Of the block that they need."""
-        pictures = settings.source_pictures + settings.coded_pictures + _leaf_pictures(settings)
+        geometry, coded = settings.geometry, settings.coded_pictures + _leaf_pictures(settings)
         workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings).values())
         return (
-            PicturePool.nbytes(settings.geometry, pictures, settings.motion_fields)
+            PicturePool.nbytes(geometry, settings.source_pictures, settings.motion_fields)
+            + PicturePool.nbytes(geometry, coded)
             + workspaces * Workspace.nbytes(settings)
             + (BlankWorkspace.nbytes(settings) if settings.lookahead else 0)
             + (LookaheadStages.nbytes(settings) if settings.lookahead else 0)
@@ -111,7 +112,9 @@ class Stages:
         )
         self._shares: dict[Role, CoderShare] = {}
         for role, frames in _frames_at_once(settings).items():
-            coder = coder_for(shared._replace(role=role))
+            # Job tables are slow to allocate, and a stream that fills its arena shares no launch.
+            most_jobs = frames if block.is_whole_arena else MOST_JOBS
+            coder = coder_for(shared._replace(role=role, most_jobs=most_jobs))
             sets = range(_workspace_sets(settings))
             workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = frames if role is Role.LOWER else 1  # The others' launches differ in size.
