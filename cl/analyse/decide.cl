@@ -251,7 +251,6 @@ STATIC_ASSERT(two_ancestors_suffice, LEAF_DEPTH == 2);
 INLINE void decide_superblock(DecideArgs args, int2 sb)
 {
     FramePointer frame = args.frame;
-    const int item = own_item();
     enum { KEEP_UNSPLIT, KEEP_WHOLE, KEEP_QUARTERS };
     Ancestor parent = {0, 0}, grandparent = {0, 0};
     Node node = quadtree_node(sb, 0, 0);
@@ -261,7 +260,7 @@ INLINE void decide_superblock(DecideArgs args, int2 sb)
         const uint4 ranked = costs << 2 | (uint4)(0, 1, 2, 3);
         const uint best = min(min(ranked.x, ranked.y), min(ranked.z, ranked.w));
         const uint split_rate = args.scratch->partition_rates[PARTITION_SPLIT];
-        const int role = item / ROLE_ITEMS, index = item % ROLE_ITEMS;
+        const int role = own_item() / ROLE_ITEMS, index = own_item() % ROLE_ITEMS;
         if (role == KEEP_UNSPLIT && index < 4)
             args.scratch->unsplit[node.depth][index] =
                 chosen_motion(args.scratch, part_covering(best & 3, index));

@@ -85,20 +85,53 @@ INLINE uint price(DecideArgs args, Node node, int part, int candidate)
     return min(cost, MAX_PART_COST) << CHOICE_COST_SHIFT | mode << CANDIDATE_BITS | candidate;
 }
 
+/* What a quadrant costs with a candidate, without naming its motion. */
+INLINE uint quadrant_residual(const __local DecideScratch *scratch, Node node, int quadrant,
+                              int candidate)
+{
+    const int child = 4 * node.index + 1 + quadrant;
+    const uint modelled = ((const __local uint *)&scratch->modelled[candidate])[quadrant];
+    const uint dropped = ((const __local uint *)&scratch->dropped[candidate])[quadrant];
+    return candidate == INTRA_CANDIDATE ? scratch->intra_costs[child]
+        : min(modelled * scratch->scales[child] >> SCALE_SHIFT, dropped);
+}
+
 /* Work-items share the pairs of a stage's part and a motion queued from `first` to `end`. */
 INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int end)
 {
     const int log2_parts = stage == LAST_STAGE ? 0 : 2, item = own_item();
     const int part = stage_part(stage, item & ((1 << log2_parts) - 1));
-    if (args.scratch->sizes[part] == NO_PART)
+    if (part == PARTS)
         return;
     const int at_once = DECIDE_GROUP >> log2_parts;
     for (int place = first + (item >> log2_parts); place < end; place += at_once) {
-        const uint choice = price(args, node, part, args.scratch->queue[place]);
+        const int candidate = args.scratch->queue[place];
+        if (stage == 0)
+            atomic_min((__local uint *)&args.scratch->least_residuals + (item & 3),
+                       quadrant_residual(args.scratch, node, item & 3, candidate));
+        if (args.scratch->sizes[part] == NO_PART)
+            continue;
+        const uint choice = price(args, node, part, candidate);
         atomic_min(&args.scratch->choices[part], choice);
         if (part == WHOLE)
             args.scratch->whole_costs[place] = choice >> CHOICE_COST_SHIFT;
     }
+}
+
+/* Whether a node that cannot descend beats every partition already after the first stage, even if
+ * each later part got its quadrants' least residuals for Tools.least_part_rate. */
+INLINE bool is_pruned(DecideArgs args, Node node)
+{
+    const __local DecideScratch *scratch = args.scratch;
+    const uint rate = args.frame->tools.least_part_rate;
+    const uint4 least = scratch->least_residuals;
+    const uint4 first = (uint4)(scratch->choices[WHOLE], scratch->choices[TOP],
+                                scratch->choices[LEFT], scratch->choices[QUARTER]);
+    const uint4 later = (uint4)(0, least.z + least.w + rate, least.y + least.w + rate,
+                                least.y + least.z + least.w + 3 * rate);
+    const uint4 costs = vload4(0, scratch->partition_rates) + (first >> CHOICE_COST_SHIFT) + later;
+    return rate && node.depth + 1 >= args.frame->tools.decide_depth && first.x != UINT_MAX
+        && costs.x < INFEASIBLE && costs.x <= min(costs.y, min(costs.z, costs.w));
 }
 
 /* Leaves the best candidate of every part in DecideScratch.choices. */
@@ -123,7 +156,7 @@ INLINE void choose_all_parts(DecideArgs args, Node node)
         end += args.frame->tools.variations[node.depth] + finalists;
     } while (round++ < args.frame->tools.variation_rounds && first < end && has_gained);
 
-    int stage = 1;
+    int stage = is_pruned(args, node) ? PRUNED_STAGE : 1;
     do {
         derive_contexts(args, node, stage);
         choose_parts(args, node, stage, 0, priced);

@@ -79,6 +79,7 @@ typedef struct {
     uint whole_costs[MAX_CANDIDATES];     /* of those, for the node as one block */
     uchar finalist_of[MAX_CANDIDATES];    /* or UNTRIED */
     int queued;
+    uint4 least_residuals;                /* by quadrant, with any candidate */
     uint choices[PARTS], whole_before;    /* that is WHOLE's before the latest candidates */
 
     /* Of the candidates being tried, two entries each. */
@@ -125,14 +126,16 @@ INLINE int first_quadrant(int part)
 }
 
 /* A part can be priced once the parts of earlier stages, its neighbours, are chosen. These are the
- * up to four parts of a stage, and then PARTS. */
+ * up to four parts of a stage, and then PARTS. A node that is pruned after the first stage runs
+ * one that has none, since PoCL miscompiles a loop with barriers that may not run at all. */
 #define LAST_STAGE 2
+#define PRUNED_STAGE 3
 INLINE int stage_part(int stage, int index)
 {
     const ulong table = stage == 0 ? TABLE4(WHOLE, TOP, LEFT, QUARTER)
         : stage == 1               ? TABLE4(BOTTOM, RIGHT, QUARTER + 1, QUARTER + 2)
                                    : TABLE4(QUARTER + 3, PARTS, PARTS, PARTS);
-    return index < 4 ? table_entry(table, index) : PARTS;
+    return index < 4 && stage != PRUNED_STAGE ? table_entry(table, index) : PARTS;
 }
 
 INLINE int part_partition(int part) { return min((part + 1) / 2, (int)PARTITION_SPLIT); }
@@ -280,7 +283,7 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
     gather_neighbours(args, node, stage);
     LOCAL_BARRIER();
 
-    enum { FIND_MV_REFS, FIND_CONTEXTS, FIND_PARTITION_RATES, RESET_QUEUE };
+    enum { FIND_MV_REFS, FIND_CONTEXTS, FIND_PARTITION_RATES, RESET };
     const int role = own_item() / ROLE_ITEMS, index = own_item() % ROLE_ITEMS;
     const int part = stage_part(stage, role == FIND_MV_REFS ? index / REFERENCES : index);
     if (role <= FIND_CONTEXTS && part < PARTS && scratch->sizes[part] != NO_PART) {
@@ -302,8 +305,14 @@ INLINE void derive_contexts(DecideArgs args, Node node, int stage)
     }
     if (role == FIND_PARTITION_RATES && stage == 0 && index < PARTITIONS)
         scratch->partition_rates[index] = partition_rate(args, node, index);
-    if (role == RESET_QUEUE && stage == 0 && index == 0)
+    if (role == RESET && stage == 0 && index == 0) {
         scratch->queued = 1;
+        scratch->least_residuals = MAX_PART_COST;
+    }
+    if (role == RESET && stage == PRUNED_STAGE && index > WHOLE && index < PARTS) {
+        scratch->sizes[index] = NO_PART;
+        scratch->choices[index] = UINT_MAX;
+    }
     scratch->first_motions[own_item()] = UINT_MAX;
     LOCAL_BARRIER();
 }

@@ -235,7 +235,7 @@ enum {
 typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
     uint32_t phases, candidates, variations[3], variation_rounds, finalists;
-    uint32_t rectangles, decide_depth, split_margin[2];
+    uint32_t rectangles, decide_depth, split_margin[2], least_part_rate;
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
     uint32_t intra_modes, intra_gate, intra_weight, tx_depth, coding_penalty;

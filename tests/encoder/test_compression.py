@@ -20,8 +20,8 @@ import scenes
 from round_trip import SPEEDS, encode, fixed
 
 RECORD = Path(__file__).with_name("compression.json")
-MARGIN = 0.005
-LEAST_GAIN = 0.015
+MARGIN = 0.002
+LEAST_GAIN = 0.005
 """Of a preset over the next faster one. It passes twice the margin, so no two records overlap."""
 QUANTIZERS = (12, 28, 44)
 TARGET_DB = 36

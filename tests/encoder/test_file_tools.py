@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import scenes
-from round_trip import fixed, round_trip
+from round_trip import fixed, payloads, round_trip
 
-from vp9gpu._control.presets import PRESETS
+from vp9gpu._control.presets import ALL_TOOLS, PRESETS, PRUNING_RATE
 
 SPEED = 5
 WIDTH, HEIGHT = 187, 125
@@ -20,7 +20,7 @@ KEY_FRAMES = {
 
 
 def coded_with(frames, quantizer, **tools):
-    with mock.patch.dict(PRESETS, {SPEED: replace(PRESETS[SPEED], **tools)}):
+    with mock.patch.dict(PRESETS, {SPEED: replace(ALL_TOOLS, **tools)}):
         return round_trip(frames, speed=SPEED, **fixed(quantizer))
 
 
@@ -75,7 +75,7 @@ def test_white_squares_on_black_get_transforms_that_do_not_overflow(tools):
 
 def test_two_phases_are_too_few_for_it():
     with pytest.raises(ValueError, match="intra_phases is 2"):
-        replace(PRESETS[SPEED], intra_phases=2)
+        replace(ALL_TOOLS, intra_phases=2)
 
 
 def test_levels_chosen_twice_from_nearest_rounding_make_a_key_frame_cheaper():
@@ -96,3 +96,18 @@ def test_a_second_pass_of_the_decision_finds_cheaper_motion():
 def test_real_trials_of_the_finalists_find_cheaper_motion_than_the_model():
     frames = scenes.moving(WIDTH, HEIGHT, 6, grain=2)
     assert size_ratio(frames, {"passes": 2, "finalists": 8}, {"passes": 2}) < 0.995
+
+
+@pytest.mark.parametrize("decide_depth", [2, 3])
+def test_pruning_by_a_rate_that_no_block_undercuts_changes_nothing(decide_depth):
+    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
+    unpruned, safe, reckless = (
+        payloads(coded_with(frames, 20, decide_depth=decide_depth, least_part_rate=rate))
+        for rate in (0, 1, 100 * PRUNING_RATE)
+    )
+    assert unpruned == safe != reckless
+
+
+def test_pruning_at_the_presets_rate_costs_next_to_nothing():
+    frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
+    assert size_ratio(frames, {"least_part_rate": PRUNING_RATE}, {}) < 1.005

@@ -12,14 +12,14 @@ from vp9gpu._vp9.records import const
     ("speed", "steps", "candidates"),
     [
         # From the right: NEAREST, NEAR, zero, the matches, the children's, borrowed motions.
-        (5, 0x1F24, 0b11111111_1111_11111_11111_11111_11111),
-        (7, 0xF2, 0b11101001_1111_01111_00001_01001_11111),
-        (9, 0xF2, 0b00000000_1111_00101_00001_00001_00101),
+        (5, (0x1F24, 0xF2), 0b11111111_1111_11111_11111_11111_11111),
+        (7, (0xF2, 0xF2), 0b11101001_1111_01111_00001_01001_11111),
+        (9, (0xF2, 0xF2), 0b00000000_1111_00101_00001_00001_00101),
     ],
 )
 def test_steps_and_candidates_are_packed(speed, steps, candidates):
     fields = tools(PRESETS[speed])
-    assert (fields["search_steps"], fields["candidates"]) == ((steps, steps), candidates)
+    assert (fields["search_steps"], fields["candidates"]) == (steps, candidates)
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,9 @@ class Preset:
     decide_depth: int = 3
     split_margin: tuple[int, int] = (32 * _BIT, 8 * _BIT)
     """By depth: a node's children are decided in full unless its quarters lose by more."""
+    least_part_rate: int = 0
+    """What a block's modes are taken to cost, where the smallest nodes judge early on whether any
+    partition can still win. With 0 they price all."""
     hadamard: bool = True
     """Whether a prediction is priced by its whole transform, or by its lowest frequencies."""
     calibrate: int = 3
@@ -190,25 +193,38 @@ class Preset:
 
 
 _DEFAULT = Preset()
+ALL_TOOLS = replace(
+    _DEFAULT,
+    references=3,
+    search_floor=12 * _BIT,
+    search_steps=(_THOROUGH_STEPS, _THOROUGH_STEPS),
+    search_depth=(3, 3),
+    phases=4,
+    candidates=_ALL_CANDIDATES,
+    variations=(10, 10, 10),
+    split_margin=(48 * _BIT, 16 * _BIT),
+    intra_layers=(0, 5),
+    intra_modes=10,
+    tx_depth=3,
+    filter_search=True,
+)
+PRUNING_RATE = 12 * _BIT
+# Intra blocks are tried from the source's neighbours, which flatters them; and they form chains.
+_LIVE = replace(
+    _DEFAULT, references=3, least_part_rate=PRUNING_RATE, intra_weight=280, filter_search=True
+)
 
 PRESETS = {
     5: replace(
-        _DEFAULT,
-        references=3,
-        search_floor=12 * _BIT,
-        search_steps=(_THOROUGH_STEPS, _THOROUGH_STEPS),
-        search_depth=(3, 3),
-        phases=4,
-        candidates=_ALL_CANDIDATES,
-        variations=(10, 10, 10),
-        split_margin=(48 * _BIT, 16 * _BIT),
-        intra_layers=(0, 5),
-        intra_modes=10,
-        tx_depth=3,
-        filter_search=True,
+        ALL_TOOLS,
+        search_steps=(_THOROUGH_STEPS, _QUICK_STEPS),
+        search_depth=(3, 2),
+        phases=3,
+        least_part_rate=PRUNING_RATE,
+        intra_weight=288,
     ),
-    6: replace(_DEFAULT, references=3, phases=3, variations=(6, 6, 6), filter_search=True),
-    7: replace(_DEFAULT, references=3, hadamard=False),
+    6: replace(_LIVE, phases=3, variations=(6, 6, 6)),
+    7: replace(_LIVE, hadamard=False),
     8: replace(
         _DEFAULT,
         compound=False,

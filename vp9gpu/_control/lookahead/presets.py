@@ -4,7 +4,16 @@ from dataclasses import dataclass, replace
 
 from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import ByHeight
-from vp9gpu._control.presets import PRESETS, Borrow, Candidates, Preset, Ref, for_screen
+from vp9gpu._control.presets import (
+    ALL_TOOLS,
+    PRESETS,
+    PRUNING_RATE,
+    Borrow,
+    Candidates,
+    Preset,
+    Ref,
+    for_screen,
+)
 from vp9gpu._vp9.records import const
 
 _BIT = const.RATE_ONE_BIT
@@ -47,7 +56,7 @@ def _varied(preset: Preset, variations: int, rounds: int) -> Preset:
     return replace(preset, variations=(variations,) * 3, variation_rounds=rounds)
 
 
-_ALL_TOOLS = _for_files(PRESETS[5])
+_ALL_TOOLS = _for_files(ALL_TOOLS)
 _KEY = replace(_ALL_TOOLS, intra_phases=3)
 _QUICK_KEY = replace(_ALL_TOOLS, level_passes=1)
 _SLOW_KEY = replace(_ALL_TOOLS, intra_phases=16)
@@ -72,8 +81,9 @@ _DEFAULT = replace(
 )
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
-_NO_HADAMARD = replace(_DEFAULT, hadamard=False)
-_LEAF = replace(_NO_HADAMARD, intra_everywhere=False)
+_PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE)
+_NO_HADAMARD = replace(_DEFAULT, least_part_rate=PRUNING_RATE, hadamard=False, intra_layers=(1, 3))
+_LEAF = replace(_NO_HADAMARD, variations=(2, 2, 2), intra_everywhere=False)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
@@ -104,7 +114,7 @@ _TOOLS = {
     4: ByHeight(_KEY, _RD_ALL, (_TWICE, _RD_INTER, _RD_ALL)),
     5: ByHeight(_KEY, _RD_ALL, (_VARIED, _TWICE, _TWICE, _RD_INTER)),
     6: ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)),
-    7: ByHeight(_KEY, _VARIED, (_LEAF, _NO_HADAMARD, _VARIED)),
+    7: ByHeight(_KEY, _PRUNED, (_LEAF, _NO_HADAMARD, _NO_HADAMARD, _PRUNED)),
     8: ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)),
     9: ByHeight(_QUICK_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _NO_INTRA, _SHALLOW)),
 }
