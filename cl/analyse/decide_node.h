@@ -119,7 +119,7 @@ INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int e
 }
 
 /* Whether a node that cannot descend beats every partition already after the first stage, even if
- * each later part got its quadrants' least residuals for Tools.least_part_rate. */
+ * each later part cost only Tools.least_part_rate plus its quadrants' least residuals. */
 INLINE bool is_pruned(DecideArgs args, Node node)
 {
     const __local DecideScratch *scratch = args.scratch;

@@ -101,7 +101,7 @@ INLINE int filter_line(int line[16], int width, Limits limits)
     return 7;
 }
 
-/* Moves samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1. */
+/* Loads samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1. */
 INLINE void load_four(int line[16], const volatile __global pixel *edge, int step, int first)
 {
     if (step == 1) {

@@ -1,8 +1,8 @@
 /* A window that slides along one line of samples, an 8x8 at a time, and filters the edges in it.
  *
- * An edge often needs the result of the one before, which the window hands on in registers. The next
- * samples are fetched meanwhile, so that no edge waits for memory. Only samples that an edge touches
- * are stored, since other work-groups may be changing the rest. */
+ * An edge often needs the result of the one before, which the window hands on in registers. The
+ * next samples are fetched meanwhile, so that no edge waits for memory. Other work-groups may be
+ * changing the samples that no edge touches, so those are neither used nor stored. */
 #pragma once
 
 #include "base/pixel.h"

@@ -52,6 +52,12 @@ def test_a_lone_block_fills_its_arena_and_later_arenas_have_room_for_many(runtim
     assert [block.is_whole_arena for block in blocks] == [True] + [False] * 9
 
 
+def test_past_a_little_memory_a_new_arena_is_only_as_large_as_all_before(runtime, monkeypatch):
+    monkeypatch.setattr("vp9gpu._opencl.arena._LITTLE_BYTES", 3 * ALIGNMENT)
+    arenas = Arenas(runtime)
+    assert arena_sizes([arenas.allocate(ALIGNMENT) for _ in range(9)]) == [1, 3, 4, 8]
+
+
 def test_expected_blocks_get_one_arena(runtime):
     arenas = Arenas(runtime)
     assert arena_sizes([arenas.allocate(ALIGNMENT, 5) for _ in range(6)]) == [5, 40]

@@ -111,3 +111,9 @@ def test_pruning_by_a_rate_that_no_block_undercuts_changes_nothing(decide_depth)
 def test_pruning_at_the_presets_rate_costs_next_to_nothing():
     frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
     assert size_ratio(frames, {"least_part_rate": PRUNING_RATE}, {}) < 1.005
+
+
+@pytest.mark.parametrize("name", ["passes", "iterations"])
+def test_pruning_is_refused_where_a_frame_is_decided_again(name):
+    with pytest.raises(ValueError, match="least_part_rate"):
+        replace(ALL_TOOLS, least_part_rate=PRUNING_RATE, **{name: 2})

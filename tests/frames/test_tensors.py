@@ -214,6 +214,12 @@ def test_gbrp_is_planes_of_green_blue_and_red(name, bits):
         np.testing.assert_equal(rig.planes(frame, name), expected)
 
 
+@pytest.mark.parametrize("width", [3, 4])
+def test_gbrp_that_is_as_narrow_as_channels_are_many(width):
+    planes = np.random.default_rng(0).integers(0, 256, (2, 3, 20, width), np.uint8)
+    assert written(planes, format="gbrp") == written(planes[:, [2, 0, 1]], channels_first=True)
+
+
 def test_gbrp_tells_its_size_and_has_its_channels_first():
     rgb = rounded(floats(1, 16, 32, 3))
     assert written(rgb[..., [1, 2, 0]].transpose(0, 3, 1, 2), format="gbrp") == written(rgb)

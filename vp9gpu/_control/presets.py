@@ -175,6 +175,8 @@ class Preset:
         """The kernels size their arrays and bit fields by these limits."""
         if 0 < self.intra_phases < _LEAST_INTRA_PHASES:
             raise ValueError(f"intra_phases is {self.intra_phases}, so neighbours would share one")
+        if self.least_part_rate and self.passes * self.iterations > 1:
+            raise ValueError("least_part_rate is set, but a later pass needs every part priced")
         for name, value, most in (
             ("reach", self.reach, const.MAX_REACH),
             ("most_reach", self.most_reach, const.MAX_REACH),
@@ -209,7 +211,8 @@ ALL_TOOLS = replace(
     filter_search=True,
 )
 PRUNING_RATE = 12 * _BIT
-# Intra blocks are tried from the source's neighbours, which flatters them; and they form chains.
+# Live presets raise `intra_weight`. Intra blocks are tried from the source's neighbours, which
+# flatters them, and they form chains that the next frame waits for.
 _LIVE = replace(
     _DEFAULT, references=3, least_part_rate=PRUNING_RATE, intra_weight=280, filter_search=True
 )

@@ -54,6 +54,10 @@ def on_host(frame: object, format: str | None) -> Any:
     return frame if is_av_frame(frame) else _samples(pillow.readable(frame, format))
 
 
+def _is_planar_gbr(format: str | None) -> bool:
+    return _named(format)[0] == "i444" and str(format).startswith("gbrp")
+
+
 def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tuple[int, int] | None:
     """The width and height of a frame that is on the host, if its shape tells them."""
     if is_av_frame(frame):
@@ -65,6 +69,8 @@ def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tupl
         if format is None or format not in YUV_FORMATS or is_planes:
             return shape[1], shape[0]
         return shape[1], shape[0] * 4 // _layout(format, 2, 2).nbytes
+    if shape[:1] == (3,) and _is_planar_gbr(format):
+        channels_first = True
     if len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and not channels_first:
         return shape[1], shape[0]
     if len(shape) == 3 and shape[0] in _CHANNEL_COUNTS and channels_first in (None, True):
@@ -84,7 +90,7 @@ def recognise(
     name, depth = _named(format)
     if is_av_frame(frame):
         return av_picture(frame, name, config)
-    if name == "i444" and format and format.startswith("gbrp"):
+    if format and _is_planar_gbr(format):
         layout, arrays = _planar_gbr(frame, format, depth, config)
     else:
         layout, arrays = _read(frame, name, depth, config, channels_first)

@@ -12,7 +12,8 @@ from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
 _MOST_SHARED_BYTES = 1 << 30  # an arena is larger only for a single block
-_GROWTH = 8  # Streams share launches only within an arena.
+# Streams share launches only within an arena, so arenas grow fast while that costs little.
+_FAST_GROWTH, _LITTLE_BYTES = 8, 1 << 28
 _FILL_BYTES = 1 << 28  # NVIDIA's driver never ends a fill of 2 GiB
 
 
@@ -53,7 +54,7 @@ class Divider:
 
 
 class Arenas:
-    """A device's arenas. Each new one is many times all before it, and an empty one is freed."""
+    """A device's arenas. A new one is no smaller than all before, and an empty one is freed."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -73,7 +74,8 @@ class Arenas:
                 if limit - start >= nbytes:
                     blocks.insert(index, Block(arena, start, start + nbytes))
                     return blocks[index]
-        wanted = max(_GROWTH * sum(arena.size for arena in self._blocks), expected * nbytes)
+        held = sum(arena.size for arena in self._blocks)
+        wanted = max(held, min(_FAST_GROWTH * held, _LITTLE_BYTES), expected * nbytes)
         spare = min(wanted, self._most_shared_bytes(), largest)
         size = max(spare // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)

@@ -20,7 +20,7 @@ from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
 
-MOST_JOBS = 64
+_MOST_JOBS = 64
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
@@ -48,7 +48,8 @@ class CoderSettings(NamedTuple):
     clock: StageClock | None
     has_lookahead: bool
     """Other queues then have long launches under way, which this one's events must not wait for."""
-    most_jobs: int = MOST_JOBS
+    lone_jobs: int = 0
+    """If no second stream fits the arena: the most frames that the one has for a launch."""
     role: Role = Role.LOWER
 
 
@@ -84,7 +85,7 @@ class Coder:
             for queue in (self._queue, self._pack_queue)
         )
         self._arena, self._bit_depth = arena, geometry.pixel_format.bit_depth
-        self._most_jobs = most = jobs_at_once(geometry, settings.most_jobs)
+        self._most_jobs = most = jobs_at_once(geometry, settings.lone_jobs or _MOST_JOBS)
         launcher = Launcher(settings.program, self._queue, clock)
         shared = (jobs := table_buffer(runtime, "FrameParams", most), arena)
         self._launches = CodingLaunches(runtime, launcher, *shared, geometry, settings.presets)
@@ -120,6 +121,7 @@ class Coder:
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
         They run after the stream's earlier ones, and `after` those of another coder."""
+        assert len(jobs) <= self._most_jobs
         self._streams.add(stream)
         self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
 

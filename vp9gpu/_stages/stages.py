@@ -10,7 +10,7 @@ from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
 from vp9gpu._opencl.runtime import Runtime
-from vp9gpu._stages.coder import MOST_JOBS, Coder, CoderSettings, Role
+from vp9gpu._stages.coder import Coder, CoderSettings, Role
 from vp9gpu._stages.coder_share import CoderShare
 from vp9gpu._stages.frame_params import Job, kind_of
 from vp9gpu._stages.ingest import Ingest
@@ -112,9 +112,8 @@ class Stages:
         )
         self._shares: dict[Role, CoderShare] = {}
         for role, frames in _frames_at_once(settings).items():
-            # Job tables are slow to allocate, and a stream that fills its arena shares no launch.
-            most_jobs = frames if block.is_whole_arena else MOST_JOBS
-            coder = coder_for(shared._replace(role=role, most_jobs=most_jobs))
+            lone_jobs = frames if block.is_whole_arena else 0  # Large tables are slow to allocate.
+            coder = coder_for(shared._replace(role=role, lone_jobs=lone_jobs))
             sets = range(_workspace_sets(settings))
             workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = frames if role is Role.LOWER else 1  # The others' launches differ in size.

@@ -82,8 +82,8 @@ _DEFAULT = replace(
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
 _PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE)
-_NO_HADAMARD = replace(_DEFAULT, least_part_rate=PRUNING_RATE, hadamard=False, intra_layers=(1, 3))
-_LEAF = replace(_NO_HADAMARD, variations=(2, 2, 2), intra_everywhere=False)
+_PRUNED_LOWER = replace(_DEFAULT, least_part_rate=PRUNING_RATE, hadamard=False, intra_layers=(1, 3))
+_LEAF = replace(_PRUNED_LOWER, variations=(2, 2, 2), intra_everywhere=False)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
@@ -114,7 +114,7 @@ _TOOLS = {
     4: ByHeight(_KEY, _RD_ALL, (_TWICE, _RD_INTER, _RD_ALL)),
     5: ByHeight(_KEY, _RD_ALL, (_VARIED, _TWICE, _TWICE, _RD_INTER)),
     6: ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)),
-    7: ByHeight(_KEY, _PRUNED, (_LEAF, _NO_HADAMARD, _NO_HADAMARD, _PRUNED)),
+    7: ByHeight(_KEY, _PRUNED, (_LEAF, _PRUNED_LOWER, _PRUNED_LOWER, _PRUNED)),
     8: ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)),
     9: ByHeight(_QUICK_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _NO_INTRA, _SHALLOW)),
 }
