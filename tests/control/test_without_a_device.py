@@ -11,7 +11,7 @@ BLOCKED = ("pyopencl", "vp9gpu._native._bitstream")
 FRAMES, CUT, KBPS = 90, 40, 300
 
 
-def planned_frames():
+def planned_frames(**settings):
     """Each frame's type, quantiser index and size, where sizes fall with the quantiser's step."""
     from vp9gpu import Config
     from vp9gpu._control.live_planner import LivePlanner
@@ -20,7 +20,7 @@ def planned_frames():
     from vp9gpu._vp9.geometry import Geometry
     from vp9gpu._vp9.records import record_dtype
 
-    config = Config(width=320, height=192, bitrate_kbps=KBPS, rate_control="cbr")
+    config = Config(width=320, height=192, bitrate_kbps=KBPS, rate_control="cbr", **settings)
     samples = Geometry(config.width, config.height).superblock_samples()
     planner, frames = LivePlanner(preset_for(config), config, samples), []
     for index in range(FRAMES):
@@ -52,6 +52,13 @@ def test_frames_are_planned_as_in_any_other_process():
     assert frames == planned_frames()
     assert [index for index, (is_key, _, _) in enumerate(frames) if is_key] == [0, CUT]
     assert sum(bits for _, _, bits in frames) == pytest.approx(1000 * KBPS * FRAMES / 30, rel=0.15)
+
+
+def test_what_min_q_keeps_the_anchors_from_spending_goes_to_the_other_frames():
+    frames = planned_frames(min_q=11)
+    qindices = [qindex for _, qindex, _ in frames[-12:]]
+    assert min(qindices) == 44 < max(qindices), "only the anchors are held at min_q"
+    assert sum(bits for _, _, bits in frames) == pytest.approx(1000 * KBPS * FRAMES / 30, rel=0.025)
 
 
 if __name__ == "__main__":

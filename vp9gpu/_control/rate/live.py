@@ -173,8 +173,10 @@ class RateControl:
         usual_new = self._expected_new(frame.complexity)
         share = self._rate_share(level)
         budget = mean_bits * share
+        # What `min_q` keeps the anchors from spending goes to the other frames.
+        anchor_ratio = max(frame.anchor_ratio, self._least_step / (self._base or math.inf))
         steady = self._model.steady_step(
-            self._period, frame.anchor_ratio, usual_new, budget / self._excess
+            self._period, anchor_ratio, usual_new, budget / self._excess
         )
         base = self._bounded_base(frame, steady)
         # Steering repays a cut. Only where it can do no more are cuts taken to be the rule.
