@@ -24,11 +24,12 @@ _changed = functools.lru_cache(maxsize=64)(replace)
 _GUESSES = ("i420", "rgb", "rgba", "grey")
 _PLANAR = ("i420", "i422", "i440", "i444")
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
+_PLANAR_GBR = {f"gbrp{bits or ''}": ("i444", bits) for bits in (None, 9, 10, 12, 14, 16)}
 _FFMPEG_NAMES = {
     **{"rgb24": ("rgb", None), "bgr24": ("bgr", None), "gray8": ("grey", None)},
     **{"rgb48": ("rgb", 16), "bgr48": ("bgr", 16), "rgba64": ("rgba", 16), "bgra64": ("bgra", 16)},
     **{f"yuvj{name[1:]}p": (name, None) for name in _PLANAR},
-    **{f"gbrp{bits or ''}": ("i444", bits) for bits in (None, 9, 10, 12, 14, 16)},
+    **_PLANAR_GBR,
 }
 _FFMPEG_PLANAR = re.compile(r"(?:yuv(420|422|440|444)p|gray)(9|10|12|14|16)?")
 _CHANNEL_COUNTS = frozenset(CHANNELS.values())
@@ -55,7 +56,7 @@ def on_host(frame: object, format: str | None) -> Any:
 
 
 def _is_planar_gbr(format: str | None) -> bool:
-    return _named(format)[0] == "i444" and str(format).startswith("gbrp")
+    return isinstance(format, str) and format.removesuffix("le") in _PLANAR_GBR
 
 
 def size_of(frame: Any, format: str | None, channels_first: bool | None) -> tuple[int, int] | None:

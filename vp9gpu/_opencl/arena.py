@@ -54,7 +54,7 @@ class Divider:
 
 
 class Arenas:
-    """A device's arenas. A new one is no smaller than all before, and an empty one is freed."""
+    """A device's arenas. New ones grow with those held, up to a cap, and an empty one is freed."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
