@@ -106,7 +106,7 @@ INLINE void choose_parts(DecideArgs args, Node node, int stage, int first, int e
     const int at_once = DECIDE_GROUP >> log2_parts;
     for (int place = first + (item >> log2_parts); place < end; place += at_once) {
         const int candidate = args.scratch->queue[place];
-        if (stage == 0)
+        if (stage == 0 && args.frame->tools.least_part_rate)
             atomic_min((__local uint *)&args.scratch->least_residuals + (item & 3),
                        quadrant_residual(args.scratch, node, item & 3, candidate));
         if (args.scratch->sizes[part] == NO_PART)

@@ -65,7 +65,8 @@ void empty_step(void) __asm__("llvm.sideeffect");
 #define GROUP_SIZE(n) GROUP_SHAPE(n, 1)
 
 /* A crowded kernel must keep to the host's cap on registers, so that enough of its groups fit the
- * device at once. NVIDIA's compiler applies the cap only to kernels that state no group size. */
+ * device at once. NVIDIA's compiler applies the cap only to kernels that state no group size.
+ * Left to choose for reconstruct_intra, it takes too few registers and spills. */
 #ifdef NVIDIA_COMPILER
 #define CROWDED_GROUP_SIZE(n)
 #else

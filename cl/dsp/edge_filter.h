@@ -1,7 +1,7 @@
 /* The filter across one edge, for one line of samples (specification, section 8.8.2).
  *
- * `line` holds eight samples before the edge and eight after it; only as many as the width reads
- * are loaded. */
+ * `line` holds eight samples before the edge and eight after it. Under a width of 16, only four on
+ * each side are read. */
 #pragma once
 
 #include "base/pixel.h"
@@ -99,27 +99,4 @@ INLINE int filter_line(int line[16], int width, Limits limits)
     }
     wide_filter(line, 8);
     return 7;
-}
-
-/* Loads samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1. */
-INLINE void load_four(int line[16], const volatile __global pixel *edge, int step, int first)
-{
-    if (step == 1) {
-        const pixel4 word = *(const volatile __global pixel4 *)(edge + first - EDGE);
-        UNROLL for (int i = 0; i < 4; i++)
-            line[first + i] = sample_of(word, i);
-    } else {
-        UNROLL for (int i = first; i < first + 4; i++)
-            line[i] = edge[(i - EDGE) * step];
-    }
-}
-
-INLINE void load_line(int line[16], const volatile __global pixel *edge, int step, int width)
-{
-    load_four(line, edge, step, 4);
-    load_four(line, edge, step, 8);
-    if (width == 16) {
-        load_four(line, edge, step, 0);
-        load_four(line, edge, step, 12);
-    }
 }

@@ -18,6 +18,29 @@
 /* Changes come down to the 8-bit scale in two steps of this, for a line and for a superblock. */
 #define DEPTH_GAIN (1 << EXTRA_BITS)
 
+/* Loads samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1. */
+INLINE void load_four(int line[16], const __global pixel *edge, int step, int first)
+{
+    if (step == 1) {
+        const pixel4 word = *(const __global pixel4 *)(edge + first - EDGE);
+        UNROLL for (int i = 0; i < 4; i++)
+            line[first + i] = sample_of(word, i);
+    } else {
+        UNROLL for (int i = first; i < first + 4; i++)
+            line[i] = edge[(i - EDGE) * step];
+    }
+}
+
+INLINE void load_line(int line[16], const __global pixel *edge, int step, int width)
+{
+    load_four(line, edge, step, 4);
+    load_four(line, edge, step, 8);
+    if (width == 16) {
+        load_four(line, edge, step, 0);
+        load_four(line, edge, step, 12);
+    }
+}
+
 INLINE int lowest_filtering_level(const int line[16], int sharpness)
 {
     int failing = 0; /* The levels that filter a line are all those from some level on. */
