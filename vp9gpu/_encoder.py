@@ -20,7 +20,7 @@ from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError, Error, InputError
 from vp9gpu._frames.arrays import depth_to_check, recognise
 from vp9gpu._frames.av_frames import hdr_matrix_of, is_av_frame, range_of, samples_of
-from vp9gpu._frames.copy import copy_arrays
+from vp9gpu._frames.downloads import Download, download_of
 from vp9gpu._frames.layout import RGB_FORMATS, FrameLayout, Picture
 from vp9gpu._frames.notices import note_conversion, note_if_dark
 from vp9gpu._frames.samples import HLG, PQ, Samples, check_depth, follows_frames, with_format_for
@@ -94,15 +94,6 @@ def _differences(old: Config, new: Config) -> set[str]:
         for each in (old, new)
     )
     return {name for name in before if before[name] != after[name]}
-
-
-def fill(staged: Staged, picture: Picture, depth: int | None) -> None:
-    """Copies a caller's frame, and refuses it if a sample has more bits than `depth`."""
-    try:
-        copy_arrays(staged.data, picture.arrays, depth)
-    except BaseException:
-        staged.loan = None  # A caller that keeps the error must not keep the buffer with it.
-        raise
 
 
 class Encoder:
@@ -194,12 +185,14 @@ class Encoder:
         if isinstance(frame, Staged):
             staged = frame
         else:
+            if download := download_of(frame):
+                frame = download.blank
             picture = self._recognise(frame, format, channels_first)
             stream = self._stream
             staged = stream.acquire(picture.layout)
             if not delay:
                 stream.expect_frame()
-            fill(staged, picture, depth_to_check(frame, picture.layout))
+            stream.fill(staged, picture, depth_to_check(frame, picture.layout), download)
         seconds = timing.frame_seconds
         if pts is not None and self._last_pts is not None:
             seconds = (stamp - self._last_pts) * timing.tick_seconds
@@ -397,6 +390,13 @@ class SessionEncoder(Encoder):
     def acquire_run(self, layout: FrameLayout, count: int) -> list[Staged]:
         """The same for several frames, which go to the device together."""
         return self._stream.acquire_run(layout, count)
+
+    def stage(self, picture: Picture, depth: int | None, download: Download | None) -> Staged:
+        """The same, filled with a caller's frame."""
+        stream = self._stream
+        staged = stream.acquire(picture.layout)
+        stream.fill(staged, picture, depth, download)
+        return staged
 
     def begin_pass(self, own: FirstPass | SecondPass) -> None:
         """Before the first frame of a stream with look-ahead."""

@@ -10,19 +10,17 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from vp9gpu import _system
 from vp9gpu._config import Config, refuse_two_passes, tick_of
-from vp9gpu._encoder import fill
 from vp9gpu._errors import Error, InputError
 from vp9gpu._frames.arrays import Plane, depth_to_check, on_host, own_samples, recognise, size_of
 from vp9gpu._frames.av_frames import has_other_tags, is_av_frame, range_of
-from vp9gpu._frames.copy import copy_arrays
-from vp9gpu._frames.cuda_floats import is_cuda_floats
-from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout
+from vp9gpu._frames.downloads import Download, download_of
+from vp9gpu._frames.layout import YUV_FORMATS, FrameLayout, Picture
 from vp9gpu._frames.notices import LaterFrames, note_if_dark
 from vp9gpu._input.readahead import DEPTH, PauseDetector
 from vp9gpu._media.colour import RGB_COLOR_SPACE
@@ -122,8 +120,9 @@ class Writer:
     def _write(self, frame: object, format: str | None, pts: int | None, keyframe: bool) -> None:
         if self._is_closed:
             raise InputError(_CLOSED)
-        is_downloaded = is_cuda_floats(frame)
-        frame = on_host(frame, format)
+        # The host looks at the samples of the first frame, and at alpha.
+        download = download_of(frame) if self._worker and not self._alpha else None
+        frame = download.blank if download else on_host(frame, format)
         self._worker = worker = self._worker or self._open(frame, format)
         if not self._finaliser:
             # A writer that is dropped, or still open at exit, finishes its file too.
@@ -136,11 +135,8 @@ class Writer:
         if self._input.lossless and is_av_frame(frame) and has_other_tags(frame, self._input):
             self._later.note_fitted("colour tags")
         alpha = _alpha_of(frame, layout, arrays, self._input) if self._alpha else None
-        memory = worker.acquire(layout)
-        if not is_downloaded:  # A download is ours alone, so it can be copied during the next one.
-            fill(memory, picture, depth_to_check(frame, layout))
-        staged = self._with_sound(InputFrame(memory, placed, keyframe, alpha=alpha), worker.config)
-        queued = _Queued(staged, memory, arrays if is_downloaded else ())
+        staged = worker.stage(picture, depth_to_check(frame, layout), download)
+        queued = self._with_sound(InputFrame(staged, placed, keyframe, alpha=alpha), worker.config)
         if pts is not None:
             self._anchor_pts, self._frames_since_anchor = placed, 0
         self._frames_since_anchor += 1
@@ -246,13 +242,6 @@ class Writer:
                 raise
 
 
-class _Queued(NamedTuple):
-    frame: InputFrame
-    memory: Staged
-    uncopied: Sequence[Plane]
-    """What the worker has yet to copy to that memory, if anything."""
-
-
 class _Worker:
     """The thread that runs a session on the frames that a `Writer` stages."""
 
@@ -260,7 +249,7 @@ class _Worker:
         self.config = session.encoder.config
         self.summary: Summary | None = None
         self._encoder = session.encoder
-        self.frames: Queue[_Queued | None] = Queue()
+        self.frames: Queue[InputFrame | None] = Queue()
         self._changed = Condition()
         self._failure: BaseException | None = None
         self._is_failure_raised = self._is_finishing = False
@@ -283,22 +272,20 @@ class _Worker:
             if (queued := self.frames.get()) is None:
                 return
             self._changed.notify(None)
-            if queued.uncopied:
-                copy_arrays(queued.memory.data, queued.uncopied)
-            yield queued.frame
+            yield queued
 
-    def acquire(self, layout: FrameLayout) -> Staged:
-        """Memory for a frame, once `frames` has room."""
+    def stage(self, picture: Picture, depth: int | None, download: Download | None) -> Staged:
+        """Copies a frame, once `frames` has room."""
         self.thread.start()
         room = DEPTH - 1
         if self.config.lookahead:  # Nobody is waiting, so the threads take turns less often.
-            room = max(room, run_length(layout.nbytes, _MOST_QUEUED))
+            room = max(room, run_length(picture.layout.nbytes, _MOST_QUEUED))
         self._changed.wait_for(
             lambda: self.frames.qsize() < room or self._failure or self._is_finishing
         )
         self._refuse_if_ended()
         try:
-            return self._encoder.acquire(layout)
+            return self._encoder.stage(picture, depth, download)
         except Error:
             if self._encoder.has_ended:
                 self._wait()

@@ -1,18 +1,13 @@
 """Floats, channels first, and other libraries' arrays, against the bytes that they stand for."""
 
-import io
-
 import media
 import numpy as np
 import pytest
+from float_frames import CLIPPED, HEIGHT, WIDTH, floats, written
 from ingest_rig import Rig
 
 import vp9gpu
-from vp9gpu._frames import cuda_floats
 from vp9gpu._frames.tensors import BFLOAT16
-
-WIDTH, HEIGHT = 33, 17
-CLIPPED = "frames have floats outside 0 to 1, which are clipped"
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +20,6 @@ def rig():
     return Rig(WIDTH, HEIGHT)
 
 
-def floats(*shape):
-    return np.random.default_rng(0).random(shape, np.float32)
-
-
 def rounded(array):
     with np.errstate(all="ignore"):
         return np.nan_to_num(np.rint(array.astype(np.float32) * 255)).clip(0, 255).astype(np.uint8)
@@ -36,12 +27,6 @@ def rounded(array):
 
 def assert_alike(rig, frame, expected, format=None):
     np.testing.assert_equal(rig.planes(frame, format), rig.planes(expected.copy(), format))
-
-
-def written(frames, **settings):
-    file = io.BytesIO()
-    vp9gpu.write_video(file, frames, **{"speed": 9, "lookahead": 0} | settings)
-    return file.getvalue()
 
 
 class OnlyDlpack:
@@ -225,60 +210,3 @@ def test_gbrp_tells_its_size_and_has_its_channels_first():
     assert written(rgb[..., [1, 2, 0]].transpose(0, 3, 1, 2), format="gbrp") == written(rgb)
     with pytest.raises(vp9gpu.InputError, match=r"shape \(3, 16, 32\).*the format 'rgb'"):
         written(rgb, format="gbrp")
-
-
-@pytest.fixture
-def on_a_card(torch, monkeypatch):
-    """Call it to have PyTorch's floats pass for a card's, with memory that need not be pinned."""
-    empty_like = torch.empty_like
-
-    def pretend():
-        monkeypatch.setattr(torch.Tensor, "is_cuda", property(torch.Tensor.is_floating_point))
-        monkeypatch.setattr(torch, "empty_like", lambda own, **_: empty_like(own))
-
-    return pretend
-
-
-@pytest.mark.parametrize("is_list", [False, True])
-@pytest.mark.parametrize("kind", ["float32", "float64", "float16", "bfloat16"])
-@pytest.mark.parametrize(
-    ("settings", "is_rounded"),
-    [({}, True), ({"bit_depth": 10}, False), ({"format": "bgr"}, False)],
-)
-def test_a_video_that_is_rounded_on_its_card_gives_the_same_file(
-    torch, on_a_card, monkeypatch, caplog, is_list, kind, settings, is_rounded
-):
-    values = floats(5, 3, HEIGHT, WIDTH)
-    values[1, 0, 0, :] = (np.arange(WIDTH) + 0.5) / 255
-    values[2:, 1, 1, :5] = [-0.2, 1.3, np.nan, np.inf, -np.inf]
-    video = torch.from_numpy(values).to(getattr(torch, kind)).requires_grad_()
-    expected, calls = written(video, **settings), []
-    on_a_card()
-    monkeypatch.setattr(cuda_floats, "_SAMPLES_AT_ONCE", 2 * values[0].size)
-    monkeypatch.setattr(cuda_floats, "note_clipping", lambda: calls.append("clipped"))
-    caplog.clear()
-    assert written(list(video) if is_list else video, **settings) == expected
-    assert (len(calls), caplog.messages.count(CLIPPED)) == (is_rounded, not is_rounded)
-
-
-def test_a_list_of_unlike_frames_on_a_card_goes_frame_by_frame(torch, on_a_card):
-    first, second, third = torch.from_numpy(floats(3, 3, HEIGHT, WIDTH))
-    lists = [
-        [first, each, third] for each in (second.half(), second.permute(1, 2, 0), second.numpy())
-    ]
-    expected, file = [written(frames) for frames in lists], io.BytesIO()
-    on_a_card()
-    assert [written(frames) for frames in lists] == expected
-    with pytest.raises(vp9gpu.InputError, match=r"shape \(3, 16, 33\), but 33x17 needs"):
-        vp9gpu.write_video(file, [first, second, third[:, 1:]], speed=9, lookahead=0)
-    assert len(media.play(file.getvalue()).frames) == 2
-    with pytest.raises(vp9gpu.InputError, match="frames is empty"):
-        written([])
-
-
-@pytest.mark.parametrize("settings", [{}, {"lookahead": 8}, {"alpha": True}])
-def test_a_tensor_on_a_card_may_be_overwritten_once_it_is_written(torch, on_a_card, settings):
-    video = torch.from_numpy(floats(12, 4, HEIGHT, WIDTH))
-    expected, reused = written(video, **settings), torch.empty_like(video[0])
-    on_a_card()
-    assert written((reused.copy_(frame) for frame in video), **settings) == expected

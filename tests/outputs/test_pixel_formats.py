@@ -342,7 +342,7 @@ def test_an_encoder_loses_nothing_by_frames_with_too_many_bits(settings):
 def test_interrupts_in_the_copy_that_a_caller_keeps_hold_no_buffer():
     frame, kept = np.zeros((24, 32), np.uint8), []
     with vp9gpu.Encoder(vp9gpu.Config(width=32, height=16, speed=9)) as encoder:
-        with mock.patch("vp9gpu._encoder.copy_arrays", side_effect=KeyboardInterrupt):
+        with mock.patch("vp9gpu._core.stream.copy_arrays", side_effect=KeyboardInterrupt):
             for _ in range(2 * BUFFERS):
                 with pytest.raises(KeyboardInterrupt) as error:
                     encoder.encode(frame)

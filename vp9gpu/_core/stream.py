@@ -12,7 +12,9 @@ from vp9gpu._core.live import LEAST_FULL_DELAY, LivePipeline, live_settings
 from vp9gpu._core.lookahead import LookaheadPipeline, lookahead_settings
 from vp9gpu._core.pipeline import Arrival, Pipeline
 from vp9gpu._core.submitter import Client, Submitter, submitter_for
-from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._frames.copy import copy_arrays
+from vp9gpu._frames.downloads import Download
+from vp9gpu._frames.layout import FrameLayout, Picture
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._packet import Packet
 from vp9gpu._stages.settings import for_short_stream
@@ -79,6 +81,32 @@ class Stream:
 
     def _allocate(self, nbytes: int) -> Any:
         return self.call(lambda pipeline: pipeline.stages.ingest.allocate(nbytes))
+
+    def fill(
+        self, staged: Staged, picture: Picture, depth: int | None, download: Download | None
+    ) -> None:
+        """Copies a caller's frame, and refuses it if a sample has more bits than `depth`.
+
+        With a `download`, the picture is that of its blank.
+        """
+        try:
+            if download and download.is_laid_out_as(picture.arrays):
+                self._download(download, staged)
+                return
+            if download:
+                download.fill_blank()
+            copy_arrays(staged.data, picture.arrays, depth)
+        except BaseException:
+            staged.loan = None  # A caller that keeps the error must not keep the buffer with it.
+            raise
+
+    def _download(self, download: Download, staged: Staged) -> None:
+        assert staged.loan
+        memory, pool = staged.loan.memory, self._staging
+        if not pool.is_registered(memory):
+            context = download.registration(memory)
+            self.call(lambda _: pool.register(memory, context))
+        download.fill(staged.data)
 
     def expect_frame(self) -> None:
         """Before a frame is copied whose packet will be waited for."""

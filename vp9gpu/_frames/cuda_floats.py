@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vp9gpu._frames.notices import note_clipping
-from vp9gpu._frames.tensors import is_torch_tensor
+from vp9gpu._frames.tensors import as_array, is_torch_tensor
 
 _WHITE = 255
 _SAMPLES_AT_ONCE = 64 << 20  # The card changes over between PyTorch's work and ours for each piece.
@@ -15,14 +15,14 @@ _SAMPLES_AT_ONCE = 64 << 20  # The card changes over between PyTorch's work and 
 def is_cuda_video(frames: Any) -> bool:
     """Whether it is PyTorch's floats on a card: a 4-D tensor, or a list of like 3-D ones."""
     if not isinstance(frames, list | tuple):
-        return is_cuda_floats(frames) and frames.ndim == 4
+        return _is_cuda_floats(frames) and frames.ndim == 4
     return (
-        all(is_cuda_floats(frame) and frame.ndim == 3 for frame in frames)
+        all(_is_cuda_floats(frame) and frame.ndim == 3 for frame in frames)
         and len({(frame.shape, frame.dtype, frame.device) for frame in frames}) == 1
     )
 
 
-def is_cuda_floats(value: Any) -> bool:
+def _is_cuda_floats(value: Any) -> bool:
     return bool(is_torch_tensor(value) and value.is_cuda and value.is_floating_point())
 
 
@@ -34,7 +34,7 @@ def rounded_frames(video: Any) -> Iterator[Any]:
         if not has_clipped and not ((levels >= 0) & (levels <= _WHITE)).all():
             has_clipped = True
             note_clipping()
-        yield from levels.nan_to_num_().clamp_(0, _WHITE).byte()
+        yield from as_array(levels.nan_to_num_().clamp_(0, _WHITE).byte(), "frames")
 
 
 def _pieces(video: Any) -> Iterator[Any]:

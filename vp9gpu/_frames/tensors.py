@@ -2,6 +2,8 @@
 
 import ctypes
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -56,24 +58,36 @@ def is_torch_tensor(value: object) -> bool:
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """A view of its memory, or a copy if that is on another device."""
-    try:
+    with reading(name):
         if is_torch_tensor(value):
             value = _on_host(sys.modules["torch"], value)
-        return _read(value)
+        return view_of(value)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns another library's refusal into an `InputError`."""
+    try:
+        yield
     except _REFUSALS as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from error
 
 
 def _on_host(torch: Any, tensor: Any) -> Any:
     """PyTorch exports no tensor that needs gradients, or is on any but the current card."""
-    tensor = tensor.detach().resolve_neg()  # DLPack would drop a sign that is only noted.
-    if not tensor.is_cuda:
-        return tensor.cpu()
-    # A card writes to pinned memory several times as fast, and PyTorch reuses it.
-    return torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor)
+    tensor = tensor.detach() if tensor.requires_grad else tensor
+    if tensor.is_cuda:
+        return pinned_like(torch, tensor).copy_(tensor)
+    return tensor.resolve_neg().cpu()  # DLPack would drop a sign that is only noted.
 
 
-def _read(value: Any) -> NDArray[Any]:
+def pinned_like(torch: Any, tensor: Any) -> Any:
+    """A card writes to pinned memory several times as fast, and PyTorch reuses it."""
+    return torch.empty_like(tensor, device="cpu", pin_memory=True)
+
+
+def view_of(value: Any) -> NDArray[Any]:
+    """By the array interface, or else by DLPack."""
     has_dlpack = hasattr(value, "__dlpack__")
     if not has_dlpack or hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         try:

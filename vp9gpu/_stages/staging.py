@@ -6,6 +6,7 @@ A buffer is lent for a run of frames. They lie evenly spaced, so that one copy t
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -94,6 +95,16 @@ class StagingPool:
         self._lending = threading.Lock()
         self._changed = Condition()
         self._is_closed = False
+        self._registered: set[int] = set()  # by `id`; their contexts keep them alive
+        self._registrations = ExitStack()
+
+    def is_registered(self, memory: NDArray[np.uint8]) -> bool:
+        return id(memory) in self._registered
+
+    def register(self, memory: NDArray[np.uint8], context: AbstractContextManager[None]) -> None:
+        """Makes a buffer known to another library until `close`, on the thread that closes."""
+        self._registrations.enter_context(context)
+        self._registered.add(id(memory))
 
     def lend(self, layout: FrameLayout, allocate: Allocator, count: int = 1) -> list[Staged]:
         """Blocks until a buffer is free. One assignment takes it, so no interrupt can lose it."""
@@ -130,3 +141,4 @@ class StagingPool:
         """`lend` raises from now on, in waiting threads too. A loan keeps its memory."""
         self._is_closed, self._buffers = True, []
         self._changed.notify(None)
+        self._registrations.close()
