@@ -15,6 +15,7 @@ import pytest
 from media import HEIGHT, WIDTH, Pipe, encode, notices, pictures, play
 
 import vp9gpu
+from vp9gpu._input.decoder import _thread_count
 from vp9gpu._input.jumps import Jumps
 from vp9gpu._media.soundtrack import Soundtrack
 
@@ -364,3 +365,12 @@ def test_what_is_not_video_is_refused(tmp_path):
         ):
             vp9gpu.encode(source, tmp_path / "out.webm")
     assert not (tmp_path / "out.webm").exists()
+
+
+@pytest.mark.parametrize(
+    ("samples", "cores", "threads"),
+    [(256 * 256, 16, 2), (640 * 480, 16, 5), (640 * 480, 4, 0), (1280 * 720, 64, 0), (0, 16, 0)],
+)
+def test_small_pictures_get_few_decoding_threads(monkeypatch, samples, cores, threads):
+    monkeypatch.setattr("vp9gpu._system.usable_cores", lambda: cores)
+    assert _thread_count(samples) == threads

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import av
 
+from vp9gpu import _system
 from vp9gpu._input.demuxer import DECODER_OPTIONS
 from vp9gpu._input.packet_times import PacketTimes
 from vp9gpu._media.files import InputFile, reason
@@ -25,6 +26,8 @@ _SPS_AND_IDR = re.compile(
     rb"\0\0\x01[\x27\x47\x67]((?>.+?\0\0\x01)).*?\0\0\x01[\x25\x45\x65]", re.DOTALL
 )
 _HEADER_BYTES = 4096
+_LEAST_THREADS, _FEW_THREADS = 2, 8
+_SAMPLES_A_THREAD = 100_000
 
 logger = logging.getLogger("vp9gpu")
 
@@ -46,6 +49,12 @@ def fraction(value: Any) -> Fraction | None:
     return Fraction(value.numerator, value.denominator) if value else None
 
 
+def _thread_count(samples: int) -> int:
+    """Small pictures decode faster than they encode, and a batch opens many. 0 is one a core."""
+    wanted = _LEAST_THREADS + samples // _SAMPLES_A_THREAD
+    return wanted if samples and wanted < min(_system.usable_cores(), _FEW_THREADS) else 0
+
+
 def _is_zeros(packet: av.Packet[Any]) -> bool:
     return memoryview(packet)[: len(_ZEROS)] == _ZEROS and not bytes(packet).strip(b"\0")
 
@@ -60,6 +69,7 @@ class Decoder:
         self._codec_aspect: Fraction | None = None
         self._container_sets_aspect = stream.sample_aspect_ratio != context.sample_aspect_ratio
         self._is_live = file.is_live
+        self._threads = _thread_count(context.width * context.height)
         # FFmpeg's H.264 decoder keeps the colours of one sequence for the next, if that states
         # none. Where no container states any either, each sequence gets a decoder of its own.
         self._follows_sequences = context.name == "h264" and stream.container.format.name in _BARE
@@ -86,6 +96,7 @@ class Decoder:
         context.options = dict(DECODER_OPTIONS)
         # Each thread that decodes a frame of its own delays the output by one.
         context.thread_type = "SLICE" if self._is_live else "AUTO"
+        context.thread_count = self._threads
         self._context = context
 
     def _blank_context(self) -> av.VideoCodecContext:
