@@ -152,7 +152,7 @@ def test_no_pool_runs_dry(lookahead):
     assert [packet.frame_number for packet in packets] == list(range(len(frames)))
 
 
-@pytest.mark.parametrize(("distance", "most"), [(1, 8), (2, 8), (3, 5), (8, 2)])
+@pytest.mark.parametrize(("distance", "most"), [(1, 16), (2, 16), (3, 10), (8, 2)])
 @pytest.mark.parametrize("settings", [QUALITY, {"bitrate_kbps": 40, "level": 50}, {"speed": 9}])
 def test_short_scenes_share_launches_unless_frames_have_a_cap(
     distance, most, settings, monkeypatch
@@ -168,6 +168,20 @@ def test_short_scenes_share_launches_unless_frames_have_a_cap(
     packets = round_trip(frames, lookahead=65, keyframe_max_distance=distance, **settings)
     assert keys(packets) == list(range(0, len(frames), distance))
     assert max(keys_at_once) == (1 if "level" in settings else most)
+
+
+@pytest.mark.parametrize("length", [3, 5, 13, 16, 29])
+def test_no_pool_runs_dry_where_scenes_outgrow_their_first_limit(length):
+    frames = scenes.moving(8, 8, 100)
+    with encoder_for(frames, lookahead=65, keyframe_max_distance=2, speed=5, **QUALITY) as encoder:
+        encoder.reconfigure(keyframe_max_distance=None)
+        packets = [
+            packet
+            for index, frame in enumerate(frames)
+            for packet in encoder.encode(frame, keyframe=index % 32 % length == 0)
+        ]
+        packets += encoder.flush()
+    assert keys(packets) == [index for index in range(100) if index % 32 % length == 0]
 
 
 def test_a_scenes_last_frame_is_not_filtered_unless_others_lean_on_it():

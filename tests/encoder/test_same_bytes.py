@@ -10,6 +10,8 @@ from round_trip import encode, encoder_for, fixed, payloads
 from writer_frames import between_guard_pages
 
 from vp9gpu import Config
+from vp9gpu._core.live import live_settings
+from vp9gpu._core.lookahead import lookahead_settings
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.sub_frames import SubFrames
@@ -110,11 +112,27 @@ class Scatter:
 @pytest.mark.parametrize(("sub_frames", "count"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (16, 7)])
 @pytest.mark.parametrize("max_delay", [0, 12])
 def test_sub_frames_scattered_in_memory(tall, monkeypatch, max_delay, sub_frames, count):
+    monkeypatch.setattr("vp9gpu._stages.settings._SUB_FRAME_SUPERBLOCKS", 1)
     scatter = Scatter(monkeypatch)
     assert tall.encode(sub_frames=sub_frames, max_delay=max_delay) == tall.expected
     scatter.assert_guards_hold()
     assert {len(sizes) for *_, sizes in scatter.made} == {count}
     assert len({sum(sizes) for *_, sizes in scatter.made}) == 2, "of proposals and of results"
+
+
+@pytest.mark.parametrize(
+    ("size", "settings", "count"),
+    [
+        ((640, 480), {}, 2),
+        ((640, 480), {"lookahead": 8}, 1),
+        ((640, 480), {"lookahead": 8, "sub_frames": 3}, 3),
+        ((1920, 1080), {"lookahead": 8}, 2),
+        ((3840, 2160), {}, 4),
+    ],
+)
+def test_the_default_number_of_sub_frames_follows_the_size(size, settings, count):
+    config = Config(width=size[0], height=size[1], **settings)
+    assert (lookahead_settings if config.lookahead else live_settings)(config).sub_frames == count
 
 
 def test_the_eventful_clip_has_its_events(eventful):

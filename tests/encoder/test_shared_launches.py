@@ -1,5 +1,7 @@
 """One launch codes several frames, and none of them notices."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from unittest import mock
@@ -12,9 +14,11 @@ from stage_rig import open_stages, polled, uploaded
 
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
+from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.launches import Launch
 from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._stages.coder import Coder
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.stages import Planned, Stages
@@ -148,3 +152,24 @@ def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkey
         encode_in_step(streams)
     assert most["decide"] == most.get("estimate_costs", 2) == 2
     assert most["propose_fine"] <= 2
+
+
+def test_small_frames_wait_for_others_only_while_the_host_has_work(monkeypatch):
+    streams = [scenes.moving(40, 24, 30, seed) for seed in range(3)]
+    settings = {"lookahead": 12, "max_delay": 64, **fixed(30)}
+    expected = [payloads(encode(frames, **settings)) for frames in streams]
+    is_gathering, answers = Coder.is_gathering.fget, []
+
+    def noted(coder):
+        answers.append(is_gathering(coder))
+        return answers[-1]
+
+    monkeypatch.setattr("vp9gpu._stages.coder._GATHERING_S", math.inf)
+    monkeypatch.setattr(Coder, "is_gathering", property(noted))
+    assert payloads(encode(streams[0], **settings)) == expected[0]
+    assert answers
+    assert not any(answers), "a lone stream has nobody to wait for"
+    with reusing_stages(3), ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda frames: payloads(encode(frames, **settings)), streams))
+    assert found == expected
+    assert any(answers)

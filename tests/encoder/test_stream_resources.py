@@ -171,6 +171,21 @@ def test_small_look_ahead_stages_are_kept_while_other_streams_are_open(watch):
     assert watch.open == []
 
 
+def test_no_more_stages_are_kept_than_were_open_at_once(watch):
+    with encoder_for(SMALL):
+        with ExitStack() as streams:
+            for _ in range(3):
+                streams.enter_context(encoder_for(SMALL, lookahead=4))
+        assert watch.open == [0, 1, 2, 3]
+        encode(SMALL, lookahead=5)
+        assert watch.open == [0, 1, 2, 4]
+        with ExitStack() as streams:
+            for _ in range(10):
+                streams.enter_context(encoder_for(SMALL, lookahead=4))
+        assert len(watch.open) == 1 + 7, "nor very many for each stream that is left"
+    assert watch.open == []
+
+
 def test_reusers_add_up(watch):
     with reusing_stages(1):
         with reusing_stages(1):

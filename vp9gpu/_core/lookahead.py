@@ -17,7 +17,7 @@ from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
 from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, most_frames
-from vp9gpu._control.lookahead.short_scenes import most_filtered
+from vp9gpu._control.lookahead.short_scenes import most_filtered, most_joined
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
@@ -29,12 +29,12 @@ from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.lookahead import Filtered, Related
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.pictures import Picture
-from vp9gpu._stages.settings import StageSettings, jobs_at_once, stage_settings
+from vp9gpu._stages.settings import StageSettings, is_small, jobs_at_once, stage_settings
 from vp9gpu._stages.stages import Planned, Stages
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.superframe import show_existing_frame, superframe
 
-_SEARCHES_AT_ONCE = 16
+_SEARCHES_AT_ONCE, _SMALL_SEARCHES_AT_ONCE = 16, 32
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
 _FRAMES_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
@@ -46,10 +46,11 @@ _MOST_UPPER_FRAMES = 4  # of a group, for the second coder
 
 def lookahead_settings(config: Config) -> StageSettings:
     preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
-    group = longest_group(preset, config)
-    at_once = min(
-        max(_SAMPLES_AT_ONCE // (config.width * config.height), 1), _FRAMES_AT_ONCE, group
-    )
+    group, geometry = longest_group(preset, config), geometry_of(config)
+    joined = most_joined(group, config, geometry.sbs)
+    fitting = max(_SAMPLES_AT_ONCE // (config.width * config.height), 1)
+    at_once = min(fitting, max(_FRAMES_AT_ONCE, joined // 2), group)
+    searches = _SMALL_SEARCHES_AT_ONCE if is_small(geometry) else _SEARCHES_AT_ONCE
     upper = min(group // 4, _MOST_UPPER_FRAMES) if at_once > 1 else 0  # One large frame fills it.
     # Finalists take memory, and their presets are slow enough to need none to spare.
     is_slow = any(tools.finalists for tools in preset.all_tools)
@@ -60,6 +61,7 @@ def lookahead_settings(config: Config) -> StageSettings:
     gains = [above - below for below, above in pairwise((0, *reach.inner))]
     inner = sum(gain * (most_frames(group, height) - 1) for height, gain in enumerate(gains))
     filtered = most_frames(group, next(height for height, gain in enumerate(gains) if gain))
+    neighbours = 2 * (max(reach.key, reach.anchor) + inner + joined - group // 2)
     # The group before is still being coded when this one is filtered.
     spare_filtered = max(0 if is_slow else filtered, _LEAST_SPARE_FILTERED)
     # The next group's upper frames, and a key frame before them, may go before this one's lower.
@@ -68,11 +70,11 @@ def lookahead_settings(config: Config) -> StageSettings:
         config,
         presets=preset.all_tools,
         source_pictures=sources,
-        motion_fields=(1 + const.DIRECTIONS) * sources + 2 * (max(reach.key, reach.anchor) + inner),
-        coded_pictures=HELD_ANCHORS + most_frames(group, 1) + overtaking,
-        filtered_pictures=max(filtered + spare_filtered, most_filtered(group)),
+        motion_fields=(1 + const.DIRECTIONS) * sources + neighbours,
+        coded_pictures=HELD_ANCHORS + max(most_frames(group, 1), joined) + overtaking,
+        filtered_pictures=max(filtered + spare_filtered, most_filtered(joined)),
         results=max(launches * at_once, _LEAST_RESULTS),
-        searches_at_once=jobs_at_once(geometry_of(config), _SEARCHES_AT_ONCE),
+        searches_at_once=jobs_at_once(geometry, searches),
         frames_at_once=at_once,
         upper_frames=upper,
         lookahead=window,
@@ -106,6 +108,7 @@ class LookaheadPipeline(Pipeline):
         self._planner = LookaheadPlanner(lookahead_preset(config), config, samples)
         self._sources: dict[int, SourceFrame] = {}  # by display index, once searched
         self._arrivals: deque[Arrival] = deque()  # of the frames not yet shown
+        self._least_searches = max(_LEAST_SEARCHES, stages.motion.capacity // 2)
         self._searches_done, self._last_anchor = 0, -1
         self._closings: deque[int] = deque()  # how many frames had been added at each
         self._launches = GroupLaunches(stages)
@@ -125,7 +128,7 @@ class LookaheadPipeline(Pipeline):
         return (
             self._is_between_groups
             and self._uploads < self._window_end()
-            and len(self._uploaded) < _LEAST_SEARCHES
+            and len(self._uploaded) < self._least_searches
             and self.stages.ingest.is_idle
         )
 
@@ -154,7 +157,7 @@ class LookaheadPipeline(Pipeline):
     def _search(self) -> bool:
         first = self._uploads - len(self._uploaded)
         is_awaited = first < self._window_end() <= self._uploads
-        if len(self._uploaded) < (1 if is_awaited else _LEAST_SEARCHES):
+        if len(self._uploaded) < (1 if is_awaited else self._least_searches):
             return False
         if not self.stages.motion.has_room:
             return False

@@ -39,6 +39,7 @@ _POLL_SHARE = 1 / 32
 _COPY_S = 1e-3
 _CODING_S = 10e-3
 _RETURN_S = 200e-6
+_MOST_KEPT_FOR_EACH = 7  # finished streams' stages, for each stream that is open
 
 
 @dataclass(eq=False)
@@ -66,6 +67,7 @@ class Submitter:
         self._last_move = 0.0
         self.pipelines: dict[Client, Pipeline] = {}
         """Those that are open. Only for the thread."""
+        self._most_open = 0  # lately, at once
         self._is_gpu = runtime.device.is_gpu
         self._own_spinner, self._caller_spinner = Spinner(), Spinner()
         self._caller_spins = False
@@ -204,10 +206,11 @@ class Submitter:
                 self._fail(client, error)
             for coder in pipeline.stages.coders:
                 coders[coder] = pipeline
+        is_busy = moved
         for coder, pipeline in coders.items():
             try:
                 started = time.perf_counter()
-                if coder.launch():
+                if not (is_busy and coder.is_gathering) and coder.launch():
                     moved = True
                     pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
             except Exception as error:
@@ -226,6 +229,7 @@ class Submitter:
         except BaseException:
             self._resources.close(stages)
             raise
+        self._most_open = max(self._most_open, len(self.pipelines))
         return self.pipelines[client]
 
     def close(self, client: Client, cause: BaseException | None = None) -> None:
@@ -240,10 +244,15 @@ class Submitter:
                 self._resources.keep(stages)
             else:
                 self._resources.close(stages)
-            # Threads that write small clips side by side will each open another.
-            self._resources.trim(sum(_kept_stages) or len(self.pipelines))
+            self._resources.trim(sum(_kept_stages) or self._likely_to_open())
         finally:
             client.changed.notify(None)
+
+    def _likely_to_open(self) -> int:
+        """Threads that write small clips side by side will each open another."""
+        count = len(self.pipelines)
+        self._most_open = min(self._most_open, _MOST_KEPT_FOR_EACH * count + count)
+        return self._most_open - count
 
     def abandon(self, client: Client, cause: BaseException | None = None) -> None:
         """Closes a stream with nobody to tell if that fails."""

@@ -1,5 +1,6 @@
 """Codes frames on the device. One launch takes all that are ready, of one stream or of many."""
 
+import time
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from vp9gpu._opencl.runtime import Runtime, has_ended
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable, table_buffer
-from vp9gpu._stages.settings import jobs_at_once
+from vp9gpu._stages.settings import is_small, jobs_at_once
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
@@ -24,6 +25,7 @@ _MOST_JOBS = 64
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
+_GATHERING_S = 0.03  # for small frames with look-ahead, whose launches cost the host the most
 _SERIALS = (1 << 28) - 1
 
 
@@ -115,6 +117,8 @@ class Coder:
                 params.geometry = record
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._streams: set[object] = set()
+        self._gathers = settings.has_lookahead and is_small(geometry)
+        self._waiting_since = 0.0
         self._serial = 0
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
 
@@ -123,7 +127,15 @@ class Coder:
         They run after the stream's earlier ones, and `after` those of another coder."""
         assert len(jobs) <= self._most_jobs
         self._streams.add(stream)
+        if not self._waiting:
+            self._waiting_since = time.monotonic()
         self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
+
+    @property
+    def is_gathering(self) -> bool:
+        """Whether a host with other work should put the launch off, for more streams to share."""
+        is_shared = self._gathers and len(self._streams) > 1
+        return is_shared and time.monotonic() < self._waiting_since + _GATHERING_S
 
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""

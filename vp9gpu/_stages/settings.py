@@ -10,6 +10,7 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
 _SMALL_SUPERBLOCKS = 128
+_SUB_FRAME_SUPERBLOCKS = 256
 _LAUNCH_SUPERBLOCKS = 8192
 
 
@@ -52,14 +53,21 @@ def jobs_at_once(geometry: Geometry, most: int) -> int:
     return min(max(_LAUNCH_SUPERBLOCKS // geometry.sbs, 1), most)
 
 
+def _sub_frames(config: Config, geometry: Geometry) -> int:
+    """To map one costs as much as a launch, so the default is only the most."""
+    if config.sub_frames != Config.sub_frames:
+        return config.sub_frames
+    if config.lookahead and is_small(geometry):  # One launch covers many such frames.
+        return 1
+    return min(max(-(-geometry.sbs // _SUB_FRAME_SUPERBLOCKS), 2), config.sub_frames)
+
+
 def stage_settings(config: Config, **own: Any) -> StageSettings:
     """`own` are the fields that depend on the pipeline."""
     geometry = geometry_of(config)
-    # A launch of look-ahead covers many frames, of which a small one is not worth cutting up.
-    is_whole = config.lookahead and config.sub_frames == Config.sub_frames and is_small(geometry)
     return StageSettings(
         geometry=geometry,
-        sub_frames=1 if is_whole else config.sub_frames,
+        sub_frames=_sub_frames(config, geometry),
         color_space=config.color_space,
         color_range=config.color_range,
         psnr=config.psnr,

@@ -19,7 +19,7 @@ from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
 from vp9gpu._control.lookahead.quantizers import LambdaMap
 from vp9gpu._control.lookahead.screen_content import is_screen_content
-from vp9gpu._control.lookahead.short_scenes import join_short_scenes
+from vp9gpu._control.lookahead.short_scenes import join_short_scenes, most_joined
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
 from vp9gpu._control.presets import for_screen
@@ -64,6 +64,7 @@ class LookaheadPlanner:
         if config.rate_control == "cbr":  # A group's first packet takes most of its bits.
             frames = int(buffer_levels_ms(config)[1] * config.fps / 1000)
             self._longest = min(self._longest, max(frames, 1))
+        self._most_joined = most_joined(self._longest, config, len(samples))
         distance = hidden_distance(config)
         self.grouping = Grouping(int(samples.sum()), self._longest, shortest=distance)
         self._pyramids = Pyramids(level_of(config).reference_slots, distance)
@@ -115,7 +116,7 @@ class LookaheadPlanner:
                 self.own_pass.check(index, grouping.frames[index].difficulty.intra)
         self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
         if self._planned:
-            join_short_scenes(self.window, self._longest, self._has_no_cap)
+            join_short_scenes(self.window, self._most_joined, self._has_no_cap)
         self._config = self._next_config()
         if not _needs_rate_control(self._config):
             self._base = quality_base(self._config)
@@ -175,6 +176,8 @@ class LookaheadPlanner:
     def _rate_window(self, summaries: Summaries) -> Window:
         group, seen = self.window[0], self.grouping.frames
         frames = [frame for each in self.window for frame in each.frames]
+        if new := [frame for frame in frames if frame not in self._coefficients]:
+            self._coefficients |= summaries.coefficients(new)
         return Window(
             group=group,
             seen={index: seen[index] for index in group.span},
@@ -185,8 +188,7 @@ class LookaheadPlanner:
         )
 
     def _statistics(self, frame: GroupFrame, summaries: Summaries) -> FrameStatistics:
-        if not (counts := self._coefficients.get(frame)):
-            counts = self._coefficients[frame] = summaries.coefficients(frame)
+        counts = self._coefficients[frame]
         spec, seen = frame.spec, self.grouping.frames[frame.spec.display_index]
         kind = KEY if spec.is_key else ANCHOR if spec.is_anchor else INNER if frame.height else LEAF
         ratio = max(round(RATIO_ONE * step_ratio(frame, summaries.mean_octaves[frame])), 1)
@@ -287,9 +289,8 @@ class LookaheadPlanner:
 
     def searched_exhaustively(self, group: Group) -> list[GroupFrame]:
         """Of a screen, the frames that bring most of what is new."""
-        if not self._shows_screen(group):
-            return []
-        return [frame for frame in group.frames if frame.height >= _LEAST_EXHAUSTIVE_HEIGHT]
+        upper = [frame for frame in group.frames if frame.height >= _LEAST_EXHAUSTIVE_HEIGHT]
+        return upper if upper and self._shows_screen(group) else []
 
     def review(self, bits: int) -> dict[GroupFrame, FramePlan] | None:
         """None accepts the group's next frame. Else these plans replace its and the later ones."""

@@ -6,25 +6,35 @@ A scene runs from one key frame to the next. It needs nothing of the others.
 from collections import deque
 from collections.abc import Callable
 
+from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import Group
 
+_SHORT_SCENE = 8
+_SMALL_SUPERBLOCKS = 128
 
-def most_joined(longest_group: int) -> int:
-    return longest_group // 2
+
+def most_joined(longest_group: int, config: Config, superblocks: int) -> int:
+    """The frames of a joined group. All may be references, where only half of another group's are.
+
+    That much more memory goes only to small pictures whose scenes will all be short.
+    """
+    distance = config.keyframe_max_distance
+    are_short = distance is not None and distance <= _SHORT_SCENE
+    return longest_group if are_short and superblocks <= _SMALL_SUPERBLOCKS else longest_group // 2
 
 
-def most_filtered(longest_group: int) -> int:
-    """Of a joined group. Scenes of three frames have the most: their key frame and their anchor."""
-    return 2 * most_joined(longest_group) // 3
+def most_filtered(joined: int) -> int:
+    """Of so many frames. Scenes of three have the most: their key frame and their anchor."""
+    return 2 * joined // 3
 
 
 def join_short_scenes(
-    window: deque[Group], longest_group: int, may_join: Callable[[Group], bool]
+    window: deque[Group], most_frames: int, may_join: Callable[[Group], bool]
 ) -> None:
     """Replaces the window's first scenes, if two or more fit. Each must have ended in sight, and
     have no more than one group after its key frame."""
     ends: list[int] = []
-    stop = window[0].span.start + most_joined(longest_group)
+    stop = window[0].span.start + most_frames
     for index, group in enumerate(window):
         if group.is_key:
             ends.append(index)

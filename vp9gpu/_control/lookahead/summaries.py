@@ -24,7 +24,8 @@ class Summaries:
         rows = [self._rows[frame] for frame in frames]
         return dict(zip(frames, lambda_maps(self._octaves[rows], self._means[rows]), strict=True))
 
-    def coefficients(self, frame: GroupFrame) -> tuple[int, ...]:
-        """How many reach each threshold."""
-        counts = self._records[self._rows[frame]]["coefficients"].astype(np.int64)
-        return tuple(np.einsum("ij->j", counts).tolist())
+    def coefficients(self, frames: Sequence[GroupFrame]) -> dict[GroupFrame, tuple[int, ...]]:
+        """How many of each frame's reach each threshold."""
+        counts = self._records["coefficients"][[self._rows[frame] for frame in frames]]
+        totals = np.einsum("fij->fj", counts.astype(np.int64)).tolist()
+        return dict(zip(frames, map(tuple, totals), strict=True))

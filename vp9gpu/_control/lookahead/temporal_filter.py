@@ -1,5 +1,6 @@
 """Which frames a reference is filtered with, and how strongly."""
 
+import functools
 from bisect import bisect_right
 
 from vp9gpu._control.exact import exp2, power
@@ -39,6 +40,7 @@ def neighbours(group: Group, stop: int, reach: ByHeight[int]) -> dict[GroupFrame
     return found
 
 
+@functools.lru_cache(maxsize=64)
 def filter_strength(base: float, reach: int) -> FilterStrength:
     """A neighbour counts for less as fewer frames around it are predicted from this one."""
     growth = power(base / _USUAL_STEP, _STEP_POWER / 2)

@@ -343,9 +343,9 @@ class LookaheadRate:
         )
         whole = _stretch(table, frames)
         total = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
-        beyond = self._steering.beyond(whole, scales, config, window.since_key, is_short)
+        beyond, unpaid = self._steering.beyond(whole, scales, config, window.since_key, is_short)
         horizon = horizon_seconds(is_short)
-        return Outlook(total, whole.seconds, beyond, horizon, window.is_closed)
+        return Outlook(total, whole.seconds, beyond, horizon, unpaid, window.is_closed)
 
     def _within_caps(
         self,

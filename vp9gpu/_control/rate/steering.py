@@ -23,13 +23,18 @@ _DRIFT_SHARE = 0.01
 _BUFFER_DEBT_SHARE = 0.6
 _MEMORY_HORIZONS = 3
 # Of a key frame's bits, the share that is repaid after it. The rest is saved up before.
-_KEY_DEBT = 0.7
+_KEY_DEBT = 0.8
+# On a screen, a key frame takes seconds' worth of bits. This share of what is not yet repaid counts
+# as no debt. With more, a stream that ends just after one could not make it up.
+_KEY_ALLOWANCE = 0.27
 _FIRST_INTER_SHARE = 0.1  # of a key frame's bits: a guess until an inter frame is in sight
 _MOST_UNDERSHOOT_PCT = 90
 # At a stream's end, the base step changes by these factors at most. The stream may stay short by
 # the first share and run over by the second: bits spent on its last frames buy little.
 _CLOSING_RANGE = (0.3, 3.0)
-_FORGIVEN_SHARES = (0.015, 0.005)
+_FORGIVEN_SHARES = (0.01, 0.005)
+# A coarse ending shows, so the step grows by more than this only to keep within that share.
+_GENTLE_GROWTH, _MOST_OVER_SHARE = 1.2, 0.015
 
 
 @dataclass(slots=True)
@@ -67,6 +72,8 @@ class Outlook(NamedTuple):
     window_seconds: float
     beyond: Curves
     horizon_seconds: float
+    unpaid_key: Curves
+    """What the frames beyond the window have yet to repay of its last key frame."""
     is_closed: bool
 
 
@@ -85,19 +92,23 @@ class Steering:
 
     def beyond(
         self, window: Stretch, scales: list[float], config: Config, since_key: int, is_short: bool
-    ) -> Curves:
-        """The bits over the horizon. `since_key` counts frames, up to the window's end."""
+    ) -> tuple[Curves, Curves]:
+        """The bits over the horizon, and `Outlook.unpaid_key`.
+
+        `since_key` counts frames, up to the window's end.
+        """
         seen, horizon = self._past.plus(window), horizon_seconds(is_short)
         key = scales[KEY] * seen.bits[KEY] / seen.keys if seen.keys else np.zeros(POINTS)
         inter = scaled_total(seen.bits, [scales[kind] * (kind != KEY) for kind in KINDS])
         keys = max(seen.keys - 1, 0) * horizon / seen.seconds
         if not inter[0] and config.keyframe_max_distance not in (0, 1):
             inter = _FIRST_INTER_SHARE * seen.keys * key
+        repaying = frames = horizon * float(config.fps)
         if config.keyframe_max_distance is not None:
             interval = max(config.keyframe_max_distance, 1)
-            due = horizon * float(config.fps) / interval
+            due, repaying = frames / interval, min(frames, interval)
             keys = max(keys, due) + min(due, 1) * (since_key / interval - _KEY_DEBT)
-        return inter * (horizon / seen.seconds) + keys * key
+        return inter * (horizon / seen.seconds) + keys * key, max(1 - since_key / repaying, 0) * key
 
     def base(
         self, outlook: Outlook, config: Config, bit_rate: float, credit: float, goal: float
@@ -109,19 +120,23 @@ class Steering:
         span = seconds + outlook.horizon_seconds
         share = clamp(1 + credit / span, least, most)
         drift = _DRIFT_SHARE * (self.elapsed + seconds)
-        debt = _MOST_DEBT_S + drift if config.rate_control == "vbr" else _BUFFER_DEBT_SHARE * goal
+        debt, charged = _BUFFER_DEBT_SHARE * goal, window
+        if config.rate_control == "vbr":
+            debt, charged = _MOST_DEBT_S + drift, window - _KEY_ALLOWANCE * outlook.unpaid_key
         fewest = min(seconds + credit - _MOST_CREDIT_S - drift, most * seconds)
         allowed = max(seconds + credit + debt, least * seconds)
         base = clamp(
             step_for(window + outlook.beyond, bit_rate * span * share),
-            step_for(window, bit_rate * allowed),
+            step_for(charged, bit_rate * allowed),
             step_for(window, bit_rate * fewest),
         )
         if not outlook.is_closed:
             return base
-        left = bit_rate * (seconds + credit)
-        under, over = (share * bit_rate * (self.elapsed + seconds) for share in _FORGIVEN_SHARES)
-        return closing_base(window, base, left - under, left + over)
+        left, whole = bit_rate * (seconds + credit), bit_rate * (self.elapsed + seconds)
+        under, over = (share * whole for share in _FORGIVEN_SHARES)
+        wanted = closing_base(window, base, left - under, left + over)
+        needed = closing_base(window, base, left - under, left + _MOST_OVER_SHARE * whole)
+        return min(wanted, max(needed, _GENTLE_GROWTH * base))
 
 
 def closing_base(rest: Curves, base: float, least: float, most: float) -> float:
