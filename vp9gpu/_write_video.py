@@ -65,7 +65,7 @@ def write_video(
 
 
 def _iterable(frames: Any, format: object) -> Iterable[object]:
-    """A tensor on a device stays there, and comes over a frame at a time."""
+    """A tensor on a device stays there, until its frames are written."""
     if isinstance(frames, str | bytes | os.PathLike):
         raise InputError(
             f"frames is a {type(frames).__name__}, but must be an array or an iterable of frames; "

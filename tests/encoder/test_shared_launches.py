@@ -14,7 +14,7 @@ from stage_rig import open_stages, polled, uploaded
 
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
-from vp9gpu._core.submitter import reusing_stages
+from vp9gpu._core.submitter import Submitter, reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.launches import Launch
 from vp9gpu._opencl.runtime import runtime_for
@@ -158,14 +158,26 @@ def test_small_frames_wait_for_others_only_while_the_host_has_work(monkeypatch):
     streams = [scenes.moving(40, 24, 30, seed) for seed in range(3)]
     settings = {"lookahead": 12, "max_delay": 64, **fixed(30)}
     expected = [payloads(encode(frames, **settings)) for frames in streams]
-    is_gathering, answers = Coder.is_gathering.fget, []
+    is_gathering, advance, launch = Coder.is_gathering.fget, Submitter._advance, Coder.launch
+    answers, put_off = [], set()
 
     def noted(coder):
         answers.append(is_gathering(coder))
+        put_off.update([coder] if answers[-1] else [])
         return answers[-1]
+
+    def next_round(*arguments):
+        put_off.clear()
+        return advance(*arguments)
+
+    def checked_launch(coder):
+        assert coder not in put_off
+        return launch(coder)
 
     monkeypatch.setattr("vp9gpu._stages.coder._GATHERING_S", math.inf)
     monkeypatch.setattr(Coder, "is_gathering", property(noted))
+    monkeypatch.setattr(Coder, "launch", checked_launch)
+    monkeypatch.setattr(Submitter, "_advance", next_round)
     assert payloads(encode(streams[0], **settings)) == expected[0]
     assert answers
     assert not any(answers), "a lone stream has nobody to wait for"

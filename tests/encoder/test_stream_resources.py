@@ -171,7 +171,7 @@ def test_small_look_ahead_stages_are_kept_while_other_streams_are_open(watch):
     assert watch.open == []
 
 
-def test_no_more_stages_are_kept_than_were_open_at_once(watch):
+def test_after_a_burst_of_small_clips_as_many_stages_are_kept_as_it_had(watch):
     with encoder_for(SMALL):
         with ExitStack() as streams:
             for _ in range(3):
@@ -184,6 +184,16 @@ def test_no_more_stages_are_kept_than_were_open_at_once(watch):
                 streams.enter_context(encoder_for(SMALL, lookahead=4))
         assert len(watch.open) == 1 + 7, "nor very many for each stream that is left"
     assert watch.open == []
+
+
+def test_a_stage_is_kept_for_each_open_stream_and_none_for_a_burst_of_live_ones(watch):
+    with encoder_for(SMALL), encoder_for(SMALL):
+        with ExitStack() as streams:
+            for _ in range(4):
+                streams.enter_context(encoder_for(SMALL))
+        for lookahead in (4, 5, 6):
+            encode(SMALL, lookahead=lookahead)
+        assert watch.open == [0, 1, 7, 8]
 
 
 def test_reusers_add_up(watch):

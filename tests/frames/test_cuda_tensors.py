@@ -1,7 +1,9 @@
 """Tensors that pass for a card's, against the same tensors on the host."""
 
 import io
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from unittest import mock
 
 import media
 import numpy as np
@@ -11,6 +13,8 @@ from float_frames import CLIPPED, HEIGHT, WIDTH, floats, written
 import vp9gpu
 from vp9gpu._core import stream
 from vp9gpu._frames import cuda_floats
+from vp9gpu._frames.layout import FrameLayout
+from vp9gpu._stages.staging import StagingPool
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +42,7 @@ def on_a_card(torch, monkeypatch):
 
     def pretend():
         monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-        monkeypatch.setattr(torch, "empty_like", lambda own, **_: empty_like(own))
+        monkeypatch.setattr(torch, "empty_like", lambda own, **_: empty_like(own).fill_(1))
         monkeypatch.setattr(torch.cuda, "device", nullcontext)
         monkeypatch.setattr(torch.cuda, "cudart", lambda: runtime)
         return runtime
@@ -142,3 +146,42 @@ def test_a_download_that_fails_loses_only_its_frame(torch, on_a_card):
                 with pytest.raises(vp9gpu.InputError, match="the frame cannot be read"):
                     writer.write(frame.to("meta"))
     assert file.getvalue() == expected
+
+
+def test_a_subclass_is_read_in_its_own_way(torch, on_a_card):
+    class Copying(torch.Tensor):
+        def __array__(self, *given, **named):
+            return self.as_subclass(torch.Tensor).numpy().copy()
+
+    video = torch.from_numpy(floats(2, 3, HEIGHT, WIDTH))
+    expected = encoded(video, None)
+    on_a_card()
+    assert encoded([frame.as_subclass(Copying) for frame in video], None) == expected
+
+
+def test_an_encoder_closes_after_cuda_has_failed(torch, on_a_card, monkeypatch):
+    runtime = on_a_card()
+    with vp9gpu.Encoder(vp9gpu.Config(width=WIDTH, height=HEIGHT, speed=9)) as encoder:
+        encoder.encode(torch.from_numpy(floats(3, HEIGHT, WIDTH)))
+        monkeypatch.setattr(torch.cuda, "device", mock.Mock(side_effect=RuntimeError("an assert")))
+    assert torch.cuda.device.called
+    runtime.registered.clear()
+
+
+def test_a_buffer_is_registered_once_and_until_it_is_outgrown():
+    pool, events = StagingPool(), []
+
+    @contextmanager
+    def registration(memory):
+        events.append(memory.size)
+        yield
+        events.append(-memory.size)
+
+    for width in (512, 512, 512, 1024):
+        memory = pool.lend(FrameLayout("grey", width, 1), partial(np.empty, dtype=np.uint8))[0]
+        memory = memory.loan.memory
+        pool.register(memory, registration(memory))
+        pool.register(memory, registration(memory))
+    assert events == [512, 512, -512, 1024]
+    pool.close()
+    assert sorted(events[4:]) == [-1024, -512]

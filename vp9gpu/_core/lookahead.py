@@ -61,6 +61,7 @@ def lookahead_settings(config: Config) -> StageSettings:
     gains = [above - below for below, above in pairwise((0, *reach.inner))]
     inner = sum(gain * (most_frames(group, height) - 1) for height, gain in enumerate(gains))
     filtered = most_frames(group, next(height for height, gain in enumerate(gains) if gain))
+    # A long joined group filters more key frames and anchors, each with its own scene's frames.
     neighbours = 2 * (max(reach.key, reach.anchor) + inner + joined - group // 2)
     # The group before is still being coded when this one is filtered.
     spare_filtered = max(0 if is_slow else filtered, _LEAST_SPARE_FILTERED)

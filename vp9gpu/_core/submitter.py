@@ -67,7 +67,7 @@ class Submitter:
         self._last_move = 0.0
         self.pipelines: dict[Client, Pipeline] = {}
         """Those that are open. Only for the thread."""
-        self._most_open = 0  # lately, at once
+        self._most_small = 0  # of the small streams with look-ahead that were lately open at once
         self._is_gpu = runtime.device.is_gpu
         self._own_spinner, self._caller_spinner = Spinner(), Spinner()
         self._caller_spins = False
@@ -229,7 +229,7 @@ class Submitter:
         except BaseException:
             self._resources.close(stages)
             raise
-        self._most_open = max(self._most_open, len(self.pipelines))
+        self._most_small = max(self._most_small, self._count_small())
         return self.pipelines[client]
 
     def close(self, client: Client, cause: BaseException | None = None) -> None:
@@ -239,7 +239,7 @@ class Submitter:
         try:
             pipeline.close()
             stages, settings = pipeline.stages, pipeline.stages.settings
-            is_wanted = _kept_stages or (settings.lookahead and is_small(settings.geometry))
+            is_wanted = _kept_stages or _is_small_clip(settings)
             if is_wanted and pipeline.is_drained and not cause and not stages.clock:
                 self._resources.keep(stages)
             else:
@@ -250,9 +250,12 @@ class Submitter:
 
     def _likely_to_open(self) -> int:
         """Threads that write small clips side by side will each open another."""
-        count = len(self.pipelines)
-        self._most_open = min(self._most_open, _MOST_KEPT_FOR_EACH * count + count)
-        return self._most_open - count
+        count, small = len(self.pipelines), self._count_small()
+        self._most_small = min(self._most_small, small + _MOST_KEPT_FOR_EACH * count)
+        return max(self._most_small - small, count)
+
+    def _count_small(self) -> int:
+        return sum(_is_small_clip(each.stages.settings) for each in self.pipelines.values())
 
     def abandon(self, client: Client, cause: BaseException | None = None) -> None:
         """Closes a stream with nobody to tell if that fails."""
@@ -270,6 +273,10 @@ class Submitter:
 
     def trim(self) -> None:
         self._resources.trim(sum(_kept_stages))
+
+
+def _is_small_clip(settings: StageSettings) -> bool:
+    return bool(settings.lookahead) and is_small(settings.geometry)
 
 
 @contextmanager

@@ -95,16 +95,22 @@ class StagingPool:
         self._lending = threading.Lock()
         self._changed = Condition()
         self._is_closed = False
-        self._registered: set[int] = set()  # by `id`; their contexts keep them alive
-        self._registrations = ExitStack()
+        self._registered: dict[int, ExitStack] = {}  # by the `id` of memory that each keeps alive
 
     def is_registered(self, memory: NDArray[np.uint8]) -> bool:
         return id(memory) in self._registered
 
     def register(self, memory: NDArray[np.uint8], context: AbstractContextManager[None]) -> None:
-        """Makes a buffer known to another library until `close`, on the thread that closes."""
-        self._registrations.enter_context(context)
-        self._registered.add(id(memory))
+        """Makes a buffer known to another library while the pool has it. Only for the thread
+        that closes the pool."""
+        self._unregister_dropped()
+        if not self.is_registered(memory):  # A caller that was interrupted asks again.
+            (stack := ExitStack()).enter_context(context)
+            self._registered[id(memory)] = stack
+
+    def _unregister_dropped(self) -> None:
+        for key in self._registered.keys() - {id(buffer.memory) for buffer in self._buffers}:
+            self._registered.pop(key).close()
 
     def lend(self, layout: FrameLayout, allocate: Allocator, count: int = 1) -> list[Staged]:
         """Blocks until a buffer is free. One assignment takes it, so no interrupt can lose it."""
@@ -141,4 +147,4 @@ class StagingPool:
         """`lend` raises from now on, in waiting threads too. A loan keeps its memory."""
         self._is_closed, self._buffers = True, []
         self._changed.notify(None)
-        self._registrations.close()
+        self._unregister_dropped()

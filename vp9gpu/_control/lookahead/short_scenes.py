@@ -10,7 +10,7 @@ from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import Group
 
 _SHORT_SCENE = 8
-_SMALL_SUPERBLOCKS = 128
+_MOST_SUPERBLOCKS = 128  # of a picture whose joined groups may be long
 
 
 def most_joined(longest_group: int, config: Config, superblocks: int) -> int:
@@ -20,7 +20,7 @@ def most_joined(longest_group: int, config: Config, superblocks: int) -> int:
     """
     distance = config.keyframe_max_distance
     are_short = distance is not None and distance <= _SHORT_SCENE
-    return longest_group if are_short and superblocks <= _SMALL_SUPERBLOCKS else longest_group // 2
+    return longest_group if are_short and superblocks <= _MOST_SUPERBLOCKS else longest_group // 2
 
 
 def most_filtered(joined: int) -> int:

@@ -120,15 +120,15 @@ class Steering:
         span = seconds + outlook.horizon_seconds
         share = clamp(1 + credit / span, least, most)
         drift = _DRIFT_SHARE * (self.elapsed + seconds)
-        debt, charged = _BUFFER_DEBT_SHARE * goal, window
+        steady = step_for(window + outlook.beyond, bit_rate * span * share)
+        debt = _BUFFER_DEBT_SHARE * goal
         if config.rate_control == "vbr":
-            debt, charged = _MOST_DEBT_S + drift, window - _KEY_ALLOWANCE * outlook.unpaid_key
+            unpaid = bits_at(outlook.unpaid_key, steady) / bit_rate
+            debt = _MOST_DEBT_S + drift + _KEY_ALLOWANCE * unpaid
         fewest = min(seconds + credit - _MOST_CREDIT_S - drift, most * seconds)
         allowed = max(seconds + credit + debt, least * seconds)
         base = clamp(
-            step_for(window + outlook.beyond, bit_rate * span * share),
-            step_for(charged, bit_rate * allowed),
-            step_for(window, bit_rate * fewest),
+            steady, step_for(window, bit_rate * allowed), step_for(window, bit_rate * fewest)
         )
         if not outlook.is_closed:
             return base
