@@ -181,8 +181,8 @@ class Writer:
         shape = np.shape(frame[0] if isinstance(frame, list) and frame else frame)
         raise InputError(
             f"the first frame has shape {shape}, which does not tell its size: expected "
-            "(height, width, 3 or 4), (3 or 4, height, width), (height, width) or planes, "
-            "or else give width and height"
+            "(height, width, 3 or 4), (3 or 4, height, width), (height, width) or planes"
+            + (", or else give width and height" if len(shape) < 3 else "")
         )
 
     def _describe(self, frame: Any, format: str | None) -> VideoInfo:

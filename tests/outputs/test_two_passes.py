@@ -2,6 +2,8 @@
 
 import io
 import threading
+from collections import defaultdict
+from itertools import pairwise
 from unittest import mock
 
 import media
@@ -12,6 +14,7 @@ import scenes
 import vp9gpu
 from vp9gpu._cli.main import main
 from vp9gpu._control.rate.coefficient_model import FrameStatistics
+from vp9gpu._control.rate.lookahead import LookaheadRate
 from vp9gpu._media.files import OutputFile
 from vp9gpu._session import two_passes
 from vp9gpu._session.first_pass_file import read_first_pass, write_first_pass
@@ -63,6 +66,28 @@ def test_feedback_alone_lands_a_long_clip(monkeypatch):
     assert size / 125 / 15 == pytest.approx(40, rel=0.02)
 
 
+def test_attempts_close_in_on_a_size_that_moves_much_further_than_the_share():
+    share, bounds = 1.0, {}
+    for _ in range(6):
+        size = (share / 0.88) ** 2.3
+        share = two_passes._next_share(share, 1 - 1 / size, bounds)
+    assert size == pytest.approx(1, abs=0.015)
+
+
+def test_the_second_pass_does_not_pour_its_last_bits_into_a_still_picture(monkeypatch):
+    commit, bases = LookaheadRate.commit, defaultdict(list)
+
+    def noted(rate):
+        if rate._second:
+            bases[rate].append(rate.base)
+        commit(rate)
+
+    monkeypatch.setattr(LookaheadRate, "commit", noted)
+    media.encode(y4m(scenes.screen(64, 64, 1) * 100), passes=2, bitrate_kbps=6, speed=9)
+    falls = [after / before for own in bases.values() for before, after in pairwise(own)]
+    assert min(falls) == pytest.approx(0.75)
+
+
 def test_the_second_pass_saves_for_a_hard_end():
     easy, hard = scenes.moving(64, 64, 1) * 140, scenes.moving(64, 64, 60, seed=5, grain=10)
     packets = media.ivf_packets(media.encode(y4m(easy + hard), passes=2, bitrate_kbps=25))
@@ -102,7 +127,7 @@ def test_a_size_that_nothing_fits_leaves_no_file(folder, capsys):
 def test_a_size_that_the_audio_alone_passes_says_so(capsys):
     media.ffmpeg("-i", "in.y4m", "-f", "lavfi", "-i", "anoisesrc=d=1", "-c:v", "ffv1", "sound.mkv")
     assert run("sound.mkv -o out.webm --target-size=4k") == 2
-    assert "most of that is audio" in capsys.readouterr().err
+    assert "most of that is audio, so lower --audio-bitrate" in capsys.readouterr().err
     assert run("sound.mkv -o out.webm --target-size=4k --no-audio") == 0
 
 

@@ -143,7 +143,7 @@ def in_flag_terms(message: str) -> str:
     names = {f.setting: f.name for f in FLAGS if f.setting and (f.value or f.setting in switches)}
     pattern = (
         r"^\w+(?= is .*, but must be| needs | gives the sizes| -?\d+ is slower| is ignored)"
-        r"|(?<=0 to )\w+(?=, which)|(?<=lower )lookahead"
+        r"|(?<=0 to )\w+(?=, which)|(?<=lower )(?:lookahead|audio_bitrate)"
         r"|(?:(?<=give )|(?<=\d and ))"
         r"(?:\w+_depth|audio_bitrate|chroma|color_(?:space|range)|profile)(?==|$)"
     )

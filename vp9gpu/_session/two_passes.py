@@ -64,6 +64,17 @@ class _Attempt:
     playable_bytes: float
 
 
+def _next_share(share: float, error: float, bounds: dict[bool, float]) -> float:
+    """`error` is by how much of its video an attempt was too large, and `bounds` are the last
+    shares that were too large and too small. On slides the size moves further than the share."""
+    bounds[error > 0] = share
+    wanted = share * clamp(1 - error, *_CORRECTION_RANGE)
+    if len(bounds) < 2:
+        return wanted
+    middle = (bounds[False] + bounds[True]) / 2
+    return clamp(wanted, *sorted((share, middle)))
+
+
 class Passes:
     """Each run after the first opens the input again."""
 
@@ -176,6 +187,7 @@ class Passes:
         started, most_size = time.perf_counter(), self._target_size
         least, aim, most = _SIZE_SHARES if most_size else _RATE_SHARES
         best, last_size = None, 0
+        bounds: dict[bool, float] = {}
 
         def miss(attempt: _Attempt) -> tuple[bool, float]:
             return bool(most_size and attempt.size > most_size), abs(attempt.size - goal)
@@ -200,12 +212,12 @@ class Passes:
                 if count:  # What the first attempt taught is kept, so that the rest are alike.
                     own.scales = scales
                 if count or attempt.size != attempt.video_bytes:
-                    spent = attempt.video_bytes
-                    own.share *= clamp(1 + (aim * goal - attempt.size) / spent, *_CORRECTION_RANGE)
+                    error = (attempt.size - aim * goal) / attempt.video_bytes
+                    own.share = _next_share(own.share, error, bounds if count else {})
             assert best
             if most_size and best.size > most_size:
                 is_mostly_audio = has_audio and 2 * self._overhead > best.size
-                advice = "; most of that is audio, so lower its bitrate or leave it out"
+                advice = "; most of that is audio, so lower audio_bitrate or leave it out"
                 raise ConfigError(
                     f"target_size is {most_size}, but must be about {best.size} or more for this "
                     f"input and these settings{advice if is_mostly_audio else ''}"

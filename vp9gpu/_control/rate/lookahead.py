@@ -47,6 +47,8 @@ _PRIOR_S = 0.1  # the bits of so much time count for as much as the model's firs
 _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
+# From group to group. A still picture takes far more at a much finer step than its forecast says.
+_SECOND_PASS_FALL = 0.75
 _NEAR_ENOUGH = (0.87, 1.15)  # of the first key frame's better step to the one measured
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
@@ -287,7 +289,8 @@ class LookaheadRate:
         )
         if not elapsed:
             return step_for(rest, left)
-        return closing_base(rest, self._base, left - tolerance, left + tolerance)
+        wanted = closing_base(rest, self._base, left - tolerance, left + tolerance)
+        return max(wanted, _SECOND_PASS_FALL * self._base)
 
     def _refinement_by_base(
         self, planned: _Planned, scales: list[float], steps: tuple[float, float]
