@@ -25,7 +25,7 @@ _MEMORY_HORIZONS = 3
 # Of a key frame's bits, the share that is repaid after it. The rest is saved up before.
 _KEY_DEBT = 0.8
 # On a screen, a key frame takes seconds' worth of bits. This share of what is not yet repaid counts
-# as no debt. With more, a stream that ends just after one could not make it up.
+# as no debt. The larger it is, the further over a stream runs that ends just after one.
 _KEY_ALLOWANCE = 0.27
 _FIRST_INTER_SHARE = 0.1  # of a key frame's bits: a guess until an inter frame is in sight
 _MOST_UNDERSHOOT_PCT = 90
