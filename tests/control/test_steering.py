@@ -27,6 +27,7 @@ def test_a_window_may_borrow_more_for_a_key_frame_but_not_from_a_buffer():
     assert base(3.5, 0) > 1.1 * STEP
     assert base(3.5, 0, unpaid_key=2) == pytest.approx(STEP, rel=0.01)
     assert base(1, -5, unpaid_key=8) == pytest.approx(base(1, -5), rel=0.01), "the limit remains"
+    assert base(2, -5, unpaid_key=8) == pytest.approx(STEP / 0.75, rel=0.01), "and binds"
     cbr = Config(width=8, height=8, fps=30, rate_control="cbr")
     assert base(3.5, 0, config=cbr, unpaid_key=2) == base(3.5, 0, config=cbr)
 
