@@ -18,11 +18,12 @@
 /* Changes come down to the 8-bit scale in two steps of this, for a line and for a superblock. */
 #define DEPTH_GAIN (1 << EXTRA_BITS)
 
-/* Loads samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1. */
-INLINE void load_four(int line[16], const __global pixel *edge, int step, int first)
+/* Loads samples `first` to `first` + 3 of a line, which runs along a row if `step` is 1.
+ * Without `volatile`, ptxas spills in this kernel for sm_90. */
+INLINE void load_four(int line[16], const volatile __global pixel *edge, int step, int first)
 {
     if (step == 1) {
-        const pixel4 word = *(const __global pixel4 *)(edge + first - EDGE);
+        const pixel4 word = *(const volatile __global pixel4 *)(edge + first - EDGE);
         UNROLL for (int i = 0; i < 4; i++)
             line[first + i] = sample_of(word, i);
     } else {
@@ -31,7 +32,7 @@ INLINE void load_four(int line[16], const __global pixel *edge, int step, int fi
     }
 }
 
-INLINE void load_line(int line[16], const __global pixel *edge, int step, int width)
+INLINE void load_line(int line[16], const volatile __global pixel *edge, int step, int width)
 {
     load_four(line, edge, step, 4);
     load_four(line, edge, step, 8);
