@@ -33,12 +33,12 @@ from benchmarks.encoding import (
     worker_pool,
 )
 from benchmarks.yardstick import BUFFER_INITIAL_MS, buffer_levels_ms, rate_kbps, yardstick_config
-from vp9gpu._modes import DEFAULT_LOOKAHEAD
+from vp9gpu._modes import AUTO
 
 STEP = 4
 STEP_SECONDS = 4
 SETTLED_WITHIN = 0.2
-LOOKAHEAD = {"lookahead": DEFAULT_LOOKAHEAD, "max_delay": 64}
+LOOKAHEAD = {"lookahead": AUTO, "max_delay": 64}
 CBR_SECONDS, TWO_PASS_SECONDS, SIZE_SECONDS = 4, 1, 3
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from vp9gpu._byte_sizes import SIZE_RULE, rate_in_kbps, size_in_bytes
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
-from vp9gpu._modes import MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
+from vp9gpu._modes import AUTO, MAX_LOOKAHEAD, default_lookahead, rules_out_lookahead
 from vp9gpu._vp9.levels import LEVELS
 from vp9gpu._vp9.pixel_format import BIT_DEPTHS, SUBSAMPLINGS, PixelFormat
 
@@ -195,7 +195,8 @@ class Config:
     reconstruction: bool = False
     profile_stages: bool = False
     lookahead: int | None = None
-    """Frames held back to compress better; 0 is live. None is live too for an `Encoder`."""
+    """Frames held back to compress better; 0 is live. It may be given as "auto", for as many as a
+    file gets. None is live too for an `Encoder`."""
     crf: int | None = None
     """Constant quality, under `bitrate_kbps` if that is given. It sets `rate_control` and
     `cq_level`, and turns look-ahead on."""
@@ -215,13 +216,18 @@ class Config:
     """pq or hlg, for HDR input that does not say so itself."""
 
     def __post_init__(self) -> None:
+        values = vars(self)
+        if is_auto := isinstance(values["lookahead"], str) and values["lookahead"] == AUTO:
+            values["lookahead"] = None
         self._check_each_field()
         self._check_order("min_q", "max_q")
         self._check_order("keyframe_min_distance", "keyframe_max_distance")
         self._check_level()
         self._check_format()
         self._apply_crf()
-        self._apply_passes()
+        self._apply_target_size()
+        if self.lookahead is None and (is_auto or self.crf is not None or self.passes == 2):
+            values["lookahead"] = default_lookahead(values)
         self._settle_mode()
         self._settle_passes()
 
@@ -235,10 +241,8 @@ class Config:
             return
         has_ceiling = self.bitrate_kbps is not None or self.rate_control == "cq"
         values.update(rate_control="cq" if has_ceiling else "q", cq_level=self.crf)
-        if self.lookahead is None:
-            values["lookahead"] = default_lookahead(values)
 
-    def _apply_passes(self) -> None:
+    def _apply_target_size(self) -> None:
         values = vars(self)
         if self.target_size is not None:
             try:
@@ -247,8 +251,6 @@ class Config:
                 raise _refusal("target_size", self.target_size, SIZE_RULE) from None
             if self.bitrate_kbps is not None:
                 raise _refusal("bitrate_kbps", self.bitrate_kbps, "left out, as the size sets it")
-        if self.passes == 2 and self.lookahead is None:
-            values["lookahead"] = default_lookahead(values)
 
     def _settle_passes(self) -> None:
         if self.passes == 1 or (self.lookahead and self.rate_control != "cbr"):

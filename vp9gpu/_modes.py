@@ -1,10 +1,20 @@
-"""Which settings keep a stream live. Each function takes fields of `Config`, by their names."""
+"""Which settings keep a stream live, and how far others look ahead.
+
+Each function takes fields of `Config`, by their names.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+AUTO = "auto"
+"""As `lookahead`, it asks for `default_lookahead`."""
 DEFAULT_LOOKAHEAD = 65
 MAX_LOOKAHEAD = 250
+
+_GROUP_FRAMES = 32
+_MOST_FURTHER_GROUPS = 5
+_FULL_SIZE = 1920 * 1080  # A smaller picture may take as much memory as this one does.
+_USUAL_GROUPS = 5  # So many further groups double a stream's memory.
 
 
 def rules_out_lookahead(settings: Mapping[str, Any]) -> str | None:
@@ -16,7 +26,21 @@ def rules_out_lookahead(settings: Mapping[str, Any]) -> str | None:
     return "error resilience" if settings.get("error_resilient") else None
 
 
+def stays_live(settings: Mapping[str, Any]) -> bool:
+    """Even where nobody waits for packets."""
+    frames = settings.get("lookahead")
+    is_asked = settings.get("rate_control") == "cbr" if frames in (None, AUTO) else not frames
+    return is_asked or bool(rules_out_lookahead(settings))
+
+
 def default_lookahead(settings: Mapping[str, Any]) -> int:
-    """For a caller who does not wait for packets, and has named no look-ahead."""
-    is_live = settings.get("rate_control") == "cbr" or rules_out_lookahead(settings)
-    return 0 if is_live else DEFAULT_LOOKAHEAD
+    """For a caller who does not wait for packets. A single pass can save bits only for the scenes
+    in sight, so vbr sees further where the memory allows."""
+    if stays_live(settings):
+        return 0
+    is_fixed = settings["lossless"] or settings["min_q"] == settings["max_q"]
+    if settings["rate_control"] != "vbr" or settings["passes"] == 2 or is_fixed:
+        return DEFAULT_LOOKAHEAD
+    fitting: int = _USUAL_GROUPS * _FULL_SIZE // (settings["width"] * settings["height"])
+    further = min(max(fitting - _USUAL_GROUPS, 0), _MOST_FURTHER_GROUPS)
+    return DEFAULT_LOOKAHEAD + further * _GROUP_FRAMES

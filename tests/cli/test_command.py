@@ -18,7 +18,6 @@ import vp9gpu
 from vp9gpu._cli import reports
 from vp9gpu._cli.main import main
 from vp9gpu._cli.scene import Loop, Scene
-from vp9gpu._modes import DEFAULT_LOOKAHEAD
 
 FRAMES = pictures(4)
 
@@ -38,7 +37,7 @@ def test_a_run_names_its_device_and_writes_its_reports(folder, capsys):
     line = "--test-decode in.y4m -o out.ivf --recon=recon.y4m --stats=stats.json --psnr"
     assert main(line.split()) == 0
     first, closing, psnr = said(capsys)
-    mode, device = f"look-ahead of {DEFAULT_LOOKAHEAD}", vp9gpu.devices()[0]
+    mode, device = "look-ahead of 225", vp9gpu.devices()[0]
     assert first == f"vp9gpu: y4m 32x16 to ivf 32x16 at 30 frames/s, {mode}, on {device}"
     sizes = [len(data) for _, data in media.ivf_packets((folder / "out.ivf").read_bytes())]
     assert closing.startswith(f"vp9gpu: 4 frames, {sum(sizes)} bytes, ")

@@ -10,8 +10,8 @@ from media import notices, pictures, y4m
 
 import vp9gpu
 from vp9gpu._cli.main import main, make_parser
-from vp9gpu._modes import DEFAULT_LOOKAHEAD as DEFAULT
 
+DEFAULT, SHORT = 225, 65  # frames of look-ahead, for vbr on small pictures and otherwise
 FRAMES = pictures(2)
 CLIP = y4m(FRAMES)
 SIZE = {"width": media.WIDTH, "height": media.HEIGHT}
@@ -29,10 +29,12 @@ def config_for(source, line):
     ("line", "from_file", "from_pipe"),
     [
         ("", DEFAULT, 0),
-        ("--end-usage=q", DEFAULT, 0),
+        ("--end-usage=q", SHORT, 0),
+        ("--good --crf=30", SHORT, SHORT),
+        ("--crf=30", SHORT, SHORT),
         ("--lag-in-frames=0", 0, 0),
         ("--lag-in-frames=30", 30, 30),
-        *[(on, DEFAULT, DEFAULT) for on in ("--good", "--best", "--crf=30", "-d 0", "-d 1000000")],
+        *[(on, DEFAULT, DEFAULT) for on in ("--good", "--best", "-d 0", "-d 1000000")],
         *[(f"{on} --lag-in-frames=0", 0, 0) for on in ("--good", "--crf=30")],
         *[(f"{live} --lag-in-frames=5", 5, 5) for live in ("--rt", "--end-usage=cbr")],
         *[
@@ -48,6 +50,31 @@ def test_the_mode_of_a_file_and_of_a_pipe(line, from_file, from_pipe):
     for source, lookahead, live_delay in sources:
         config = config_for(source, line)
         assert (config.lookahead, config.max_delay) == (lookahead, 64 if lookahead else live_delay)
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "settings", "frames"),
+    [
+        (1280, 720, {}, DEFAULT),
+        (1600, 900, {}, 129),
+        (1920, 1080, {}, SHORT),
+        (3840, 2160, {}, SHORT),
+        *[
+            (640, 480, own, SHORT)
+            for own in ({"passes": 2}, {"lossless": True}, {"min_q": 9, "max_q": 9}, {"crf": 9})
+        ],
+        (640, 480, {"rate_control": "cbr"}, 0),
+        (640, 480, {"temporal_layers": 2}, 0),
+    ],
+)
+def test_one_pass_of_vbr_sees_further_on_smaller_pictures(width, height, settings, frames, caplog):
+    config = vp9gpu.Config(width=width, height=height, lookahead="auto", **settings)
+    assert (config.lookahead, notices(caplog)) == (frames, [])
+
+
+def test_the_lookahead_follows_the_size_of_the_output():
+    keywords = {"width": 1600, "height": 900, "limit": 1, "speed": 9, "container": "ivf"}
+    assert vp9gpu.encode(io.BytesIO(CLIP), io.BytesIO(), **keywords).config.lookahead == 129
 
 
 def test_a_fifo_and_a_device_are_live(tmp_path):
@@ -66,7 +93,8 @@ def test_a_fifo_and_a_device_are_live(tmp_path):
         (io.BytesIO, {"rate_control": "cbr"}, 0),
         (os.devnull, {}, 0),
         (media.Pipe, {}, 0),
-        (media.Pipe, {"crf": 30}, DEFAULT),
+        (media.Pipe, {"crf": 30}, SHORT),
+        (media.Pipe, {"lookahead": "auto"}, DEFAULT),
         (media.Pipe, {"lookahead": 3, "on_packet": id}, 3),
     ],
 )
@@ -111,7 +139,7 @@ def test_the_slow_speeds_need_lookahead(kind, line, speed, caplog):
 def test_crf_is_constant_quality_under_any_bitrate(given, mode):
     same = given | {"rate_control": mode, "cq_level": 41}
     config = vp9gpu.Config(crf=41, **SIZE, **given)
-    assert (config.rate_control, config.cq_level, config.lookahead) == (mode, 41, DEFAULT)
+    assert (config.rate_control, config.cq_level, config.lookahead) == (mode, 41, SHORT)
     assert media.encode(CLIP, crf=41, **given) == media.encode(CLIP, **same)
 
 

@@ -13,7 +13,7 @@ import scenes
 
 import vp9gpu
 from vp9gpu._cli.main import main
-from vp9gpu._control.rate.coefficient_model import FrameStatistics
+from vp9gpu._control.rate.coefficient_model import STATISTICS
 from vp9gpu._control.rate.lookahead import LookaheadRate
 from vp9gpu._media.files import OutputFile
 from vp9gpu._session import two_passes
@@ -218,12 +218,12 @@ def test_statistics_must_fit_the_input_and_the_settings(line, message, folder, c
 
 def test_the_statistics_file_keeps_its_format(folder):
     frames = [
-        FrameStatistics(0, 0.05, 20000, 9000, (10, 9, 8, 7, 6, 5, 4, 3, 2, 1)),
-        FrameStatistics(1, 0.1, 65536, 8000, (5, 4, 3, 2, 1, 0, 0, 0, 0, 0)),
+        (0, 0.05, 20000, 9000, (10, 9, 8, 7, 6, 5, 4, 3, 2, 1)),
+        (1, 0.1, 65536, 8000, (5, 4, 3, 2, 1, 0, 0, 0, 0, 0)),
     ]
-    write_first_pass(OutputFile("log"), CONFIG, frames)
+    write_first_pass(OutputFile("log"), CONFIG, np.array(frames, STATISTICS))
     assert (folder / "log").read_text() == PINNED
-    assert read_first_pass("log", CONFIG) == frames
+    assert np.array_equal(read_first_pass("log", CONFIG), np.array(frames, STATISTICS))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from vp9gpu._batch import records
 from vp9gpu._batch.jobs import BatchJob
 from vp9gpu._batch.outputs import Scratch
 from vp9gpu._batch.placement import DeviceName, least_busy, usable
-from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._device import Device
 from vp9gpu._errors import ConfigError
@@ -24,7 +23,7 @@ from vp9gpu._media.files import InputFile, OutputFile
 from vp9gpu._media.paths import absolute, shown
 from vp9gpu._media.video import Span
 from vp9gpu._session.options import Opened, Options
-from vp9gpu._session.settings import FROM_INPUT
+from vp9gpu._session.settings import FROM_INPUT, Settings
 from vp9gpu._stages.settings import is_small
 
 T = TypeVar("T")
@@ -144,8 +143,7 @@ def _recorded_settings(
     keywords: Mapping[str, Any], options: Options, destination: str, chunk_seconds: float | None
 ) -> dict[str, str]:
     """Those that decide the bytes. Defaults are left out, so a new setting outdates no record."""
-    base = options.settings.base
-    values = {**keywords, **_fields(base), "chunk_seconds": chunk_seconds}
+    values = {**keywords, **_fields(options.settings), "chunk_seconds": chunk_seconds}
     values |= {"start": options.edits.start or None, "end": options.edits.end}
     values |= {"audio_track": options.edits.audio_track, "audio_bitrate": options.sound.kbps}
     values |= {name: None for name in FROM_INPUT if keywords.get(name) is None}
@@ -158,11 +156,13 @@ def _recorded_settings(
     }
 
 
-def _fields(config: Config) -> dict[str, Any]:
-    return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+def _fields(settings: Settings) -> dict[str, Any]:
+    base = settings.base
+    fields = {field.name: getattr(base, field.name) for field in dataclasses.fields(base)}
+    return fields | {"lookahead": base.lookahead and settings.lookahead}
 
 
 @functools.cache
 def _defaults() -> dict[str, Any]:
     own = {name: each.default for name, each in inspect.signature(Options).parameters.items()}
-    return own | _fields(Options().settings.base) | dict.fromkeys(FROM_INPUT)
+    return own | _fields(Options().settings) | dict.fromkeys(FROM_INPUT)

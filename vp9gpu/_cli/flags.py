@@ -224,8 +224,8 @@ ENCODER_FLAGS = {
         _honoured("--psnr", "measure PSNR", None, "psnr"),
     ),
     "mode": (
-        _honoured("--lag-in-frames", f"frames of look-ahead; 0 is live ({DEFAULT_LOOKAHEAD} from a "
-                  "file, 0 from a pipe)", _integer(0, MAX_LOOKAHEAD), "lookahead"),
+        _honoured("--lag-in-frames", f"frames of look-ahead; 0 is live ({DEFAULT_LOOKAHEAD} or "
+                  "more from a file, 0 from a pipe)", _integer(0, MAX_LOOKAHEAD), "lookahead"),
         _honoured("--rt", "live, from a file too"),
         _honoured("--good", "look-ahead, from a pipe too"),
         _honoured("--best", "the same; --cpu-used alone sets the effort"),

@@ -9,7 +9,7 @@ from vp9gpu import ConfigError
 from vp9gpu._cli.ffmpeg_flags import ffmpeg_advice, ffmpeg_doubt
 from vp9gpu._cli.flags import FLAGS, TEMPORAL_FILTER, WITH_LOOKAHEAD, Class, Flag
 from vp9gpu._media.image_names import is_image
-from vp9gpu._modes import default_lookahead, rules_out_lookahead
+from vp9gpu._modes import AUTO, stays_live
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,9 +83,8 @@ def _choose_mode(options: argparse.Namespace) -> None:
     if options.rt or options.deadline == 1:
         settings.setdefault("lookahead", 0)
     elif options.good or options.best or options.deadline is not None:
-        settings.setdefault("lookahead", default_lookahead(settings))
-    lookahead = settings.get("lookahead", default_lookahead(settings))
-    is_live = not lookahead or rules_out_lookahead(settings)
+        settings.setdefault("lookahead", AUTO)
+    is_live = stays_live(settings)
     has_lookahead = not is_live and (
         settings.get("passes") == 2 or settings.keys() & {"lookahead", "crf", "target_size"}
     )

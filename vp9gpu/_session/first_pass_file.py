@@ -2,16 +2,18 @@
 
 It is lines of JSON. The first is an object with the format's name and version, the settings that
 shape the analysis, and the number of frames. Each frame then has an array: the fields of
-`FrameStatistics` in order, with the counts of coefficients last and not nested.
+`STATISTICS` in order, with the counts of coefficients last and not nested.
 """
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from vp9gpu._config import Config
-from vp9gpu._control.rate.coefficient_model import KINDS, FrameStatistics
+from vp9gpu._control.rate.coefficient_model import KINDS, STATISTICS, Statistics
 from vp9gpu._errors import ConfigError, InputError
 from vp9gpu._media.files import OutputFile, reason
 from vp9gpu._vp9.records import const
@@ -34,9 +36,9 @@ def _settings(config: Config) -> dict[str, object]:
     return {name: getattr(config, name) for name in _SETTINGS} | {"fps": str(config.fps)}
 
 
-def write_first_pass(file: OutputFile, config: Config, frames: Sequence[FrameStatistics]) -> None:
+def write_first_pass(file: OutputFile, config: Config, frames: Statistics) -> None:
     header = {"format": _FORMAT, "version": _VERSION, **_settings(config), "frames": len(frames)}
-    lines = [header, *([*frame[:-1], *frame.coefficients] for frame in frames)]
+    lines = [header, *([*fields, *counts.tolist()] for *fields, counts in frames.tolist())]
     text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
     file.open()
     try:
@@ -45,16 +47,16 @@ def write_first_pass(file: OutputFile, config: Config, frames: Sequence[FrameSta
         file.finish()
 
 
-def read_first_pass(path: str | os.PathLike[str], config: Config) -> list[FrameStatistics]:
+def read_first_pass(path: str | os.PathLike[str], config: Config) -> Statistics:
     name = str(path)
     try:
         with open(path, "rb") as file:
             lines = map(_parsed, iter(lambda: file.readline(_LONGEST_LINE), b""))
             count = _check_header(name, next(lines, None), config)
-            frames = list(_frames(name, lines))
+            frames = np.fromiter(_frames(name, lines), STATISTICS)
     except OSError as error:
         raise InputError(f"cannot read {name}: {reason(error)}") from error
-    if len(frames) != count or not frames:
+    if len(frames) != count or not count:
         raise InputError(f"{name} is damaged: it holds {len(frames)} frames, and states {count}")
     return frames
 
@@ -82,12 +84,12 @@ def _check_header(name: str, header: Any, config: Config) -> object:
     return header.get("frames")
 
 
-def _frames(name: str, lines: Iterator[Any]) -> Iterator[FrameStatistics]:
+def _frames(name: str, lines: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
     for number, line in enumerate(lines, 2):
         if not _is_frame(line):
             raise InputError(f"{name} is damaged at line {number}")
         kind, seconds, ratio, detail, *counts = line
-        yield FrameStatistics(kind, seconds, ratio, detail, tuple(counts))
+        yield kind, seconds, ratio, detail, counts
 
 
 def _is_frame(line: Any) -> bool:

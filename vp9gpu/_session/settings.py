@@ -5,14 +5,14 @@ import difflib
 import logging
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 from vp9gpu._config import Config, asks_for_lossless, note_unused
 from vp9gpu._errors import ConfigError
 from vp9gpu._frames.samples import HLG, PQ
 from vp9gpu._media.colour import assumed_color_space
 from vp9gpu._media.video import VideoInfo, frame_ticks, settled_rate
-from vp9gpu._modes import default_lookahead
+from vp9gpu._modes import AUTO
 from vp9gpu._session.formats import checked_format, settled_format
 from vp9gpu._vp9.levels import LEVELS
 
@@ -40,9 +40,12 @@ class Settings:
         # The mode decides what a speed means, so it is settled first, as for a file.
         checked = Config(**{**defaults, **self._given, "speed": Config.speed})
         self._names_mode = checked.lookahead is not None
+        is_default = self._given.get("lookahead") in (None, AUTO)
+        self.lookahead = AUTO if is_default else checked.lookahead
+        """The default's length waits for the size."""
         self.base = dataclasses.replace(
             checked,
-            lookahead=checked.lookahead if self._names_mode else default_lookahead(vars(checked)),
+            lookahead=cast(Any, self.lookahead),
             speed=self._given.get("speed", Config.speed),
             lossless=checked.lossless if "lossless" in self._given else _is_lossless(checked),
         )
@@ -77,9 +80,9 @@ class Settings:
         base, info = settled_format(name, info, self.base, self._given, alpha=self._alpha)
         if container == "ivf" and info.color_transfer in (PQ, HLG):
             logger.warning("IVF cannot state that %s is HDR; WebM and MP4 can", name)
-        lookahead = 0 if is_awaited and not self._names_mode else base.lookahead
+        is_live = not base.lookahead or (is_awaited and not self._names_mode)
         live_delay = LIVE_MAX_DELAY if is_awaited else UNAWAITED_MAX_DELAY
-        max_delay = LOOKAHEAD_MAX_DELAY if lookahead else live_delay
+        max_delay = live_delay if is_live else LOOKAHEAD_MAX_DELAY
         fps = settled_rate(name, info, base.fps if self.has_fps and not is_filtered else None)
         width, height, aspect = self._size(name, info, container)
         color_space, color_range = base.color_space, base.color_range
@@ -97,7 +100,7 @@ class Settings:
             fps=fps,
             timebase=base.timebase or (None if counts_frames else info.timebase),
             color_space=color_space,
-            lookahead=lookahead,
+            lookahead=0 if is_live else cast(Any, self.lookahead),
             max_delay=self._given.get("max_delay", max_delay),
         )
         if base.timebase and frame_ticks(config) < 1:

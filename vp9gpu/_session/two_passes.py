@@ -9,16 +9,16 @@ import pickle
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import IO
 
 from vp9gpu._config import MAX_BITRATE_KBPS, Config
-from vp9gpu._control.exact import clamp
+from vp9gpu._control.exact import clamp, total
 from vp9gpu._control.rate.caps import is_fixed
-from vp9gpu._control.rate.coefficient_model import FrameStatistics
+from vp9gpu._control.rate.coefficient_model import Statistics
 from vp9gpu._control.rate.lookahead import is_steered
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._errors import ConfigError, OutputError
@@ -142,7 +142,7 @@ class Passes:
             session.encoder.begin_pass(own)
             return replace(session.run(frames, self._stop), config=opened.config)
 
-    def _first(self, opened: Opened) -> tuple[list[FrameStatistics], Summary]:
+    def _first(self, opened: Opened) -> tuple[Statistics, Summary]:
         config, own = opened.config, FirstPass()
         if config.target_size and opened.info.frames:
             config = _sized(opened, float(opened.info.frames / config.fps), 0)
@@ -150,13 +150,12 @@ class Passes:
         sink = OverheadSink(self._container, info)
         summary = self._encode(opened, replace(config, psnr=False, reconstruction=False), own, sink)
         self._overhead = sink.bytes
-        return own.frames, replace(summary, frames=len(own.frames), dropped_frames=0)
+        frames = own.frames()
+        return frames, replace(summary, frames=len(frames), dropped_frames=0)
 
     def _second(self, own: SecondPass, on_packet: OnPacket, opened: Opened | None) -> Summary:
         """`opened` is the input, if no first pass has read it."""
-        seconds = 0.0
-        for frame in own.frames:
-            seconds += frame.seconds
+        seconds = total(own.frames["seconds"])
         with ExitStack() as stack:
             opened = opened or stack.enter_context(self._reopened())
             if (most := opened.most_frames) is not None and most < len(own.frames):
@@ -260,9 +259,9 @@ class Passes:
                 on_packet(pickle.load(attempt.packets))
 
 
-def _is_long(frames: Sequence[FrameStatistics]) -> bool:
-    counts = [frame.coefficients[_LARGE] + 1 for frame in frames]
-    return sum(counts[-_LAST_FRAMES:]) <= _LAST_SHARE * sum(counts)
+def _is_long(frames: Statistics) -> bool:
+    counts = (frames["coefficients"][:, _LARGE] + 1).tolist()
+    return bool(sum(counts[-_LAST_FRAMES:]) <= _LAST_SHARE * sum(counts))
 
 
 def _is_same(path: str | os.PathLike[str], other: str) -> bool:

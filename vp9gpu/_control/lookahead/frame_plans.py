@@ -1,7 +1,7 @@
 """One frame's plan, from the base step and the importance of its superblocks."""
 
 from vp9gpu._config import Config, pixel_format_of
-from vp9gpu._control.exact import exp2
+from vp9gpu._control.exact import Floats, each_exp2
 from vp9gpu._control.headers import frame_header
 from vp9gpu._control.lookahead.plan import ByHeight, GroupFrame
 from vp9gpu._control.lookahead.quantizers import LambdaMap, frame_quantizers
@@ -12,15 +12,16 @@ from vp9gpu._vp9.records import const
 
 CONTEXTS = ByHeight(key=0, anchor=0, inner=(3, 2, 1))
 """Frames of like height share their probabilities."""
+STEP_OCTAVES = ByHeight(key=0.0, anchor=0.0, inner=(0.0, 0.1, 0.2, 0.3))
+"""Of a frame's step over the base step, before its importance counts."""
 
 _STRENGTH = 0.5  # octaves of step for each octave of importance
-_STEP_OCTAVES = ByHeight(key=0.0, anchor=0.0, inner=(0.0, 0.1, 0.2, 0.3))
 _GOLDEN_KINDS = 1 << const.REF_GOLDEN | 1 << const.REF_GOLDEN_ALTREF
 
 
-def step_ratio(frame: GroupFrame, mean_octaves: float) -> float:
-    """Of the frame's step to the base step."""
-    return exp2(_STEP_OCTAVES.of(frame) - _STRENGTH * mean_octaves)
+def step_ratios(step_octaves: Floats, mean_octaves: Floats) -> Floats:
+    """Of frames' steps to the base step."""
+    return each_exp2(step_octaves - _STRENGTH * mean_octaves)
 
 
 def frame_plan(

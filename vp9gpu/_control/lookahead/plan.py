@@ -1,9 +1,9 @@
 """What passes between the look-ahead's planner and its stages."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, filterfalse, groupby
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from vp9gpu._control.plan import FrameSpec
@@ -61,12 +61,29 @@ class Group:
         return self.is_key and len(self.frames) > 1
 
 
-def by_height(frames: Iterable[GroupFrame]) -> list[list[GroupFrame]]:
+# These keys and filters take a window's frames through no Python.
+_HEIGHT, _IS_KEY, _IS_INNER = map(attrgetter, ("height", "spec.is_key", "spec.level"))
+
+
+def frames_of(groups: Iterable[Group]) -> list[GroupFrame]:
+    return list(chain.from_iterable(map(attrgetter("frames"), groups)))
+
+
+def anchors_of(frames: Sequence[GroupFrame]) -> list[GroupFrame]:
+    """With the key frames."""
+    return list(filterfalse(_IS_INNER, frames))
+
+
+def inner_by_height(frames: Sequence[GroupFrame]) -> list[list[GroupFrame]]:
+    """The other frames, the highest first."""
+    inner = sorted(filter(_IS_INNER, frames), key=_HEIGHT, reverse=True)
+    return [list(alike) for _, alike in groupby(inner, _HEIGHT)]
+
+
+def by_height(frames: Sequence[GroupFrame]) -> list[list[GroupFrame]]:
     """Key frames, anchors, and then the highest first. In a group, each needs only those before."""
-    levels: dict[tuple[bool, float], list[GroupFrame]] = defaultdict(list)
-    for frame in frames:
-        levels[frame.spec.is_key, frame.height if frame.spec.level else math.inf].append(frame)
-    return [levels[rank] for rank in sorted(levels, reverse=True)]
+    anchors = sorted(anchors_of(frames), key=_IS_KEY, reverse=True)
+    return [list(alike) for _, alike in groupby(anchors, _IS_KEY)] + inner_by_height(frames)
 
 
 class CostModel(NamedTuple):

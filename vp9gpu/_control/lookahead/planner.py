@@ -11,27 +11,20 @@ from vp9gpu._config import Config, buffer_levels_ms, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import hidden_distance, level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
-from vp9gpu._control.lookahead.frame_plans import CONTEXTS, frame_plan, step_ratio
+from vp9gpu._control.lookahead.frame_plans import CONTEXTS, STEP_OCTAVES, frame_plan, step_ratios
 from vp9gpu._control.lookahead.groups import SIGHT_PAST_GROUP, Grouping, SeenFrame
-from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, GroupFrame
+from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, GroupFrame, frames_of
 from vp9gpu._control.lookahead.presets import LookaheadPreset
 from vp9gpu._control.lookahead.pyramid import Pyramids
 from vp9gpu._control.lookahead.quality import base_step
 from vp9gpu._control.lookahead.quantizers import LambdaMap
 from vp9gpu._control.lookahead.screen_content import is_screen_content
 from vp9gpu._control.lookahead.short_scenes import join_short_scenes, most_joined
+from vp9gpu._control.lookahead.statistics import WindowStatistics
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
 from vp9gpu._control.presets import for_screen
 from vp9gpu._control.rate.caps import COARSEST_STEP, has_cap, step_range
-from vp9gpu._control.rate.coefficient_model import (
-    ANCHOR,
-    INNER,
-    KEY,
-    LEAF,
-    RATIO_ONE,
-    FrameStatistics,
-)
 from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._control.references import SLOTS
@@ -80,7 +73,7 @@ class LookaheadPlanner:
         self._base_range = base_step(0, depth), base_step(63, depth)
         self._base = base_step(_FIRST_LEVEL, depth) if is_steered(config) else quality_base(config)
         self._window_base = self._base  # at which the whole window's costs were last estimated
-        self._coefficients: dict[GroupFrame, tuple[int, ...]] = {}
+        self._statistics = WindowStatistics()
         self._last_key = 0
         self.own_pass: FirstPass | SecondPass | None = None
         """It is set before the first frame."""
@@ -167,7 +160,7 @@ class LookaheadPlanner:
     def _rate_control(self) -> LookaheadRate | None:
         if not _needs_rate_control(self._config):
             self._rate = None
-            self._coefficients.clear()
+            self._statistics.clear()
         elif not self._rate:
             second = self.own_pass if isinstance(self.own_pass, SecondPass) else None
             self._rate = LookaheadRate(self._config, self._superblocks, second)
@@ -175,24 +168,14 @@ class LookaheadPlanner:
 
     def _rate_window(self, summaries: Summaries) -> Window:
         group, seen = self.window[0], self.grouping.frames
-        frames = [frame for each in self.window for frame in each.frames]
-        if new := [frame for frame in frames if frame not in self._coefficients]:
-            self._coefficients |= summaries.coefficients(new)
         return Window(
             group=group,
             seen={index: seen[index] for index in group.span},
             config=self._config,
-            frames=[self._statistics(frame, summaries) for frame in frames],
+            frames=self._statistics.update(frames_of(self.window), seen, summaries),
             since_key=self.window[-1].span.stop - self._last_key,
             is_closed=self._is_closed,
         )
-
-    def _statistics(self, frame: GroupFrame, summaries: Summaries) -> FrameStatistics:
-        counts = self._coefficients[frame]
-        spec, seen = frame.spec, self.grouping.frames[frame.spec.display_index]
-        kind = KEY if spec.is_key else ANCHOR if spec.is_anchor else INNER if frame.height else LEAF
-        ratio = max(round(RATIO_ONE * step_ratio(frame, summaries.mean_octaves[frame])), 1)
-        return FrameStatistics(kind, seen.seconds, ratio, seen.difficulty.intra, counts)
 
     def forgive_past_bits(self) -> None:
         if self._rate:
@@ -253,17 +236,17 @@ class LookaheadPlanner:
         while self._learnt < due:
             self._learn(*self._feedback.popleft())
         window = self._rate_window(summaries) if rate else None
-        group = self._take_group(summaries)
+        self._take_group(summaries)
         if rate and window:
             return self._plans_at(rate.plan(window))
-        return {frame: self._quality_plan(frame, summaries) for frame in group.frames}
+        return self._quality_plans(summaries)
 
     def record(self, summaries: Summaries, first: FirstPass) -> Group:
         """Takes the next group out of the window, and plans no frame of it."""
         rate, window = self._rate_control(), self._rate_window(summaries)
         group = self._take_group(summaries)
         order = [frame.spec.display_index for frame in group.frames]
-        first.frames += (own for _, own in sorted(zip(order, window.frames, strict=False)))
+        first.groups.append(window.frames[np.argsort(order)])
         if rate:
             rate.plan(window)
             self.commit()
@@ -275,6 +258,7 @@ class LookaheadPlanner:
         self._seen = {index: self.grouping.frames[index] for index in group.span}
         self._is_screen = self._shows_screen(group)
         self._lambdas = summaries.lambda_maps(group.frames)
+        self._statistics.remove_first(len(group.frames))
         self._planned += 1
         self._recent = self._recent[1], group
         self.start = group.span.stop
@@ -302,8 +286,6 @@ class LookaheadPlanner:
         if self._rate:
             self._rate.commit()
             self._follow(self._rate.base)
-            for frame in self._group.frames:
-                del self._coefficients[frame]
 
     def _learn(self, group: Group, frames: Written) -> None:
         self._learnt += 1
@@ -313,10 +295,14 @@ class LookaheadPlanner:
         if self._rate:
             self._rate.note_written(group, [bits for _, bits, _ in frames])
 
-    def _quality_plan(self, frame: GroupFrame, summaries: Summaries) -> FramePlan:
-        config = self._seen[frame.spec.display_index].config
-        step = quality_base(config) * step_ratio(frame, summaries.mean_octaves[frame])
-        return self._frame_plan(frame, step, config)
+    def _quality_plans(self, summaries: Summaries) -> dict[GroupFrame, FramePlan]:
+        frames, plans = self._group.frames, {}
+        octaves = np.array(list(map(STEP_OCTAVES.of, frames)))
+        ratios = step_ratios(octaves, summaries.mean_octaves(frames))
+        for frame, ratio in zip(frames, ratios.tolist(), strict=True):
+            config = self._seen[frame.spec.display_index].config
+            plans[frame] = self._frame_plan(frame, quality_base(config) * ratio, config)
+        return plans
 
     def _plans_at(self, steps: Sequence[float]) -> dict[GroupFrame, FramePlan]:
         """For the group's last frames."""

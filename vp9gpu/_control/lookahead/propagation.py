@@ -3,7 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from vp9gpu._control.lookahead.plan import CostModel, Group, GroupFrame, by_height
+from vp9gpu._control.lookahead.plan import (
+    CostModel,
+    Group,
+    GroupFrame,
+    anchors_of,
+    frames_of,
+    inner_by_height,
+)
 
 LAST_GAIN = 5.0
 """On the importance of the last anchor in sight, for the frames beyond it."""
@@ -21,12 +28,10 @@ def cost_model(base: float) -> CostModel:
 
 def propagation_order(groups: Sequence[Group]) -> list[list[GroupFrame]]:
     """The frames, in sets that only frames of the sets before refer to."""
-    frames = [frame for group in groups for frame in group.frames]
+    frames = frames_of(groups)
     anchors: dict[int, list[GroupFrame]] = defaultdict(list)  # by how many follow in their scene
     following = 0
-    for frame in reversed(frames):
-        if frame.spec.is_anchor:
-            anchors[following].append(frame)
-            following = 0 if frame.spec.is_key else following + 1
-    inner = by_height(frame for frame in frames if not frame.spec.is_anchor)
-    return [*reversed(inner), *anchors.values()]
+    for frame in reversed(anchors_of(frames)):
+        anchors[following].append(frame)
+        following = 0 if frame.spec.is_key else following + 1
+    return [*reversed(inner_by_height(frames)), *anchors.values()]

@@ -12,20 +12,24 @@ from vp9gpu._control.lookahead.quantizers import OCTAVE, LambdaMap, lambda_maps
 class Summaries:
     def __init__(self, frames: Sequence[GroupFrame], records: NDArray[np.void]) -> None:
         """`records` has a `SuperblockSummary` for each frame and superblock."""
-        self._rows = {frame: row for row, frame in enumerate(frames)}
+        self._rows = dict(zip(frames, range(len(frames)), strict=True))
         self._records, self._octaves = records, records["octaves"]
         self._means = self._octaves.sum(axis=1, dtype=np.int64) / (OCTAVE * records.shape[1])
-        self.mean_octaves: dict[GroupFrame, float] = dict(
-            zip(frames, self._means.tolist(), strict=True)
-        )
+
+    def _rows_of(self, frames: Sequence[GroupFrame]) -> NDArray[np.intp]:
+        return np.fromiter(map(self._rows.__getitem__, frames), np.intp)
+
+    def mean_octaves(self, frames: Sequence[GroupFrame]) -> NDArray[np.float64]:
         """Of each frame's importance."""
+        means: NDArray[np.float64] = self._means[self._rows_of(frames)]
+        return means
 
     def lambda_maps(self, frames: Sequence[GroupFrame]) -> dict[GroupFrame, LambdaMap]:
-        rows = [self._rows[frame] for frame in frames]
+        rows = self._rows_of(frames)
         return dict(zip(frames, lambda_maps(self._octaves[rows], self._means[rows]), strict=True))
 
-    def coefficients(self, frames: Sequence[GroupFrame]) -> dict[GroupFrame, tuple[int, ...]]:
+    def coefficients(self, frames: Sequence[GroupFrame]) -> NDArray[np.int64]:
         """How many of each frame's reach each threshold."""
-        counts = self._records["coefficients"][[self._rows[frame] for frame in frames]]
-        totals = np.einsum("fij->fj", counts.astype(np.int64)).tolist()
-        return dict(zip(frames, map(tuple, totals), strict=True))
+        counts = self._records["coefficients"][self._rows_of(frames)]
+        totals: NDArray[np.int64] = np.einsum("fij->fj", counts.astype(np.int64))
+        return totals

@@ -4,13 +4,10 @@ A curve holds bits at each point of a grid of steps, which rise by equal ratios.
 element by element, or sums integers, so that it comes out the same on every machine.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._control.exact import clamp, exp2, log2
+from vp9gpu._control.exact import clamp, each_log2, exp2, log2
 from vp9gpu._vp9.records import const
 
 Curves = NDArray[np.float64]
@@ -34,17 +31,17 @@ _SCALE_RANGE = (1 / 8, 8)
 _OTHER_KINDS_SHARE = 0.05  # the weight in a kind's scale of what all kinds have taught
 
 
-class FrameStatistics(NamedTuple):
-    """What the analysis says of a frame."""
-
-    kind: int
-    seconds: float
-    ratio: int
-    """Of its step to the base step, in 1 / RATIO_ONE."""
-    detail: int
-    """Its `Difficulty.intra`."""
-    coefficients: tuple[int, ...]
-    """How many of its residual's reach each threshold."""
+STATISTICS = np.dtype(
+    [
+        ("kind", np.int64),
+        ("seconds", np.float64),
+        ("ratio", np.int64),  # of its step to the base step, in 1 / RATIO_ONE
+        ("detail", np.int64),  # its `Difficulty.intra`
+        ("coefficients", np.int64, const.THRESHOLDS),  # of its residual, that reach each threshold
+    ]
+)
+"""What the analysis says of a frame."""
+Statistics = NDArray[np.void]
 
 
 def _weight_matrix() -> NDArray[np.int64]:
@@ -83,12 +80,11 @@ def step_for(curve: Curves, bits: float) -> float:
     return _FINEST_STEP * exp2(place / _POINTS_PER_OCTAVE)
 
 
-def size_curves(frames: Sequence[FrameStatistics], superblocks: int) -> Curves:
+def size_curves(frames: Statistics, superblocks: int) -> Curves:
     """[frame][its own step], before any learnt scale."""
-    counts = np.array([frame.coefficients for frame in frames], np.int64)
     curves = np.empty((len(frames), POINTS))
     stride = _POINTS_PER_OCTAVE
-    curves[:, ::stride] = counts @ _WEIGHT_MATRIX / 10 + 1
+    curves[:, ::stride] = frames["coefficients"] @ _WEIGHT_MATRIX / 10 + 1
     while stride > 1:
         known = curves[:, ::stride]
         curves[:, stride // 2 :: stride] = np.sqrt(known[:, :-1] * known[:, 1:])
@@ -96,9 +92,9 @@ def size_curves(frames: Sequence[FrameStatistics], superblocks: int) -> Curves:
     return curves + (_HEADER_BITS + _SUPERBLOCK_BITS * superblocks)
 
 
-def by_base(curves: Curves, ratios: Sequence[int], steps: tuple[float, float]) -> Curves:
+def by_base(curves: Curves, frames: Statistics, steps: tuple[float, float]) -> Curves:
     """[frame][base step], for frames whose own steps stay within `steps`."""
-    shifts = np.array([_POINTS_PER_OCTAVE * log2(ratio / RATIO_ONE) for ratio in ratios])
+    shifts = _POINTS_PER_OCTAVE * each_log2(frames["ratio"] / RATIO_ONE)
     places = np.minimum(np.maximum(_GRID + shifts[:, None], _place(steps[0])), _place(steps[1]))
     indices = places.astype(np.int64)
     rest = places - indices
@@ -108,10 +104,9 @@ def by_base(curves: Curves, ratios: Sequence[int], steps: tuple[float, float]) -
     return result
 
 
-def sum_by_kind(curves: Curves, frames: Sequence[FrameStatistics]) -> NDArray[np.int64]:
+def sum_by_kind(curves: Curves, frames: Statistics) -> NDArray[np.int64]:
     """[kind][step]"""
-    kinds = np.array([frame.kind for frame in frames])
-    is_kind = (kinds == np.array(KINDS)[:, None]).astype(np.int64)
+    is_kind = (frames["kind"] == np.array(KINDS)[:, None]).astype(np.int64)
     sums: NDArray[np.int64] = is_kind @ curves.astype(np.int64)
     return sums
 

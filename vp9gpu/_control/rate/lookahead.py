@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._config import Config, pixel_format_of
-from vp9gpu._control.exact import clamp
+from vp9gpu._control.exact import clamp, total
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import Group
 from vp9gpu._control.lookahead.quality import base_step
@@ -23,9 +23,9 @@ from vp9gpu._control.rate.coefficient_model import (
     KINDS,
     RATIO_ONE,
     Curves,
-    FrameStatistics,
     Refinement,
     Scales,
+    Statistics,
     bits_at,
     by_base,
     size_curves,
@@ -72,7 +72,7 @@ class Window:
     seen: Mapping[int, SeenFrame]
     """The group's frames, by display index."""
     config: Config
-    frames: Sequence[FrameStatistics]
+    frames: Statistics
     """The group's in coding order, and then the later ones."""
     since_key: int
     """The frames from the last key frame to the window's end."""
@@ -86,6 +86,7 @@ class _Planned:
     window: Window
     curves: Curves
     """Of the whole window, by each frame's own step."""
+    kinds: list[int]
     steps: list[float] = field(default_factory=list)
     forecasts: list[float] = field(default_factory=list)
     """Before any learnt scale."""
@@ -134,20 +135,24 @@ class LookaheadRate:
 
     def preview(self, window: Window) -> None:
         """Sets `base`, and plans nothing."""
-        self._solve(_Planned(window, size_curves(window.frames, self._superblocks)))
+        self._solve(self._unsolved(window))
 
     def plan(self, window: Window) -> list[float]:
         """The steps of the group's frames. `commit` must follow."""
-        self._planning = _Planned(window, size_curves(window.frames, self._superblocks))
+        self._planning = self._unsolved(window)
         return self._choose()
+
+    def _unsolved(self, window: Window) -> _Planned:
+        kinds = window.frames["kind"][: len(window.group.frames)].tolist()
+        return _Planned(window, size_curves(window.frames, self._superblocks), kinds)
 
     def commit(self) -> None:
         planned = self._planning
         window, count = planned.window, len(planned.steps)
-        if (kind := window.frames[0].kind) in (KEY, ANCHOR):
+        if (kind := planned.kinds[0]) in (KEY, ANCHOR):
             self._refinement.note_coded(kind, planned.curves[0], planned.steps[0])
         frames, config = window.frames[:count], window.config
-        table = by_base(planned.curves[:count], _ratios(frames), self._widest_range(config))
+        table = by_base(planned.curves[:count], frames, self._widest_range(config))
         group = _stretch(self._within_caps(table, frames, config, self._scales(config)), frames)
         remembered = self._steering.note_planned(group, self._is_short(config))
         self._spilt *= remembered
@@ -198,7 +203,7 @@ class LookaheadRate:
 
     def _learn(self, planned: _Planned, bits: int) -> None:
         place = planned.known
-        self._learnt.learn(planned.window.frames[place].kind, planned.forecasts[place], bits)
+        self._learnt.learn(planned.kinds[place], planned.forecasts[place], bits)
 
     def _enter(self, planned: _Planned, bits: int) -> None:
         window = planned.window
@@ -226,14 +231,15 @@ class LookaheadRate:
             self._solve(planned)
         scales, caps = self._scales(window.config), self._caps(planned)
         steps, forecasts = planned.steps[:known], planned.forecasts[:known]
+        ratios = window.frames["ratio"][: len(planned.kinds)].tolist()
         for place, frame in enumerate(window.group.frames[known:], known):
-            config, own = window.seen[frame.spec.display_index].config, window.frames[place]
-            curve, scale = planned.curves[place], scales[own.kind]
-            if own.kind == ANCHOR:
+            config, kind = window.seen[frame.spec.display_index].config, planned.kinds[place]
+            curve, scale, ratio = planned.curves[place], scales[kind], ratios[place]
+            if kind == ANCHOR:
                 curve = curve + self._refinement.curve(curve)
             base = self._base if is_steered(config) else quality_base(config)
-            step = clamp(base * own.ratio / RATIO_ONE, *step_range(config))
-            step = clamp(self._level_base * own.ratio / RATIO_ONE, step, COARSEST_STEP)
+            step = clamp(base * ratio / RATIO_ONE, *step_range(config))
+            step = clamp(self._level_base * ratio / RATIO_ONE, step, COARSEST_STEP)
             for cap in caps:
                 step = max(step, min(step_for(curve, cap.room(frame)[0] / scale), cap.most_step))
             steps.append(max(step, planned.least_step) if place == known else step)
@@ -272,8 +278,8 @@ class LookaheadRate:
         window = planned.window
         config, steps = window.config, step_range(window.config)
 
-        def add_up(frames: Sequence[FrameStatistics]) -> NDArray[np.int64]:
-            table = by_base(size_curves(frames, self._superblocks), _ratios(frames), steps)
+        def add_up(frames: Statistics) -> NDArray[np.int64]:
+            table = by_base(size_curves(frames, self._superblocks), frames, steps)
             return sum_by_kind(self._within_caps(table, frames, config, [1] * len(KINDS)), frames)
 
         later = self._remainder = self._remainder or Remainder(second.frames, add_up)
@@ -295,9 +301,10 @@ class LookaheadRate:
     def _refinement_by_base(
         self, planned: _Planned, scales: list[float], steps: tuple[float, float]
     ) -> Curves | float:
-        if (own := planned.window.frames[0]).kind != ANCHOR:
+        if planned.kinds[0] != ANCHOR:
             return 0
-        extra: Curves = by_base(self._refinement.curve(planned.curves[0])[None], [own.ratio], steps)
+        curve, anchor = self._refinement.curve(planned.curves[0]), planned.window.frames[:1]
+        extra: Curves = by_base(curve[None], anchor, steps)
         return scales[ANCHOR] * extra.ravel()
 
     def _base_for_level(self, planned: _Planned, scales: list[float]) -> float:
@@ -330,10 +337,8 @@ class LookaheadRate:
         """The credit, with forecasts for the sizes that are still to come."""
         credit = self._credit
         for planned in self._pending:
-            for place, (own, bits) in enumerate(
-                zip(planned.window.frames, planned.forecasts, strict=False)
-            ):
-                credit -= planned.cost_seconds(place, scales[own.kind] * bits)
+            for place, bits in enumerate(planned.forecasts):
+                credit -= planned.cost_seconds(place, scales[planned.kinds[place]] * bits)
         return credit
 
     def _outlook(
@@ -341,19 +346,17 @@ class LookaheadRate:
     ) -> Outlook:
         window = planned.window
         frames, config = window.frames, window.config
-        table = self._within_caps(
-            by_base(planned.curves, _ratios(frames), steps), frames, config, scales
-        )
+        table = self._within_caps(by_base(planned.curves, frames, steps), frames, config, scales)
         whole = _stretch(table, frames)
-        total = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
+        bits = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
         beyond, unpaid = self._steering.beyond(whole, scales, config, window.since_key, is_short)
         horizon = horizon_seconds(is_short)
-        return Outlook(total, whole.seconds, beyond, horizon, unpaid, window.is_closed)
+        return Outlook(bits, whole.seconds, beyond, horizon, unpaid, window.is_closed)
 
     def _within_caps(
         self,
         table: Curves,
-        frames: Sequence[FrameStatistics],
+        frames: Statistics,
         config: Config,
         scales: Sequence[float],
     ) -> Curves:
@@ -368,18 +371,10 @@ class LookaheadRate:
             percent = config.max_intra_rate_pct if kind == KEY else config.max_inter_rate_pct
             bits = mean * percent / 100 if percent else np.inf
             most.append((min(bits, peak) if config.rate_control == "cbr" else bits) / scale)
-        caps = np.array([[most[each.kind]] for each in frames])
-        held: Curves = np.minimum(table, caps)
+        held: Curves = np.minimum(table, np.array(most)[frames["kind"], None])
         return held
 
 
-def _ratios(frames: Sequence[FrameStatistics]) -> list[int]:
-    return [frame.ratio for frame in frames]
-
-
-def _stretch(table: Curves, frames: Sequence[FrameStatistics]) -> Stretch:
-    stretch = Stretch(sum_by_kind(table, frames).astype(np.float64))
-    for frame in frames:
-        stretch.seconds += frame.seconds
-        stretch.keys += frame.kind == KEY
-    return stretch
+def _stretch(table: Curves, frames: Statistics) -> Stretch:
+    bits = sum_by_kind(table, frames).astype(np.float64)
+    return Stretch(bits, total(frames["seconds"]), int(np.count_nonzero(frames["kind"] == KEY)))

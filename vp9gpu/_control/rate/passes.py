@@ -1,12 +1,13 @@
 """What a stream is given for each of two passes, and the frames that the second has yet to code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._control.rate.coefficient_model import KINDS, POINTS, FrameStatistics, Scales
+from vp9gpu._control.exact import total
+from vp9gpu._control.rate.coefficient_model import KINDS, POINTS, STATISTICS, Scales, Statistics
 from vp9gpu._errors import InputError
 
 _FRAMES_AT_ONCE = 1024
@@ -16,13 +17,16 @@ _FRAMES_AT_ONCE = 1024
 class FirstPass:
     """The stream only analyses its frames, and gives no packets."""
 
-    frames: list[FrameStatistics] = field(default_factory=list)
-    """In display order."""
+    groups: list[Statistics] = field(default_factory=list)
+
+    def frames(self) -> Statistics:
+        """In display order."""
+        return np.concatenate([np.empty(0, STATISTICS), *self.groups])
 
 
 @dataclass(slots=True)
 class SecondPass:
-    frames: Sequence[FrameStatistics]
+    frames: Statistics
     origin: str
     """Names where they come from."""
     share: float = 1
@@ -33,7 +37,7 @@ class SecondPass:
     def check(self, index: int, detail: int) -> None:
         if index >= len(self.frames):
             raise self.wrong_length("more")
-        if detail != self.frames[index].detail:
+        if detail != self.frames["detail"][index]:
             raise InputError(f"{self.origin} does not fit this input: frame {index} differs")
 
     def wrong_length(self, found: int | str) -> InputError:
@@ -48,17 +52,15 @@ class Remainder:
 
     def __init__(
         self,
-        frames: Sequence[FrameStatistics],
-        add_up: Callable[[Sequence[FrameStatistics]], NDArray[np.int64]],
+        frames: Statistics,
+        add_up: Callable[[Statistics], NDArray[np.int64]],
     ) -> None:
         self._frames, self._add_up = frames, add_up
         self._start = 0
         self.bits = np.zeros((len(KINDS), POINTS), np.int64)
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             self.bits += add_up(frames[first : first + _FRAMES_AT_ONCE])
-        self.whole_seconds = 0.0
-        for frame in frames:
-            self.whole_seconds += frame.seconds
+        self.whole_seconds = total(frames["seconds"])
 
     def start_at(self, index: int) -> None:
         if index > self._start:
