@@ -33,7 +33,7 @@ from benchmarks.encoding import (
     worker_pool,
 )
 from benchmarks.yardstick import BUFFER_INITIAL_MS, buffer_levels_ms, rate_kbps, yardstick_config
-from vp9gpu._modes import AUTO
+from vp9gpu._modes import AUTO, DEFAULT_LOOKAHEAD
 
 STEP = 4
 STEP_SECONDS = 4
@@ -98,7 +98,7 @@ def lookahead(
     errors = [100 * (rate / goal - 1) for (rate, _), goal in zip(steered, rates, strict=True)]
     kbps = math.ceil(min(rates))
     short = clip.with_length(round(CBR_SECONDS * clip.fps))
-    config = yardstick_config(short, kbps, **settings)
+    config = yardstick_config(short, kbps, **settings | {"lookahead": DEFAULT_LOOKAHEAD})
     sizes = [len(packet.data) for packet in encode_frames(config, short.frames())]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.webm")

@@ -43,7 +43,7 @@ def test_it_writes_what_a_writer_does(tmp_path):
             writer.write(frame)
     write(tmp_path / "lazy.mp4", (frame for frame in RGB))
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
-    assert (summary.frames, summary.duration, summary.config.lookahead) == (10, 1, 65)
+    assert (summary.frames, summary.duration, summary.config.lookahead) == (10, 1, 225)
 
 
 @pytest.mark.parametrize(

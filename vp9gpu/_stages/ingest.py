@@ -18,6 +18,7 @@ from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.staging import Loan, Staged, StagingPool
 
 _KEPT_CONVERSIONS = 4
+_GROUP_FRAMES = 33  # With look-ahead, the device takes so many in a burst.
 
 
 class Ingest:
@@ -46,7 +47,7 @@ class Ingest:
         # Pictures are not freed before they are filled, so no more conversions can be under way.
         shape = settings.source_pictures, settings.searches_at_once
         self._offsets = cycle(self.allocate(8 * prod(shape)).view(np.uint64).reshape(shape))
-        self.staging = StagingPool(spare_frames=settings.lookahead // 2)  # about a group
+        self.staging = StagingPool(min(settings.lookahead // 2, _GROUP_FRAMES))
 
     def allocate(self, nbytes: int) -> NDArray[np.uint8]:
         """Memory for a staging buffer. Mapping blocks, so it must not wait behind kernels."""
