@@ -217,7 +217,9 @@ class Config:
 
     def __post_init__(self) -> None:
         values = vars(self)
-        if is_auto := isinstance(values["lookahead"], str) and values["lookahead"] == AUTO:
+        if is_auto := isinstance(frames := values["lookahead"], str):
+            if frames != AUTO:
+                raise _refusal("lookahead", frames, f"{AUTO!r} or an integer up to {MAX_LOOKAHEAD}")
             values["lookahead"] = None
         self._check_each_field()
         self._check_order("min_q", "max_q")

@@ -13,7 +13,7 @@ MAX_LOOKAHEAD = 250
 
 _GROUP_FRAMES = 32
 _MOST_FURTHER_GROUPS = 5
-_FULL_SIZE = 1920 * 1080  # A smaller picture may take as much memory as this one does.
+_FULL_SIZE = 1920 * 1080  # A smaller picture may take about as much memory as this one.
 _USUAL_GROUPS = 5  # So many further groups double a stream's memory.
 
 

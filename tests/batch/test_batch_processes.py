@@ -225,7 +225,7 @@ def test_no_child_starts_where_it_has_no_work(reason, started, monkeypatch):
 
 @pytest.mark.parametrize(
     ("gib", "cores", "jobs", "expected"),
-    [(80, 16, 336, 4), (80, 16, 64, 2), (80, 16, 63, 1), (80, 4, 336, 2), (12, 16, 336, 3)],
+    [(80, 16, 336, 4), (80, 16, 64, 2), (80, 16, 63, 1), (80, 4, 336, 2), (24, 16, 336, 3)],
 )
 def test_the_default_follows_the_card_the_cores_and_the_jobs(
     gib, cores, jobs, expected, monkeypatch

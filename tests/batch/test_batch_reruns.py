@@ -52,7 +52,7 @@ def test_a_job_runs_again_if_its_settings_differ(has_attributes, monkeypatch):
     own = vp9gpu.BatchJob(*JOBS[1], {"limit": 2})
     assert run([JOBS[0], own], bitrate_kbps=50) == ["skipped", "done"]
     assert len(play("out/b.ivf").frames) == 2
-    for other in ({}, {"fps": 1}, {"lookahead": 0}, {"chunk_seconds": 9}):
+    for other in ({}, {"fps": 1}, {"lookahead": 0}, {"lookahead": 225}, {"chunk_seconds": 9}):
         assert run(JOBS[:1], **other) + run(JOBS[:1], **other) == ["done", "skipped"]
 
 

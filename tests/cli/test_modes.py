@@ -72,6 +72,11 @@ def test_one_pass_of_vbr_sees_further_on_smaller_pictures(width, height, setting
     assert (config.lookahead, notices(caplog)) == (frames, [])
 
 
+def test_other_text_for_the_lookahead_is_refused():
+    with pytest.raises(vp9gpu.ConfigError, match="'Auto', but must be 'auto' or an integer"):
+        vp9gpu.Config(width=8, height=8, lookahead="Auto")
+
+
 def test_the_lookahead_follows_the_size_of_the_output():
     keywords = {"width": 1600, "height": 900, "limit": 1, "speed": 9, "container": "ivf"}
     assert vp9gpu.encode(io.BytesIO(CLIP), io.BytesIO(), **keywords).config.lookahead == 129

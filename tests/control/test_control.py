@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,6 +33,17 @@ def test_exp2(value):
 @given(st.floats(1e-6, 1e9), st.floats(-3, 3))
 def test_power(base, exponent):
     assert exact.power(base, exponent) == pytest.approx(base**exponent, rel=5e-5, abs=0)
+
+
+@given(st.lists(st.floats(1e-3, 900), min_size=1))
+def test_arrays_give_the_very_values_of_single_numbers(values):
+    assert exact.each_log2(np.array(values)).tolist() == list(map(exact.log2, values))
+    assert exact.each_exp2(-np.array(values)).tolist() == [exact.exp2(-each) for each in values]
+
+
+def test_a_total_is_added_up_from_first_to_last():
+    assert exact.total(np.array([2.0**53] + [1] * 200)) == 2**53
+    assert exact.total(np.array([1] * 200 + [2.0**53])) == 2**53 + 200
 
 
 def test_clamp():

@@ -63,6 +63,13 @@ def test_expected_blocks_get_one_arena(runtime):
     assert arena_sizes([arenas.allocate(ALIGNMENT, 5) for _ in range(6)]) == [5, 40]
 
 
+def test_only_expected_blocks_get_a_large_arena(runtime, monkeypatch):
+    monkeypatch.setattr("vp9gpu._opencl.arena._MOST_GROWN_BYTES", 3 * ALIGNMENT)
+    arenas = Arenas(runtime)
+    blocks = [arenas.allocate(ALIGNMENT, expected) for expected in [5] * 5 + [0] * 4]
+    assert arena_sizes(blocks) == [5, 3, 3]
+
+
 def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
     device = replace(runtime.device, memory_bytes=16 * 3 * ALIGNMENT)
     arenas = Arenas(
@@ -70,6 +77,7 @@ def test_a_small_device_gets_small_arenas_unless_one_block_needs_more(runtime):
     )
     blocks = [arenas.allocate(count * ALIGNMENT) for count in [1] * 10 + [7]]
     assert arena_sizes(blocks) == [1, 3, 3, 3, 7]
+    assert arena_sizes([arenas.allocate(ALIGNMENT, 9)]) == [3]
 
 
 def test_freed_neighbours_make_room_for_one_larger_block(runtime):

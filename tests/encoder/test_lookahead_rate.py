@@ -31,6 +31,14 @@ def test_vbr_spends_more_on_a_harder_scene():
     assert kbps(packets[45:90]) > 1.25 * 40 > 2.5 * kbps(packets[:45])
 
 
+def test_vbr_borrows_from_an_easy_scene_that_only_the_default_lookahead_sees():
+    frames = ORDINARY[:110] + ORDINARY[109:110] * 110
+    settings = {"fps": FPS, "bitrate_kbps": 20, "speed": 9}
+    near, far = (encode(frames, lookahead=length, **settings) for length in (65, "auto"))
+    assert kbps(far) == pytest.approx(20, rel=0.03)
+    assert kbps(far[:50]) > 1.3 * kbps(near[:50])
+
+
 @pytest.mark.parametrize("rate", [20, 100])
 def test_a_short_clip_lands_near_its_rate(rate):
     packets = round_trip(ORDINARY[:45], bitrate_kbps=rate, **AHEAD)

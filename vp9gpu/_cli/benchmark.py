@@ -11,6 +11,7 @@ from typing import Any
 import vp9gpu
 from vp9gpu._cli.console import show
 from vp9gpu._cli.scene import Loop, Scene
+from vp9gpu._modes import stays_live
 
 SIZES = ((1280, 720), (1920, 1080), (3840, 2160))
 _DISTINCT_FRAMES = 24
@@ -43,7 +44,7 @@ def benchmark(settings: dict[str, Any]) -> None:
     width, height = settings.pop("width", None), settings.pop("height", None)
     if (width is None) != (height is None):
         raise vp9gpu.ConfigError("--benchmark takes both -w and -h, or neither")
-    if settings.get("lookahead"):
+    if settings.get("lookahead") and not stays_live(settings):
         logging.getLogger("vp9gpu").warning(
             "--benchmark measures live encoding, with no look-ahead"
         )

@@ -39,6 +39,7 @@ _POLL_SHARE = 1 / 32
 _COPY_S = 1e-3
 _CODING_S = 10e-3
 _RETURN_S = 200e-6
+_EXPECTED_SMALL = 8
 _MOST_KEPT_FOR_EACH = 7  # finished streams' stages, for each stream that is open
 
 
@@ -223,7 +224,7 @@ class Submitter:
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]
     ) -> Pipeline:
         with _stream_errors(settings):
-            stages = self._resources.open(settings, sum(_kept_stages))
+            stages = self._resources.open(settings, self._expected(settings))
         try:
             self.pipelines[client] = make(stages)
         except BaseException:
@@ -231,6 +232,13 @@ class Submitter:
             raise
         self._most_small = max(self._most_small, self._count_small())
         return self.pipelines[client]
+
+    def _expected(self, settings: StageSettings) -> int:
+        """How many such streams to make room for. Two small ones may be a picture and its alpha,
+        but a third tells of threads that write clips side by side."""
+        if _kept_stages:
+            return sum(_kept_stages)
+        return _EXPECTED_SMALL if _is_small_clip(settings) and self._count_small() >= 2 else 0
 
     def close(self, client: Client, cause: BaseException | None = None) -> None:
         if (pipeline := self.pipelines.pop(client, None)) is None:

@@ -11,7 +11,8 @@ import pyopencl as cl
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
-_MOST_SHARED_BYTES = 1 << 30  # an arena is larger only for a single block
+_MOST_SPARE_SHARE = 16  # What no stream has asked for must not exhaust a small card.
+_MOST_GROWN_BYTES = 1 << 30  # an arena is larger only for one block, or those expected
 # Streams share launches only within an arena, so arenas grow fast while that costs little.
 _FAST_GROWTH, _LITTLE_BYTES = 8, 1 << 28
 _FILL_BYTES = 1 << 28  # NVIDIA's driver never ends a fill of 2 GiB
@@ -75,16 +76,12 @@ class Arenas:
                     blocks.insert(index, Block(arena, start, start + nbytes))
                     return blocks[index]
         held = sum(arena.size for arena in self._blocks)
-        wanted = max(held, min(_FAST_GROWTH * held, _LITTLE_BYTES), expected * nbytes)
-        spare = min(wanted, self._most_shared_bytes(), largest)
-        size = max(spare // nbytes, 1) * nbytes
+        grown = min(max(held, min(_FAST_GROWTH * held, _LITTLE_BYTES)), _MOST_GROWN_BYTES)
+        most = min(self._runtime.device.memory_bytes // _MOST_SPARE_SHARE, largest)
+        size = max(min(max(grown, expected * nbytes), most) // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)
         self._blocks[arena] = [Block(arena, 0, nbytes)]
         return self._blocks[arena][0]
-
-    def _most_shared_bytes(self) -> int:
-        """What no stream has asked for must not exhaust a small card."""
-        return min(_MOST_SHARED_BYTES, self._runtime.device.memory_bytes // 16)
 
     def free(self, block: Block) -> None:
         """No command may still be using the block."""

@@ -192,16 +192,19 @@ class Coder:
         return kind and _Ready(kind, jobs, after)
 
     def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> tuple[cl.Event, cl.Event]:
-        """Returns the last launch and the last map."""
+        """Returns the last launch and the last map. All launches go before all maps, since a card
+        takes a while to turn from kernels to copies and back."""
+        buffers, after = [], [settled]
         for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
             if job.results.index:
                 continue  # It goes with the first of its buffer.
-            buffer = job.results.buffer
+            buffers.append(buffer := job.results.buffer)
             buffer.sub_frames.lend(self._sub_frames, self._pack_queue)
             for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
                 variable.bind(starts)
-                packed = pack(buffer.users, [settled])
-            packed = _fenced(packed, self._pack_fence)
+                packed, after = pack(buffer.users, after), []
+        packed = _fenced(packed, self._pack_fence)
+        for buffer in buffers:
             mapped = buffer.map(self._pack_queue)
         self._pack_queue.flush()
         return packed, mapped
