@@ -387,7 +387,7 @@ def test_private_switches(monkeypatch):
     runtime = runtime_for(CONFIG)
     for schedule, may_wait in (("wait", True), ("steps", False)):
         monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
-        assert runtime.groups_may_wait is may_wait
+        assert runtime.traits.groups_may_wait is may_wait
     monkeypatch.setenv("VP9GPU_PORTABLE", "1")
     source = "#if !defined(NVIDIA_SM) && !defined(CPU_X86)\n__kernel void portable(void) {}\n#endif"
     assert runtime.program(source).kernel_names == "portable"

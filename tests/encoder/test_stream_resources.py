@@ -5,14 +5,15 @@ import threading
 from contextlib import ExitStack
 from unittest import mock
 
+import numpy as np
 import pyopencl as cl
 import pytest
 import scenes
 from round_trip import SPEEDS, encode, encoder_for, feed, fixed, payloads
-from sharing import guarded_arena
+from sharing import close_kept_stages, guarded_arena
 from stage_rig import polled
 
-from vp9gpu import Config, DeviceError, Error
+from vp9gpu import Config, DeviceError, Encoder, Error
 from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._opencl.arena import Arenas
 from vp9gpu._opencl.runtime import is_done, runtime_for
@@ -57,6 +58,7 @@ class Watch:
 @pytest.fixture
 def watch(monkeypatch):
     gc.collect()  # No earlier test's stream may close meanwhile.
+    close_kept_stages()
     return Watch(monkeypatch)
 
 
@@ -161,7 +163,6 @@ def test_stages_are_kept_only_meanwhile_and_for_streams_like_theirs(watch):
 
 def test_small_look_ahead_stages_are_kept_while_other_streams_are_open(watch):
     fresh = [packet.data for packet in encode(SMALL, lookahead=4)]
-    assert watch.open == []
     with encoder_for(SMALL):
         for frames in (SMALL[::-1], SMALL):
             packets = encode(frames, lookahead=4)
@@ -169,6 +170,47 @@ def test_small_look_ahead_stages_are_kept_while_other_streams_are_open(watch):
         encode(SMALL)
         assert watch.open == [1, 2]
     assert watch.open == []
+
+
+def test_the_last_small_clips_stages_wait_for_the_next_and_make_room_for_any_other(watch):
+    fresh = payloads(encode(SMALL, lookahead=4))
+    polled(lambda: not submitters())
+    encode(SMALL[::-1], lookahead=4)
+    assert payloads(encode(SMALL, lookahead=4)) == fresh
+    assert (len(watch.made), watch.open) == (1, [0])
+    with encoder_for(SMALL, lookahead=5):
+        assert watch.open == [1]
+    with encoder_for(SMALL):
+        assert watch.open == [2]
+    assert watch.open == []
+
+
+def test_no_last_stages_are_kept_that_hold_much_memory(watch, monkeypatch):
+    with encoder_for(SMALL, lookahead=4):
+        in_shared_arena = encoder_for(SMALL, lookahead=4)
+    in_shared_arena.close()
+    assert watch.open == []
+    monkeypatch.setattr(Arenas, "most_spare_bytes", watch.made[0].block.end - 1)
+    encode(SMALL, lookahead=4)
+    assert watch.open == []
+
+
+def test_kept_stages_serve_no_stream_with_another_schedule(watch, monkeypatch):
+    for schedule in ("wait", "steps"):
+        monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+        encode(SMALL[:2], lookahead=4)
+    assert watch.open == [1]
+
+
+def test_each_stream_on_kept_stages_is_told_of_its_own_clipped_floats(watch, caplog):
+    told = []
+    for level in (0.5, 2, 2, 0.5):
+        caplog.clear()
+        with Encoder(Config(width=16, height=16, lookahead=4)) as encoder:
+            encoder.encode(np.full((16, 16, 3), level, np.float32))
+            encoder.flush()
+        told.append("clipped" in caplog.text)
+    assert (len(watch.made), told) == (1, [False, True, True, False])
 
 
 def test_after_a_burst_of_small_clips_as_many_stages_are_kept_as_it_had(watch):

@@ -28,6 +28,14 @@ def assert_in_step(source, container):
     return start
 
 
+def test_a_resampler_that_awaits_the_garbage_collector_holds_no_threads(tmp_path, monkeypatch):
+    source = made(tmp_path / "in.mp4", f"{INPUTS} -c:a aac")
+    graphs = [av.filter.Graph() for _ in range(9)]
+    monkeypatch.setattr(av.filter, "Graph", graphs.copy().pop)
+    encode(source, "webm", lookahead=0)
+    assert {graph.threads for graph in graphs if graph.configured} == {1}
+
+
 @pytest.mark.parametrize(("codec", "container"), ROUTES)
 def test_short_gaps_and_a_late_start_keep_their_length(codec, container, tmp_path):
     whole = made(tmp_path / "whole.mkv", f"{INPUTS} -c:a {codec}")

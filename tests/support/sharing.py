@@ -10,6 +10,7 @@ import pyopencl as cl
 from round_trip import encoder_for
 
 from vp9gpu import Config
+from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._opencl.arena import ALIGNMENT, Arenas, Block, Divider
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
 from vp9gpu._stages.coder import Coder
@@ -19,10 +20,16 @@ GUARD = 0xA5
 _ROOM_FOR_GUARDS = 256 * ALIGNMENT
 
 
+def close_kept_stages():
+    with reusing_stages(0):
+        pass
+
+
 @contextmanager
 def guarded_arena(nbytes):
     """Streams opened meanwhile lie in one arena, with guard bytes after each picture, motion field
     and part of a workspace. They must be closed before the end, where the guards are checked."""
+    close_kept_stages()
     runtime = runtime_for(Config(width=16, height=16))
     memory = np.full(nbytes, GUARD, np.uint8)
     arena, queue = device_buffer(runtime, memory), runtime.queue()

@@ -39,7 +39,6 @@ _POLL_SHARE = 1 / 32
 _COPY_S = 1e-3
 _CODING_S = 10e-3
 _RETURN_S = 200e-6
-_EXPECTED_SMALL = 8
 _MOST_KEPT_FOR_EACH = 7  # finished streams' stages, for each stream that is open
 
 
@@ -130,6 +129,8 @@ class Submitter:
             self._serving.acquire()
             self._thread = None
             self._finish_work()
+            with suppress(Error), device_errors():
+                self._resources.trim(0)
 
     # All the rest runs on the thread.
 
@@ -224,7 +225,9 @@ class Submitter:
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]
     ) -> Pipeline:
         with _stream_errors(settings):
-            stages = self._resources.open(settings, self._expected(settings))
+            if not self.pipelines and not _kept_stages:
+                self._resources.close_unlike(settings)
+            stages = self._resources.open(settings, sum(_kept_stages))
         try:
             self.pipelines[client] = make(stages)
         except BaseException:
@@ -232,13 +235,6 @@ class Submitter:
             raise
         self._most_small = max(self._most_small, self._count_small())
         return self.pipelines[client]
-
-    def _expected(self, settings: StageSettings) -> int:
-        """How many such streams to make room for. Two small ones may be a picture and its alpha,
-        but a third tells of threads that write clips side by side."""
-        if _kept_stages:
-            return sum(_kept_stages)
-        return _EXPECTED_SMALL if _is_small_clip(settings) and self._count_small() >= 2 else 0
 
     def close(self, client: Client, cause: BaseException | None = None) -> None:
         if (pipeline := self.pipelines.pop(client, None)) is None:
@@ -248,11 +244,13 @@ class Submitter:
             pipeline.close()
             stages, settings = pipeline.stages, pipeline.stages.settings
             is_wanted = _kept_stages or _is_small_clip(settings)
-            if is_wanted and pipeline.is_drained and not cause and not stages.clock:
+            if is_kept := is_wanted and pipeline.is_drained and not cause and not stages.clock:
                 self._resources.keep(stages)
             else:
                 self._resources.close(stages)
-            self._resources.trim(sum(_kept_stages) or self._likely_to_open())
+            # To open and close costs as much as a short clip, and a loop may write many.
+            least = bool(is_kept) and self._resources.takes_little(stages)
+            self._resources.trim(sum(_kept_stages) or max(self._likely_to_open(), least))
         finally:
             client.changed.notify(None)
 

@@ -11,7 +11,6 @@ import pyopencl as cl
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
-_MOST_SPARE_SHARE = 16  # What no stream has asked for must not exhaust a small card.
 _MOST_GROWN_BYTES = 1 << 30  # an arena is larger only for one block, or those expected
 # Streams share launches only within an arena, so arenas grow fast while that costs little.
 _FAST_GROWTH, _LITTLE_BYTES = 8, 1 << 28
@@ -77,11 +76,16 @@ class Arenas:
                     return blocks[index]
         held = sum(arena.size for arena in self._blocks)
         grown = min(max(held, min(_FAST_GROWTH * held, _LITTLE_BYTES)), _MOST_GROWN_BYTES)
-        most = min(self._runtime.device.memory_bytes // _MOST_SPARE_SHARE, largest)
+        most = min(self.most_spare_bytes, largest)
         size = max(min(max(grown, expected * nbytes), most) // nbytes, 1) * nbytes
         arena = cl.Buffer(self._runtime.context, cl.mem_flags.READ_WRITE, size)
         self._blocks[arena] = [Block(arena, 0, nbytes)]
         return self._blocks[arena][0]
+
+    @property
+    def most_spare_bytes(self) -> int:
+        """What no stream has asked for must not exhaust a small card."""
+        return self._runtime.device.memory_bytes // 16
 
     def free(self, block: Block) -> None:
         """No command may still be using the block."""

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -22,7 +23,7 @@ from vp9gpu._opencl import bundled_pocl, caches, nvidia_buffers
 from vp9gpu._opencl.discovery import choose, handle_of, verdict_on
 from vp9gpu._opencl.process import cache_folder, refuse_forked_child
 from vp9gpu._opencl.self_test import part_for
-from vp9gpu._opencl.traits import traits_of
+from vp9gpu._opencl.traits import Traits, traits_of
 
 _log = logging.getLogger("vp9gpu")
 
@@ -61,18 +62,20 @@ class Runtime:
         self._has_explained_wait = False
 
     @property
-    def groups_may_wait(self) -> bool:
-        return traits_of(self._handle).groups_may_wait
+    def traits(self) -> Traits:
+        """As they apply now."""
+        traits = traits_of(self._handle)
+        return replace(traits, intrinsics=()) if self.is_portable else traits
 
     @property
     def largest_buffer_bytes(self) -> int:
-        if traits_of(self._handle).understates_allocations:
+        if self.traits.understates_allocations:
             return self.device.memory_bytes
         return int(self._handle.max_mem_alloc_size)
 
     def host_buffer(self, nbytes: int) -> cl.Buffer:
         """For memory that no kernel sees."""
-        if not traits_of(self._handle).has_host_buffers:
+        if not self.traits.has_host_buffers:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             return cl.Buffer(self.context, flags, nbytes)
         if isinstance(buffer := nvidia_buffers.host_buffer(self.context, nbytes), int):
@@ -81,7 +84,7 @@ class Runtime:
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
         """An in-order queue. It is a new one only where queues may share an arena."""
-        if not traits_of(self._handle).queues_may_share:
+        if not self.traits.queues_may_share:
             return self._only_queue
         return self._new_queue(profiling)
 
@@ -99,7 +102,7 @@ class Runtime:
 
         Kernel objects hold their arguments, so each user makes its own with `cl.Kernel`.
         """
-        options = traits_of(self._handle).all_options(portable=self.is_portable)
+        options = self.traits.all_options()
         key = (source, options)
         with self._build_lock:
             if key not in self._programs:
@@ -114,7 +117,7 @@ class Runtime:
         if not built.exists() and not self._has_explained_wait:
             self._has_explained_wait = True
             _log.warning("compiling kernels for %s; only the first run waits for this", self.device)
-        is_pocl = traits_of(self._handle).aborts_on_damaged_cache
+        is_pocl = self.traits.aborts_on_damaged_cache
         try:
             with (
                 caches.mended_pocl(built) if is_pocl else nullcontext(),

@@ -33,8 +33,8 @@ class Traits:
     """Whether pinned memory must come from `nvidia_buffers.py`, or else takes the card's too."""
     aborts_on_damaged_cache: bool = False
 
-    def all_options(self, *, portable: bool = False) -> tuple[str, ...]:
-        own = self.options if portable else self.options + self.intrinsics
+    def all_options(self) -> tuple[str, ...]:
+        own = self.options + self.intrinsics
         language = () if any(each.startswith("-cl-std=") for each in own) else ("-cl-std=CL1.2",)
         # Without -w, PoCL's compiler counts its warnings on the user's terminal.
         return (*language, "-w", *own)

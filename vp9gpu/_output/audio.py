@@ -186,6 +186,7 @@ class AudioTrack:
     def _make_resampler(self, frame: av.AudioFrame) -> av.filter.Graph:
         """It also pads or trims to follow the timestamps, which keeps sound and picture in step."""
         graph = av.filter.Graph()
+        graph.threads = 1  # More would do nothing, and last until the garbage is collected.
         first_pts = self._next_pts * frame.sample_rate // _SAMPLE_RATE
         timing = f"async=1:min_hard_comp={_MOST_DRIFT_SECONDS}:first_pts={first_pts}"
         mix = channels.mix(_channel_names(frame.layout), self._layout)

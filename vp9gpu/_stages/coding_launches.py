@@ -165,7 +165,7 @@ class CodingLaunches:
 
     def _intra_reconstruction(self, iteration: int) -> list[Launch]:
         order, steps, flag = self._intra_order, self._intra.steps, 0
-        if self._runtime.groups_may_wait:
+        if self._runtime.traits.groups_may_wait:
             steps, flag = [(_WAIT_FOR_NEIGHBOURS, len(self._intra.order))], 1 << iteration
         return [
             self._launch("reconstruct_intra", count, 1, self._scans, order, first, flag)
@@ -173,7 +173,7 @@ class CodingLaunches:
         ]
 
     def _loop_filter(self) -> list[Launch]:
-        if self._runtime.groups_may_wait:
+        if self._runtime.traits.groups_may_wait:
             return [self._launch("loop_filter", self._geometry.sbs * self._counts.filter_tasks, 1)]
         return [
             self._launch("loop_filter_step", rows, self._counts.filter_tasks, step, first_row)

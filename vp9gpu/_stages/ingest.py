@@ -134,6 +134,13 @@ class Ingest:
         self._conversions[layout] = conversion
         return conversion
 
+    def reset(self) -> None:
+        """The next stream gets a notice of its own, and so needs flags that are not yet set."""
+        if self._has_clipped:
+            self._has_clipped = False
+            self._conversions.clear()
+            self._clip_flags.clear()
+
     def close(self) -> None:
         self.staging.close()
         self._queue.finish()

@@ -70,9 +70,9 @@ class LookaheadStages:
             JobTable(runtime, queue, "CostJob", capacity),
             JobTable(runtime, queue, "FilterJob", max(settings.filtered_pictures, 1)),
         )
-        for table in tables:
-            for job in table.jobs:
-                job.geometry = new_record("Geometry", geometry.fields())
+        record = new_record("Geometry", geometry.fields())
+        for job in chain.from_iterable(table.jobs for table in tables):
+            job.geometry = record
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self._summaries = SubFrames(runtime, queue, layout, capacity * _SUMMARY.itemsize)
         self._analysed: cl.Event

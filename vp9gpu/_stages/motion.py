@@ -76,9 +76,10 @@ class MotionSearch:
             )
             for _ in range(_LAUNCHES_IN_FLIGHT)
         ]
+        record = new_record("Geometry", geometry.fields())
         for table, _ in self._idle:
             for job in table.jobs:
-                job.geometry = new_record("Geometry", geometry.fields())
+                job.geometry = record
                 job.long_reach, job.centres = preset.long_reach, preset.centres
         self._launched: deque[_Launched] = deque()
 

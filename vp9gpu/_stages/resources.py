@@ -20,7 +20,7 @@ class DeviceResources:
     def open(self, settings: StageSettings, expected: int = 0) -> Stages:
         """`expected` is how many streams like this one may be open at once."""
         for stages in self._idle:
-            if stages.settings == settings:
+            if self._suit(stages, settings):
                 self._idle.remove(stages)
                 return stages
         block = self._arenas.allocate(Stages.nbytes(settings), expected)
@@ -31,6 +31,9 @@ class DeviceResources:
             self._drop_unused_coders()
             raise
         return self._open[-1]
+
+    def _suit(self, stages: Stages, settings: StageSettings) -> bool:
+        return stages.settings == settings and stages.traits == self._runtime.traits
 
     def _coder_for(self, settings: CoderSettings) -> Coder:
         if settings not in self._coders:
@@ -50,6 +53,17 @@ class DeviceResources:
         """Closes the oldest of the stages kept, down to `count`."""
         while len(self._idle) > count:
             self.close(self._idle.pop(0))
+
+    def close_unlike(self, settings: StageSettings) -> None:
+        """Closes the stages kept that such a stream has no use for."""
+        for stages in [each for each in self._idle if not self._suit(each, settings)]:
+            self._idle.remove(stages)
+            self.close(stages)
+
+    def takes_little(self, stages: Stages) -> bool:
+        """Whether they hold no arena but their own, and that is one that the device can spare."""
+        block = stages.block
+        return block.is_whole_arena and block.end <= self._arenas.most_spare_bytes
 
     def wait_for_device(self) -> None:
         for stages in self._open:

@@ -81,7 +81,7 @@ class Stages:
         coder_for: Callable[[CoderSettings], Coder],
     ) -> None:
         geometry, arena, memory = settings.geometry, block.arena, Divider(block)
-        self.settings, self.block = settings, block
+        self.settings, self.traits, self.block = settings, runtime.traits, block
         self.clock = clock = StageClock() if settings.profile_stages else None
         # Ingest, searches and analysis share it, so a source may be freed while they read it.
         self._queue, self._spare_queue = runtime.queue(clock is not None), runtime.queue()
@@ -105,7 +105,7 @@ class Stages:
             geometry=geometry,
             presets=settings.presets,
             sub_frames=settings.sub_frames,
-            groups_may_wait=runtime.groups_may_wait,
+            groups_may_wait=runtime.traits.groups_may_wait,
             program=main_program(runtime, geometry.pixel_format),
             clock=clock,
             has_lookahead=bool(settings.lookahead),
@@ -196,6 +196,7 @@ class Stages:
     def reset(self) -> None:
         """Makes stages that have finished all their frames ready for another stream."""
         self.keep_references(())
+        self.ingest.reset()
         self.sources.release_all()
         if not self._blank:  # Otherwise no frame builds on another's workspace.
             for workspaces in self._lower.workspaces:
