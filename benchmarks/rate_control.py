@@ -38,7 +38,7 @@ from vp9gpu._modes import AUTO, DEFAULT_LOOKAHEAD
 STEP = 4
 STEP_SECONDS = 4
 SETTLED_WITHIN = 0.2
-LOOKAHEAD = {"lookahead": AUTO, "max_delay": 64}
+LOOKAHEAD: dict[str, Any] = {"lookahead": AUTO, "max_delay": 64}
 CBR_SECONDS, TWO_PASS_SECONDS, SIZE_SECONDS = 4, 1, 3
 
 

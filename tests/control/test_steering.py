@@ -13,9 +13,9 @@ A_SECOND = RATE * STEP / (2 * 2 ** (np.arange(POINTS) / 4))
 VBR = Config(width=8, height=8, fps=30, keyframe_max_distance=120)
 
 
-def base(window, credit, *, config=VBR, unpaid_key=0, is_closed=False):
+def base(window, credit, *, config=VBR, unpaid_key=0, is_closed=False, steering=None):
     """The sizes are in seconds at STEP. Over the horizon, that step would keep the rate."""
-    steering = Steering()
+    steering = steering or Steering()
     steering.elapsed = ELAPSED_S
     beyond = (20 + WINDOW_S + credit - window) * A_SECOND
     outlook = Outlook(window * A_SECOND, WINDOW_S, beyond, 20, unpaid_key * A_SECOND, is_closed)
@@ -49,6 +49,21 @@ def test_an_ending_is_hardly_coarsened_for_a_small_debt(debt, growth, over):
     assert step == pytest.approx(growth * STEP, rel=0.01)
     spent = bits_at(WINDOW_S * A_SECOND, step) / RATE
     assert (spent + debt - WINDOW_S) / (ELAPSED_S + WINDOW_S) == pytest.approx(over, abs=0.001)
+
+
+def test_an_ending_that_runs_over_grows_no_finer():
+    steering = Steering()
+    assert base(4.2, 0, steering=steering) > 1.38 * STEP
+    step = base(WINDOW_S, -0.8, is_closed=True, steering=steering)
+    assert step > 1.38 * STEP > base(WINDOW_S, -0.8, is_closed=True)
+
+
+def test_an_easy_ending_goes_on_from_the_last_step_and_not_from_a_horizon_that_will_not_come():
+    steering = Steering()
+    assert base(0.1, 0, steering=steering) < STEP / 4, "or it would save too much"
+    step = base(0.1, -1, is_closed=True, steering=steering)
+    assert bits_at(0.1 * A_SECOND, step) / RATE == pytest.approx(1 - 0.01 * 20, rel=0.01)
+    assert base(0.1, -1, is_closed=True) == pytest.approx(0.3 * STEP, rel=0.01)
 
 
 def test_an_ending_is_coarsened_as_far_as_the_rate_needs():

@@ -6,6 +6,8 @@ import pytest
 import scenes
 from round_trip import encode, encoder_for, feed, fixed, payloads, round_trip
 
+from vp9gpu._control.rate.lookahead import LookaheadRate
+
 WIDTH, HEIGHT, FPS = 64, 64, 15
 AHEAD = {"fps": FPS, "lookahead": 24, "max_delay": 32}
 CBR = {"rate_control": "cbr", "buffer_ms": 1000, "buffer_initial_ms": 500, "buffer_optimal_ms": 600}
@@ -24,6 +26,21 @@ def kbps(packets):
 def test_vbr_holds_its_rate_when_the_scenes_grow_harder():
     frames = ORDINARY[:100] + ORDINARY[:1] * 80 + HARD + HARD[::-1]
     assert kbps(encode(frames, bitrate_kbps=30, **AHEAD)) == pytest.approx(30, rel=0.03)
+
+
+@pytest.mark.parametrize("settings", [{"bitrate_kbps": 5}, {"bitrate_kbps": 200}, CBR])
+def test_rate_control_counts_every_byte_of_the_packets(settings, monkeypatch):
+    """At low rates, indices and the packets that show hidden frames are a twentieth of them."""
+    counted, enter = [], LookaheadRate._enter
+
+    def noted(rate, planned, own, spent):
+        counted.append(spent)
+        enter(rate, planned, own, spent)
+
+    monkeypatch.setattr(LookaheadRate, "_enter", noted)
+    packets = encode(ORDINARY[:90], speed=9, **settings, **AHEAD)
+    assert len(counted) > 40
+    assert sum(counted) == bits(packets[: len(counted)]).sum()
 
 
 def test_vbr_spends_more_on_a_harder_scene():

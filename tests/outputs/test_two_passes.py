@@ -13,7 +13,7 @@ import scenes
 
 import vp9gpu
 from vp9gpu._cli.main import main
-from vp9gpu._control.rate.coefficient_model import STATISTICS
+from vp9gpu._control.rate.coefficient_model import STATISTICS, Scales
 from vp9gpu._control.rate.lookahead import LookaheadRate
 from vp9gpu._media.files import OutputFile
 from vp9gpu._session import two_passes
@@ -56,6 +56,38 @@ def test_one_second_lands_on_its_rate(rate):
     assert [(p.pts, p.data) for p in packets] == media.ivf_packets(data)
     assert len(media.play(data).frames) == FPS
     assert sum(len(packet.data) for packet in packets) / 125 == pytest.approx(rate, rel=0.02)
+
+
+def attempts_at(rate, monkeypatch):
+    """Each one's rate, and the scales that it started from."""
+    found, attempt = [], two_passes.Passes._attempt
+
+    def noted(passes, stack, config, own, keeps_packets):
+        scales = own.scales.values(1)
+        result = attempt(passes, stack, config, own, keeps_packets)
+        found.append((result.size / 125, scales))
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(two_passes.Passes, "_attempt", noted)
+        media.encode(SECOND, passes=2, bitrate_kbps=rate, speed=9)
+    return found
+
+
+def test_attempts_end_at_a_bound_of_the_quantiser_but_not_at_the_other(monkeypatch):
+    rates = [rate for rate, _ in attempts_at(5000, monkeypatch)]
+    assert rates == rates[:1] * 2
+    finest = rates[0]
+    monkeypatch.setattr(Scales, "values", lambda *_: [0.45] * 4)  # The model promises too much.
+    rates = [rate for rate, _ in attempts_at(0.8 * finest, monkeypatch)]
+    assert rates[:2] == [finest] * 2
+    assert rates[-1] == pytest.approx(0.8 * finest, rel=0.02)
+
+
+def test_an_attempt_learns_from_the_last_frames_of_the_one_before(monkeypatch):
+    monkeypatch.setattr(two_passes, "_RATE_SHARES", (1, 1, 1))
+    _, scales = attempts_at(100, monkeypatch)[1]
+    assert len(set(scales)) == len(scales), "each kind of frame has taught its own"
 
 
 def test_feedback_alone_lands_a_long_clip(monkeypatch):

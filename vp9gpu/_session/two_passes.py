@@ -43,7 +43,7 @@ _MOST_ATTEMPTS = 8
 _RATE_SHARES = (0.985, 1.0, 1.015)
 _SIZE_SHARES = (0.955, 0.98, 1.0)
 _CORRECTION_RANGE = (0.25, 4)
-_FAR_SHARE = 0.1  # from the goal, a size that stays the same has met a bound of the quantiser
+_FAR_SHARE = 0.1  # from the goal, a size that stays at a bound of the quantiser is given up
 _COPY_BYTES = 1 << 20
 
 logger = logging.getLogger("vp9gpu")
@@ -62,6 +62,7 @@ class _Attempt:
     size: int
     """What counts towards the goal."""
     playable_bytes: float
+    quantizers: set[int]
 
 
 def _next_share(share: float, error: float, bounds: dict[bool, float]) -> float:
@@ -202,7 +203,9 @@ class Passes:
                     worse.packets.close()
                 is_enough = attempt.size >= least * goal or config.rate_control == "cq"
                 is_far = abs(attempt.size - goal) > _FAR_SHARE * goal
-                is_stuck = (is_far and attempt.size == last_size) or is_fixed(config)
+                bound = config.max_q if attempt.size > goal else config.min_q
+                is_at_bound = attempt.quantizers == {bound} and attempt.size == last_size
+                is_stuck = (is_far and is_at_bound) or is_fixed(config)
                 if (is_enough and attempt.size <= most * goal) or is_stuck:
                     break
                 if attempt.summary.stopped:
@@ -228,10 +231,11 @@ class Passes:
         self, stack: ExitStack, config: Config, own: SecondPass, keeps_packets: bool
     ) -> _Attempt:
         file, packets = (stack.enter_context(_temporary_file()) for _ in range(2))
-        sizes, log = [], OutputFile(packets)
+        sizes, quantizers, log = [], set(), OutputFile(packets)
 
         def note(packet: Packet) -> None:
             sizes.append(len(packet.data))
+            quantizers.add(packet.quantizer)
             if keeps_packets:
                 log.write(pickle.dumps(packet))
 
@@ -240,7 +244,7 @@ class Passes:
         with self._reopened() as opened:
             summary = self._write(opened, config, own, output, note)
         size = file.seek(0, 2) if self._target_size else sum(sizes)
-        return _Attempt(file, packets, summary, sum(sizes), size, output.playable_bytes)
+        return _Attempt(file, packets, summary, sum(sizes), size, output.playable_bytes, quantizers)
 
     def _publish(self, attempt: _Attempt, on_packet: OnPacket) -> None:
         if not attempt.summary.frames:

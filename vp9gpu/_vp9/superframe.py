@@ -19,6 +19,15 @@ def show_existing_frame(slot: int, profile: int) -> bytes:
     return int(bits.ljust(8 * size, "0"), 2).to_bytes(size)
 
 
+def index_bytes(count: int, largest: int) -> int:
+    """Of a packet with so many frames, whose largest has so many bytes."""
+    return 2 + count * _size_bytes(largest) if count > 1 else 0
+
+
+def _size_bytes(largest: int) -> int:
+    return (largest.bit_length() + 7) // 8
+
+
 def superframe(frames: Sequence[bytes]) -> bytes:
     """The frames as one packet. A single frame needs no index, and gives itself."""
     if not 1 <= len(frames) <= MAX_SUPERFRAME_FRAMES:
@@ -29,7 +38,7 @@ def superframe(frames: Sequence[bytes]) -> bytes:
         raise BitstreamError("a packet cannot hold an empty frame")
     if len(frames) == 1:
         return frames[0]
-    size_bytes = (max(map(len, frames)).bit_length() + 7) // 8
+    size_bytes = _size_bytes(max(map(len, frames)))
     marker = bytes([_INDEX_MARKER | (size_bytes - 1) << 3 | len(frames) - 1])
     sizes = (len(frame).to_bytes(size_bytes, "little") for frame in frames)
     return b"".join([*frames, marker, *sizes, marker])

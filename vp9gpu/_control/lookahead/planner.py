@@ -202,6 +202,9 @@ class LookaheadPlanner:
     def note_written(self, group: Group, frames: Written) -> None:
         """Each group's plans, bits and the rates after each, in order."""
         self._feedback.append((group, frames))
+        if isinstance(self.own_pass, SecondPass) and group.span.stop == len(self.own_pass.frames):
+            while self._feedback:  # No plan is left to need them, but another attempt may.
+                self._learn(*self._feedback.popleft())
 
     @property
     def must_measure(self) -> bool:

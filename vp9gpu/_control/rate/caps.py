@@ -11,7 +11,7 @@ from vp9gpu._control.lookahead.plan import GroupFrame
 from vp9gpu._control.rate.buffer import Buffer
 from vp9gpu._control.rate.limits import Allowance, rate_limits
 from vp9gpu._vp9.quantizer import LARGEST_STEP, MAX_QINDEX, lossy_qindex, step_of
-from vp9gpu._vp9.superframe import show_existing_frame
+from vp9gpu._vp9.superframe import index_bytes, show_existing_frame
 
 COARSEST_STEP = 2.5 * LARGEST_STEP
 """Past the coarsest quantiser, steps up to this still raise lambda."""
@@ -84,6 +84,10 @@ class Cap:
             self.used += _SIZE_BITS
 
 
+def _index_bits(packet: list[int]) -> int:
+    return 8 * index_bytes(len(packet), max(packet) // 8)
+
+
 class Delivery:
     """Takes true sizes in coding order, and follows the packets that they make."""
 
@@ -91,8 +95,7 @@ class Delivery:
         self._config = config
         self.buffer = Buffer(config)
         self.allowance = self._new_allowance()
-        self._hidden_bits = 0  # of the next packet, with their sizes in its index
-        self._largest = 0  # of its frames
+        self._packet: list[int] = []  # the bits of the next one's frames so far
         self._show_existing_bits = 8 * len(show_existing_frame(0, pixel_format_of(config).profile))
 
     def _new_allowance(self) -> Allowance | None:
@@ -122,29 +125,34 @@ class Delivery:
                 Cap(room, _SAVINGS_SHARE, gain, math.inf, COARSEST_STEP, limits.max_frame_bits)
             )
         for cap in caps:
-            cap.used = self._hidden_bits
+            cap.used = sum(self._packet) + _SIZE_BITS * len(self._packet)
         return caps
 
     def add(self, frame: GroupFrame, bits: int, seen: Mapping[int, SeenFrame]) -> None:
-        self._largest = max(self._largest, bits)
+        self._packet.append(bits)
         if not frame.spec.is_shown:
-            self._hidden_bits += bits + _SIZE_BITS
             return
-        if self._hidden_bits:
-            bits += self._hidden_bits + _INDEX_BITS + _SIZE_BITS
-        self._hidden_bits = 0
-        self._deliver(frame.spec.display_index, bits, seen)
+        packet, self._packet = self._packet, []
+        self._deliver(
+            frame.spec.display_index, sum(packet) + _index_bits(packet), max(packet), seen
+        )
         for index, _ in frame.then_shown:
-            self._deliver(index, self._show_existing_bits, seen)
+            self._deliver(index, self._show_existing_bits, 0, seen)
 
-    def _deliver(self, index: int, bits: int, seen: Mapping[int, SeenFrame]) -> None:
+    def with_framing(self, frame: GroupFrame, bits: int) -> int:
+        """The next frame's bits, with the index that it ends and the packets that show others."""
+        if not frame.spec.is_shown:
+            return bits
+        shows = self._show_existing_bits * len(frame.then_shown)
+        return bits + _index_bits([*self._packet, bits]) + shows
+
+    def _deliver(self, index: int, bits: int, largest: int, seen: Mapping[int, SeenFrame]) -> None:
         self._configure(seen[index].config)
         entry = self.buffer.add(seen[index].seconds, bits)
         self.buffer.settle_oldest()
         if self.allowance:
             self.allowance.add(seen[index].seconds, entry)
-            self.allowance.settle(entry, index, self._largest)
-        self._largest = 0
+            self.allowance.settle(entry, index, largest)
 
     def _configure(self, config: Config) -> None:
         if config is not self._config:

@@ -44,6 +44,7 @@ from vp9gpu._control.rate.steering import (
 )
 
 _PRIOR_S = 0.1  # the bits of so much time count for as much as the model's first scales
+_SCALES_MEMORY_S = 3  # The model errs in another way on each scene.
 _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
@@ -154,10 +155,9 @@ class LookaheadRate:
         frames, config = window.frames[:count], window.config
         table = by_base(planned.curves[:count], frames, self._widest_range(config))
         group = _stretch(self._within_caps(table, frames, config, self._scales(config)), frames)
-        remembered = self._steering.note_planned(group, self._is_short(config))
-        self._spilt *= remembered
+        self._spilt *= self._steering.note_planned(group, self._is_short(config))
         if not self._second:
-            self._learnt.fade(remembered)
+            self._learnt.fade(_SCALES_MEMORY_S / (_SCALES_MEMORY_S + group.seconds))
         if planned.known < count:
             self._pending.append(planned)
 
@@ -171,8 +171,7 @@ class LookaheadRate:
         if self._pending and self._pending[0].window.group is group:
             planned = self._pending.popleft()
             for bits in sizes:
-                self._learn(planned, bits)
-                self._enter(planned, bits)
+                self._enter(planned, bits, self._learn(planned, bits))
 
     def review(self, bits: int) -> list[float] | None:
         """For the next frame of the group being planned, once all sizes before it are known.
@@ -182,7 +181,7 @@ class LookaheadRate:
         planned = self._planning
         window, place = planned.window, planned.known
         frame, step = window.group.frames[place], planned.steps[place]
-        self._learn(planned, bits)
+        spent = self._learn(planned, bits)
         planned.attempts += 1
         if broken := [cap for cap in self._caps(planned) if bits > cap.room(frame)[1]]:
             most = max(cap.most_step for cap in broken)
@@ -198,16 +197,19 @@ class LookaheadRate:
             if not _NEAR_ENOUGH[0] < self._choose()[0] / step < _NEAR_ENOUGH[1]:
                 return planned.steps
             planned.steps, planned.forecasts = measured
-        self._enter(planned, bits)
+        self._enter(planned, bits, spent)
         return None
 
-    def _learn(self, planned: _Planned, bits: int) -> None:
+    def _learn(self, planned: _Planned, bits: int) -> int:
+        """Returns what the frame adds to the stream."""
         place = planned.known
-        self._learnt.learn(planned.kinds[place], planned.forecasts[place], bits)
+        spent = self._delivery.with_framing(planned.window.group.frames[place], bits)
+        self._learnt.learn(planned.kinds[place], planned.forecasts[place], spent)
+        return spent
 
-    def _enter(self, planned: _Planned, bits: int) -> None:
+    def _enter(self, planned: _Planned, bits: int, spent: int) -> None:
         window = planned.window
-        self._credit -= planned.cost_seconds(planned.known, bits)
+        self._credit -= planned.cost_seconds(planned.known, spent)
         if not planned.is_forgiven:
             self._delivery.add(window.group.frames[planned.known], bits, window.seen)
         planned.known += 1

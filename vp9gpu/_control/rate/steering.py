@@ -81,6 +81,7 @@ class Steering:
     def __init__(self) -> None:
         self._past = Stretch(np.zeros((len(KINDS), POINTS)))
         self.elapsed = 0.0
+        self._last_base = 0.0
 
     def note_planned(self, group: Stretch, is_short: bool) -> float:
         """Returns the share of the past that is still remembered."""
@@ -130,13 +131,21 @@ class Steering:
         base = clamp(
             steady, step_for(window, bit_rate * allowed), step_for(window, bit_rate * fewest)
         )
-        if not outlook.is_closed:
-            return base
-        left, whole = bit_rate * (seconds + credit), bit_rate * (self.elapsed + seconds)
+        if outlook.is_closed:
+            left, whole = bit_rate * (seconds + credit), bit_rate * (self.elapsed + seconds)
+            base = self._at_the_end(window, base, left, whole)
+        self._last_base = base
+        return base
+
+    def _at_the_end(self, window: Curves, base: float, left: float, whole: float) -> float:
+        """`base` reckons with frames that will not come, and so may lie far from the last one."""
+        last = self._last_base or base
         under, over = (share * whole for share in _FORGIVEN_SHARES)
+        if bits_at(window, base) < left - under:
+            return max(step_for(window, left - under), _CLOSING_RANGE[0] * min(base, last))
         wanted = closing_base(window, base, left - under, left + over)
         needed = closing_base(window, base, left - under, left + _MOST_OVER_SHARE * whole)
-        return min(wanted, max(needed, _GENTLE_GROWTH * base))
+        return min(wanted, max(needed, _GENTLE_GROWTH * base, last))
 
 
 def closing_base(rest: Curves, base: float, least: float, most: float) -> float:
