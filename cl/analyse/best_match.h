@@ -8,7 +8,7 @@
 #include "shared/kernel_records.h"
 
 /* Where LAST and ALTREF match about equally well, their mean is likely to beat both. */
-INLINE Motion best_match(FramePointer frame, const __global Analysis *analysis, int node)
+BULKY Motion best_match(FramePointer frame, const __global Analysis *analysis, int node)
 {
     const Match last = analysis->matches[0][node];
     const Match altref = analysis->matches[REF_ALTREF - REF_LAST][node];

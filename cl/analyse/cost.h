@@ -65,8 +65,8 @@ INLINE uint transform_cost(uint sixty_fourths, const __global Quantizer *quantiz
                            quantizer->inverse_lambda, MAX_UNIT_COST);
 }
 
-INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
-                          const __global Quantizer *quantizer)
+BULKY uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
+                         const __global Quantizer *quantizer)
 {
     int8 rows[8];
     hadamard_8x8(rows, a, b);
@@ -77,8 +77,8 @@ INLINE uint hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
 }
 
 /* The higher frequencies are priced together, by the energy that the lowest leave. */
-INLINE uint low_hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
-                              const __global Quantizer *quantizer)
+BULKY uint low_hadamard_cost(const Pixels8x8 *a, const Pixels8x8 *b,
+                             const __global Quantizer *quantizer)
 {
     uint4 rows[4], sums = 0, energies = 0;
     low_hadamard_8x8(rows, a, b);

@@ -33,9 +33,9 @@ INLINE int sb_phase(FramePointer frame, int2 sb)
 
 /* A unit of the margin: final if its superblock is decided, else as the pass before left it,
  * or else a guess. */
-INLINE Motion margin_motion(FramePointer frame, const __global Analysis *analyses,
-                            const __global Block *blocks, const __global Block *previous, int2 sb,
-                            int2 unit, int pass)
+BULKY Motion margin_motion(FramePointer frame, const __global Analysis *analyses,
+                           const __global Block *blocks, const __global Block *previous, int2 sb,
+                           int2 unit, int pass)
 {
     if (unit.y < 0 || unit.x < tile_start(frame, sb.x) * SB_UNITS
         || !is_within(unit, grid_units(frame)))
@@ -71,7 +71,7 @@ INLINE Motion later_motion(FramePointer frame, const __global Block *blocks, int
     return make_motion(REF_NONE, 0, 0, 0);
 }
 
-INLINE uint intra_cost(FramePointer frame, const __global Analysis *analysis, int node)
+BULKY uint intra_cost(FramePointer frame, const __global Analysis *analysis, int node)
 {
     const int layer = node < NODES ? node_depth(node) : DEPTHS;
     const __global IntraChoice *choice = &analysis->intra[node];
@@ -99,7 +99,7 @@ INLINE uint3 trial_sums(const __global Analysis *analysis, int node, int tried_d
 
 /* The true cost of coding a node's residual over the modelled one. In the first pass its trial has
  * only its largest transform, and its children's tell what the next size would cost. */
-INLINE uint node_scale(FramePointer frame, const __global Analysis *analysis, int node, int pass)
+BULKY uint node_scale(FramePointer frame, const __global Analysis *analysis, int node, int pass)
 {
     const int depth = node_depth(node), tried_depth = max(depth, !pass);
     if (frame->is_key || !frame->tools.calibrate || tried_depth > frame->tools.calibrate)
@@ -132,7 +132,7 @@ INLINE uint split_gain(const __global Analysis *analysis, int node, uint gains_b
 }
 
 /* What a node's quarters would gain by splitting further. */
-INLINE uint finer_gain(const __global Analysis *analysis, int node)
+BULKY uint finer_gain(const __global Analysis *analysis, int node)
 {
     uint sum = 0;
     for (int child = 4 * node + 1; child <= 4 * node + 4; child++) {

@@ -57,7 +57,7 @@ INLINE const __local Motion *borrowed_motion(DecideArgs args, Node node, int ind
 }
 
 /* A candidate before the variations, in the order of kernel_records.h. */
-INLINE Motion first_motion(DecideArgs args, Node node, int candidate)
+BULKY Motion first_motion(DecideArgs args, Node node, int candidate)
 {
     if (candidate >= BORROWED_CANDIDATES)
         return *borrowed_motion(args, node, candidate - BORROWED_CANDIDATES);

@@ -61,7 +61,7 @@ INLINE uint cheapest_inter_mode(FramePointer frame, const __local BlockContexts 
 }
 
 /* What a part costs with one candidate's motion, packed like DecideScratch.choices. */
-INLINE uint price(DecideArgs args, Node node, int part, int candidate)
+BULKY uint price(DecideArgs args, Node node, int part, int candidate)
 {
     FramePointer frame = args.frame;
     const __local BlockContexts *contexts = &args.scratch->contexts[part];

@@ -17,9 +17,10 @@
 /* Stops the build unless the constant condition holds. */
 #define STATIC_ASSERT(name, condition) typedef char name[(condition) ? 1 : -1]
 
-/* BULKY is for a long function with no barrier and many callers. Inlining these doubles PoCL's
- * compile time and gains it no speed; Intel's CPU runtimes then crash (2026) or miscompile dc_value
- * (2024). UNROLL_ON_GPU is for a long loop over an array, which a GPU must keep in registers. */
+/* BULKY is for a long function with no barrier, and with many callers or within a large kernel.
+ * Inlining these doubles PoCL's compile time and gains it little speed; Intel's CPU runtimes then
+ * crash (2026) or miscompile dc_value (2024). UNROLL_ON_GPU is for a long loop over an array, which
+ * a GPU must keep in registers. */
 #ifdef CPU_COMPILER
 #define BULKY static __attribute__((noinline))
 #define UNROLL_ON_GPU

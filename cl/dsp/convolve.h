@@ -92,8 +92,8 @@ INLINE void push_word(uint line[LINE_WORDS], uint word)
         line[i] = i < LINE_WORDS - 1 ? line[i + 1] : word;
 }
 
-INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
-                              uint2 column_taps, int length)
+BULKY Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
+                             uint2 column_taps, int length)
 {
     const ByteTaps across = byte_taps(row_taps, length), down = byte_taps(column_taps, length);
     uint rows[WORD_SAMPLES][LINE_WORDS], columns[8][LINE_WORDS] = {{0}};
@@ -151,8 +151,8 @@ INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed, int length)
 }
 #endif
 
-INLINE Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
-                              uint2 column_taps, int length)
+BULKY Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row_taps,
+                             uint2 column_taps, int length)
 {
     ushort8 rows[15];
     UNROLL_ON_GPU for (int y = 0; y < 15; y++) {

@@ -94,6 +94,11 @@ def test_each_mode_is_tested_once(cards, new_process, caplog):
     assert len(caplog.messages) == 2
 
 
+def test_the_test_with_lookahead_covers_live_streams(cards):
+    assert chosen(lookahead=4) == chosen() == chosen(bit_depth=10) == "first"
+    assert cards.tested == ["first lookahead", "first live"]
+
+
 def test_each_pixel_format_is_tested_for_itself(cards):
     assert chosen() == chosen(bit_depth=10) == chosen(profile=2) == chosen(chroma="444")
     assert cards.tested == ["first live"] * 3

@@ -97,7 +97,8 @@ def _settle(device: Device, traits: Traits, part: Part, is_last: bool) -> Verdic
     verdict = recorded(device, traits)
     if verdict.fault and is_last:
         verdict = Verdict()
-    if not verdict.fault and str(part) not in verdict.passed.split():
+    covering = {str(part), str(replace(part, mode="lookahead"))}  # That has the live streams too.
+    if not verdict.fault and covering.isdisjoint(verdict.passed.split()):
         _log.warning(
             "compiling kernels for %s, and testing them; only the first run waits for this", device
         )
