@@ -149,11 +149,7 @@ def test_the_portable_twins_stand_in_for_faulty_instructions(cards, new_process,
     new_process()
     probe = "#if !defined(NVIDIA_SM) && !defined(CPU_X86)\n__kernel void portable(void) {}\n#endif"
     assert runtime.runtime_for(CONFIG).program(probe).kernel_names == "portable"
-    assert cards.tested[1:] == [
-        "first lookahead",
-        "first lookahead portable",
-        "first live portable",
-    ]
+    assert cards.tested[1:] == ["first lookahead", "first lookahead portable"]
 
 
 def test_a_busy_device_is_used_with_a_notice_and_tested_next_time(cards, new_process, caplog):
