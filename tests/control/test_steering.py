@@ -60,9 +60,9 @@ def test_an_ending_that_runs_over_grows_no_finer():
 
 def test_an_easy_ending_goes_on_from_the_last_step_and_not_from_a_horizon_that_will_not_come():
     steering = Steering()
-    assert base(0.1, 0, steering=steering) < STEP / 4, "or it would save too much"
-    step = base(0.1, -1, is_closed=True, steering=steering)
-    assert bits_at(0.1 * A_SECOND, step) / RATE == pytest.approx(1 - 0.01 * 20, rel=0.01)
+    assert (last := base(0.1, 0, steering=steering)) < STEP / 4, "or it would save too much"
+    steering.note_planned(Stretch(np.zeros((len(KINDS), POINTS)), seconds=1), False)
+    assert base(0.1, -0.5, is_closed=True, steering=steering) == pytest.approx(0.75 * last)
     assert base(0.1, -1, is_closed=True) == pytest.approx(0.3 * STEP, rel=0.01)
 
 

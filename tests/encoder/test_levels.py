@@ -201,6 +201,14 @@ def test_a_level_that_no_quantiser_can_keep_gets_one_notice(caplog):
     assert notice.endswith("needs more bits than level 1 leaves it")
 
 
+def test_only_coded_frames_get_that_notice(tmp_path, caplog):
+    (source := tmp_path / "in.y4m").write_bytes(b"YUV4MPEG2 W2 H2 F30:1\n" + b"FRAME\nsample" * 30)
+    for only_pass in (1, 2):
+        keywords = {"only_pass": only_pass, "first_pass_file": tmp_path / "log", "level": 10}
+        vp9gpu.encode(source, tmp_path / "out.ivf", passes=2, speed=9, **keywords)
+        assert ("needs more bits" in caplog.text) == (only_pass == 2)
+
+
 def test_the_command_holds_its_input_to_the_level(tmp_path, capsys):
     """At 30 frames a second, the default, this size would be beyond level 1."""
     source, output = tmp_path / "in.y4m", tmp_path / "out.webm"

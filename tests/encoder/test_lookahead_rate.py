@@ -6,6 +6,7 @@ import pytest
 import scenes
 from round_trip import encode, encoder_for, feed, fixed, payloads, round_trip
 
+from vp9gpu._control.rate.coefficient_model import LEAF, Scales
 from vp9gpu._control.rate.lookahead import LookaheadRate
 
 WIDTH, HEIGHT, FPS = 64, 64, 15
@@ -41,6 +42,23 @@ def test_rate_control_counts_every_byte_of_the_packets(settings, monkeypatch):
     packets = encode(ORDINARY[:90], speed=9, **settings, **AHEAD)
     assert len(counted) > 40
     assert sum(counted) == bits(packets[: len(counted)]).sum()
+
+
+def test_the_scales_follow_a_scene_on_which_the_model_errs_in_another_way(monkeypatch):
+    scales, commit = [], LookaheadRate.commit
+
+    def noted(rate):
+        scales.append(rate._learnt.values(0)[LEAF])
+        commit(rate)
+
+    def learn(learnt, kind, forecast, bits):
+        true_learn(learnt, kind, 1000, 1000 if len(scales) < 10 else 2000)
+
+    true_learn = Scales.learn
+    monkeypatch.setattr(Scales, "learn", learn)
+    monkeypatch.setattr(LookaheadRate, "commit", noted)
+    encode(ORDINARY, bitrate_kbps=30, speed=9, **AHEAD)
+    assert scales[5] == pytest.approx(1) and scales[-1] > 1.85
 
 
 def test_vbr_spends_more_on_a_harder_scene():

@@ -13,12 +13,15 @@ from round_trip import SPEEDS, encode, encoder_for, feed, fixed, payloads
 from sharing import close_kept_stages, guarded_arena
 from stage_rig import polled
 
-from vp9gpu import Config, DeviceError, Encoder, Error
+from vp9gpu import Config, DeviceError, Encoder, Error, InputError
 from vp9gpu._core.submitter import reusing_stages
+from vp9gpu._encoder import SessionEncoder
+from vp9gpu._frames.arrays import recognise
 from vp9gpu._opencl.arena import Arenas
 from vp9gpu._opencl.runtime import is_done, runtime_for
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.stages import Stages
+from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS
 
 FRAMES = scenes.moving(72, 66, 12)
 SMALL = scenes.moving(40, 24, 12)
@@ -183,6 +186,19 @@ def test_the_last_small_clips_stages_wait_for_the_next_and_make_room_for_any_oth
     with encoder_for(SMALL):
         assert watch.open == [2]
     assert watch.open == []
+
+
+def test_loans_that_outlive_their_streams_take_nothing_from_later_ones(watch):
+    layout, held, memory = recognise(SMALL[0], None, Config(width=40, height=24)).layout, [], []
+    for keeps_loan in [True] * BUFFERS + [False] * 4:
+        with SessionEncoder(Config(width=40, height=24, lookahead=4)) as encoder:
+            memory.append((staged := encoder.acquire(layout)).loan.memory)
+            held += [staged] * keeps_loan
+            pool, staged = watch.made[0].ingest.staging, None
+        with pytest.raises(InputError, match="closed"):
+            pool.lend(layout, bytearray)
+    assert len(watch.made) == 1
+    assert len(set(map(id, memory))) == BUFFERS + SPARE_BUFFERS, "free ones are passed on"
 
 
 def test_no_last_stages_are_kept_that_hold_much_memory(watch, monkeypatch):

@@ -58,7 +58,7 @@ def test_one_second_lands_on_its_rate(rate):
     assert sum(len(packet.data) for packet in packets) / 125 == pytest.approx(rate, rel=0.02)
 
 
-def attempts_at(rate, monkeypatch):
+def attempts_at(rate, monkeypatch, **settings):
     """Each one's rate, and the scales that it started from."""
     found, attempt = [], two_passes.Passes._attempt
 
@@ -70,7 +70,7 @@ def attempts_at(rate, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(two_passes.Passes, "_attempt", noted)
-        media.encode(SECOND, passes=2, bitrate_kbps=rate, speed=9)
+        media.encode(SECOND, passes=2, bitrate_kbps=rate, speed=9, **settings)
     return found
 
 
@@ -82,6 +82,12 @@ def test_attempts_end_at_a_bound_of_the_quantiser_but_not_at_the_other(monkeypat
     rates = [rate for rate, _ in attempts_at(0.8 * finest, monkeypatch)]
     assert rates[:2] == [finest] * 2
     assert rates[-1] == pytest.approx(0.8 * finest, rel=0.02)
+
+
+def test_attempts_end_where_a_cap_holds_the_size(monkeypatch):
+    rates = [rate for rate, _ in attempts_at(3000, monkeypatch, max_inter_rate_pct=3)]
+    assert len(rates) <= 3
+    assert rates[-1] == rates[-2] < 0.9 * attempts_at(3000, monkeypatch)[0][0]
 
 
 def test_an_attempt_learns_from_the_last_frames_of_the_one_before(monkeypatch):

@@ -144,6 +144,7 @@ class Stream:
         return submitter.call(partial(_with_pipeline, submitter, client, function))
 
     def close(self) -> None:
+        self._unused = []
         if threading.get_ident() in submitting:  # The garbage collector has run a `__del__` there.
             self._submitter.inbox.put(partial(self._submitter.abandon, self._client))
             self._submitter.wake()

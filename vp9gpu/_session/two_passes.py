@@ -43,7 +43,7 @@ _MOST_ATTEMPTS = 8
 _RATE_SHARES = (0.985, 1.0, 1.015)
 _SIZE_SHARES = (0.955, 0.98, 1.0)
 _CORRECTION_RANGE = (0.25, 4)
-_FAR_SHARE = 0.1  # from the goal, a size that stays at a bound of the quantiser is given up
+_FAR_SHARE = 0.1  # from the goal, a size that stays the same is held by a cap or a level
 _COPY_BYTES = 1 << 20
 
 logger = logging.getLogger("vp9gpu")
@@ -63,6 +63,15 @@ class _Attempt:
     """What counts towards the goal."""
     playable_bytes: float
     quantizers: set[int]
+
+
+def _cannot_move(attempt: _Attempt, goal: float, config: Config) -> bool:
+    """For a size that has stayed the same. From the quantiser's far bound it only starts late."""
+    ahead, behind = {config.max_q}, {config.min_q}
+    if attempt.size < goal:
+        ahead, behind = behind, ahead
+    is_far = abs(attempt.size - goal) > _FAR_SHARE * goal
+    return attempt.quantizers == ahead or (is_far and attempt.quantizers != behind)
 
 
 def _next_share(share: float, error: float, bounds: dict[bool, float]) -> float:
@@ -202,11 +211,8 @@ class Passes:
                     worse.file.close()
                     worse.packets.close()
                 is_enough = attempt.size >= least * goal or config.rate_control == "cq"
-                is_far = abs(attempt.size - goal) > _FAR_SHARE * goal
-                bound = config.max_q if attempt.size > goal else config.min_q
-                is_at_bound = attempt.quantizers == {bound} and attempt.size == last_size
-                is_stuck = (is_far and is_at_bound) or is_fixed(config)
-                if (is_enough and attempt.size <= most * goal) or is_stuck:
+                is_stuck = attempt.size == last_size and _cannot_move(attempt, goal, config)
+                if (is_enough and attempt.size <= most * goal) or is_stuck or is_fixed(config):
                     break
                 if attempt.summary.stopped:
                     break

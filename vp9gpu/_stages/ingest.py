@@ -135,8 +135,10 @@ class Ingest:
         return conversion
 
     def reset(self) -> None:
-        """The next stream gets a notice of its own, and so needs flags that are not yet set."""
-        if self._has_clipped:
+        """For another stream. An error or a stalled reader may keep the last one's loans."""
+        self.poll()
+        self.staging = self.staging.successor()
+        if self._has_clipped:  # Its flags are set, and the next stream gets a notice of its own.
             self._has_clipped = False
             self._conversions.clear()
             self._clip_flags.clear()

@@ -143,6 +143,18 @@ class StagingPool:
             self._buffers.append(free := _Buffer(np.empty(0, np.uint8)))
         return free
 
+    def successor(self) -> "StagingPool":
+        """Closes the pool, and gives a new one the buffers that are not on loan."""
+        pool = StagingPool(self._spare_frames)
+        if self._lending.acquire(blocking=False):  # Or else a thread may be taking any of them.
+            self._is_closed = True
+            pool._buffers = [buffer for buffer in self._buffers if not buffer.loan()]
+            self._lending.release()
+        pool._registered, self._registered = self._registered, {}
+        pool._unregister_dropped()
+        self.close()
+        return pool
+
     def close(self) -> None:
         """`lend` raises from now on, in waiting threads too. A loan keeps its memory."""
         self._is_closed, self._buffers = True, []

@@ -52,7 +52,7 @@ class Allowance:
         self._settled = self._loan = _LOAN_S * bit_rate
         self._most = _MOST_SAVED_S * bit_rate
         self._open: deque[tuple[float, Entry]] = deque()
-        self._has_warned = False
+        self.may_warn = True
 
     def _net_gain(self, seconds: float) -> float:
         gain = self.limits.gain(seconds)
@@ -81,8 +81,8 @@ class Allowance:
         gain, _ = self._open.popleft()
         self._settled = min(self._settled + gain - entry.bits, self._most)
         is_over = self._settled < 0 or (largest or entry.bits) > self.limits.max_frame_bits
-        if is_over and not self._has_warned:
-            self._has_warned = True
+        if is_over and self.may_warn:
+            self.may_warn = False
             _log.warning(
                 "frame %d needs more bits than %s leaves it", display_index, self.limits.level
             )

@@ -164,6 +164,8 @@ class LookaheadRate:
     def assume_forecasts(self) -> None:
         """For a group that has been committed, and will not be coded."""
         planned = self._pending[0]
+        if self._delivery.allowance:
+            self._delivery.allowance.may_warn = False  # A forecast breaks no level.
         self.note_written(planned.window.group, [round(bits) for bits in planned.forecasts])
 
     def note_written(self, group: Group, sizes: Sequence[int]) -> None:

@@ -33,6 +33,8 @@ _MOST_UNDERSHOOT_PCT = 90
 # the first share and run over by the second: bits spent on its last frames buy little.
 _CLOSING_RANGE = (0.3, 3.0)
 _FORGIVEN_SHARES = (0.01, 0.005)
+# It may also go on falling from the last one, slowly: a still picture takes more than is forecast.
+_HALVING_S = 3
 # A coarse ending shows, so the step grows by more than this only to keep within that share.
 _GENTLE_GROWTH, _MOST_OVER_SHARE = 1.2, 0.015
 
@@ -81,7 +83,7 @@ class Steering:
     def __init__(self) -> None:
         self._past = Stretch(np.zeros((len(KINDS), POINTS)))
         self.elapsed = 0.0
-        self._last_base = 0.0
+        self._last_base = self._last_seconds = 0.0
 
     def note_planned(self, group: Stretch, is_short: bool) -> float:
         """Returns the share of the past that is still remembered."""
@@ -89,6 +91,7 @@ class Steering:
         share = memory / (memory + group.seconds)
         self._past = self._past.plus(group, share)
         self.elapsed += group.seconds
+        self._last_seconds = group.seconds
         return share
 
     def beyond(
@@ -142,7 +145,8 @@ class Steering:
         last = self._last_base or base
         under, over = (share * whole for share in _FORGIVEN_SHARES)
         if bits_at(window, base) < left - under:
-            return max(step_for(window, left - under), _CLOSING_RANGE[0] * min(base, last))
+            fallen = last / (1 + self._last_seconds / _HALVING_S)
+            return max(step_for(window, left - under), min(_CLOSING_RANGE[0] * base, fallen))
         wanted = closing_base(window, base, left - under, left + over)
         needed = closing_base(window, base, left - under, left + _MOST_OVER_SHARE * whole)
         return min(wanted, max(needed, _GENTLE_GROWTH * base, last))
