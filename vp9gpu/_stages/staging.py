@@ -144,14 +144,12 @@ class StagingPool:
         return free
 
     def successor(self) -> "StagingPool":
-        """Closes the pool, and gives a new one the buffers that are not on loan."""
+        """Closes the pool, and gives a new one the buffers that are not on loan, unregistered."""
         pool = StagingPool(self._spare_frames)
         if self._lending.acquire(blocking=False):  # Or else a thread may be taking any of them.
             self._is_closed = True
             pool._buffers = [buffer for buffer in self._buffers if not buffer.loan()]
             self._lending.release()
-        pool._registered, self._registered = self._registered, {}
-        pool._unregister_dropped()
         self.close()
         return pool
 
