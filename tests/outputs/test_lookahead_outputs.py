@@ -14,6 +14,7 @@ import pyopencl as cl
 import pytest
 import scenes
 from media import PATIENCE, ffmpeg, needs, pictures, play, y4m
+from sharing import close_kept_stages
 
 import vp9gpu
 from vp9gpu._cli.main import main
@@ -145,6 +146,7 @@ def test_each_chunk_is_the_stream_of_its_own_frames():
 
 @pytest.fixture
 def blocks(monkeypatch):
+    close_kept_stages()
     sizes, allocate = [], Arenas.allocate
 
     def noting(arenas, nbytes, expected=0):
@@ -158,7 +160,10 @@ def blocks(monkeypatch):
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 8, 16, 17, 32])
 def test_a_short_file_takes_less_memory_for_the_same_bytes(count, folder, blocks):
     (folder / "short.y4m").write_bytes(clip := y4m(FRAMES[:count]))
-    assert media.encode(clip) == media.encode("short.y4m") == media.encode(CLIP, limit=count)
+    expected = media.encode(clip)
+    assert media.encode("short.y4m") == expected
+    close_kept_stages()
+    assert media.encode(CLIP, limit=count) == expected
     unknown, short, limited = blocks
     assert short == limited < unknown
 
