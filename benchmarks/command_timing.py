@@ -116,7 +116,7 @@ def start_up(command: Command, clip: Clip, runs: int) -> Record:
 
 def _decodable_rate_kbps(output: Path, clip: Clip) -> float:
     with av.open(str(output)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         decoded = sum(1 for _ in container.decode(video=0))
     if decoded != clip.length:
         raise RuntimeError(f"{decoded} of {clip.length} frames decode")

@@ -91,10 +91,11 @@ def _encode_with_pyav(peer: Peer, clip: Clip, level: int, threads: int, output: 
         options["svtav1-params"] = "lp=1"  # It does not heed the codec's count of threads.
     with av.open(str(output), "w", format="matroska") as container:
         stream = cast(av.VideoStream, container.add_stream(peer.codec, clip.fps, options))
-        stream.width, stream.height, stream.pix_fmt = clip.width, clip.height, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = clip.width, clip.height, "yuv420p"
         # x264 would otherwise cut each frame into slices, which costs it bits.
-        stream.codec_context.thread_type = "FRAME"
-        stream.codec_context.thread_count = 1 if threads == 1 else 0
+        codec.thread_type = "FRAME"
+        codec.thread_count = 1 if threads == 1 else 0
         for number, planes in enumerate(clip.frames()):
             frame = video_frame(planes)
             frame.pts = number

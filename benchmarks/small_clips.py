@@ -158,10 +158,10 @@ def _x264(path: Path, destination: Path | None = None) -> None:
     destination = destination or path.with_suffix(".x264.mp4")
     with av.open(str(path)) as source, av.open(str(destination), "w") as output:
         video = source.streams.video[0]
-        video.thread_count = 1
         stream = output.add_stream("libx264", video.guessed_rate, X264)
-        stream.width, stream.height, stream.pix_fmt = video.width, video.height, "yuv420p"
-        stream.codec_context.thread_count = 1
+        decoder, encoder = video.codec_context, stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = decoder.width, decoder.height, "yuv420p"
+        decoder.thread_count = encoder.thread_count = 1
         for frame in source.decode(video):
             frame.pict_type = av.video.frame.PictureType.NONE  # Or each would be a key frame.
             output.mux(stream.encode(frame))

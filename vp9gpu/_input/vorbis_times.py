@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import av
 
@@ -50,7 +50,8 @@ class VorbisTimes:
     def _count_samples(self, index: int) -> None:
         if index not in self._decoders:
             self._decoders[index] = decoder = av.CodecContext.create("vorbis", "r")
-            decoder.extradata = self._container.streams[index].codec_context.extradata
+            stream = cast(av.AudioStream, self._container.streams[index])
+            decoder.extradata = stream.codec_context.extradata
 
     def _correct(self, packet: av.Packet[Any]) -> None:
         if (index := packet.stream_index) not in self._next:
