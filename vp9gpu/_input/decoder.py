@@ -175,10 +175,7 @@ class Decoder:
     def note_damage(self, cause: str, frame: int) -> None:
         if not self._is_damaged:
             self._is_damaged = True
-            logger.warning(
-                "%s is damaged near frame %d (%s); going on with what decodes",
-                *(self._name, frame, cause),
-            )
+            logger.warning("%s is damaged near frame %d (%s)", self._name, frame, cause)
 
     def lost(self) -> list[Sent]:
         """The packets so far whose frames damage has cost, in the order of the file."""

@@ -148,7 +148,7 @@ class FilteredSource:
         return [self._audio.popleft() for _ in range(len(self._audio))]
 
     def close(self) -> None:
-        """Also drops the graph, and its threads with it."""
+        """Also drops the graph, whose threads end when the garbage is next collected."""
         self._is_closed = True
         self._rest = iter(())
         self._source.close()
