@@ -74,6 +74,14 @@ def test_vbr_borrows_from_an_easy_scene_that_only_the_default_lookahead_sees():
     assert kbps(far[:50]) > 1.3 * kbps(near[:50])
 
 
+@pytest.mark.parametrize("rate", [20, 60])
+def test_the_last_group_makes_up_for_a_wrong_forecast_of_the_one_before(rate):
+    frames = HARD + HARD[:5] + ORDINARY[:32]
+    assert kbps(encode(frames, bitrate_kbps=rate, speed=9, **AHEAD)) == pytest.approx(
+        rate, rel=0.01
+    )
+
+
 @pytest.mark.parametrize("rate", [20, 100])
 def test_a_short_clip_lands_near_its_rate(rate):
     packets = round_trip(ORDINARY[:45], bitrate_kbps=rate, **AHEAD)

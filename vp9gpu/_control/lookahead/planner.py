@@ -220,14 +220,27 @@ class LookaheadPlanner:
     def feedback_due(self) -> int:
         """How many groups must have been written before the next one is planned.
 
-        That is all but the last, and a key frame counts as part of the group before it. Only the
-        first inter frames are waited for, since they tell what symbols cost.
+        That is all but the last, and a key frame counts as part of the group before it. The first
+        inter frames are waited for, since they tell what symbols cost.
         """
         before, last = self._recent
-        if self.must_measure or (last and not last.is_key and not self._rates):
+        if (
+            self.must_measure
+            or self._settles_rate
+            or (last and not last.is_key and not self._rates)
+        ):
             return self._planned
         is_part = last and last.is_key and not last.is_joined and before and not before.is_key
         return self._planned - 1 - bool(is_part)
+
+    @property
+    def _settles_rate(self) -> bool:
+        """Whether the next group is the last, and must make up for the errors of all forecasts.
+
+        In a clip no longer than the look-ahead, the wait would be too large a share of its time.
+        """
+        is_last = self._is_closed and len(self.window) == 1
+        return is_last and self.start > self._lookahead and is_steered(self._config)
 
     @property
     def groups_written(self) -> int:
