@@ -328,7 +328,7 @@ class Encoder:
             return self._stream.call(lambda pipeline: pipeline.stage_times())
 
     def close(self) -> None:
-        """Frees the device's memory. Packets that `flush` has not returned are lost."""
+        """Gives up the stream's memory. Packets that `flush` has not returned are lost."""
         with self._turn():
             stream, self._open = self._open, None
             if stream is not None:

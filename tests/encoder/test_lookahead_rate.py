@@ -74,9 +74,9 @@ def test_vbr_borrows_from_an_easy_scene_that_only_the_default_lookahead_sees():
     assert kbps(far[:50]) > 1.3 * kbps(near[:50])
 
 
-@pytest.mark.parametrize("rate", [20, 60])
-def test_the_last_group_makes_up_for_a_wrong_forecast_of_the_one_before(rate):
-    frames = HARD + HARD[:5] + ORDINARY[:32]
+@pytest.mark.parametrize(("rate", "easy_frames"), [(20, 32), (60, 32), (60, 33), (20, 35)])
+def test_the_ending_makes_up_for_a_wrong_forecast_just_before_it(rate, easy_frames):
+    frames = HARD + HARD[:5] + ORDINARY[:easy_frames]
     assert kbps(encode(frames, bitrate_kbps=rate, speed=9, **AHEAD)) == pytest.approx(
         rate, rel=0.01
     )

@@ -168,7 +168,8 @@ def test_an_encoder_closes_after_cuda_has_failed(torch, on_a_card, monkeypatch):
     runtime.registered.clear()
 
 
-def test_a_buffer_is_registered_once_and_until_it_is_outgrown():
+@pytest.mark.parametrize("end", [StagingPool.close, StagingPool.successor])
+def test_a_buffer_is_registered_once_and_until_it_is_outgrown(end):
     pool, events = StagingPool(), []
 
     @contextmanager
@@ -183,5 +184,5 @@ def test_a_buffer_is_registered_once_and_until_it_is_outgrown():
         pool.register(memory, registration(memory))
         pool.register(memory, registration(memory))
     assert events == [512, 512, -512, 1024]
-    pool.close()
+    end(pool)
     assert sorted(events[4:]) == [-1024, -512]

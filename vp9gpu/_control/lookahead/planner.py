@@ -235,12 +235,12 @@ class LookaheadPlanner:
 
     @property
     def _settles_rate(self) -> bool:
-        """Whether the next group is the last, and must make up for the errors of all forecasts.
+        """Whether too few frames follow the next group to make up for the forecasts' errors.
 
-        In a clip no longer than the look-ahead, the wait would be too large a share of its time.
+        Within a stream's first look-ahead, the wait would be too large a share of its time.
         """
-        is_last = self._is_closed and len(self.window) == 1
-        return is_last and self.start > self._lookahead and is_steered(self._config)
+        is_ending = self._is_closed and self._end - self.window[0].span.stop <= self._longest // 2
+        return is_ending and self.start > self._lookahead and is_steered(self._config)
 
     @property
     def groups_written(self) -> int:
