@@ -82,6 +82,12 @@ def test_the_ending_makes_up_for_a_wrong_forecast_just_before_it(rate, easy_fram
     )
 
 
+@pytest.mark.parametrize("settings", [{"bitrate_kbps": 8}, {"bitrate_kbps": 3, "crf": 5}])
+def test_the_rate_holds_where_one_group_lasts_many_seconds(settings):
+    packets = round_trip(HARD[:33] + ORDINARY[:35], fps=2, lookahead=65, speed=9, **settings)
+    assert 2 * bits(packets).mean() / 1000 == pytest.approx(settings["bitrate_kbps"], rel=0.015)
+
+
 @pytest.mark.parametrize("rate", [20, 100])
 def test_a_short_clip_lands_near_its_rate(rate):
     packets = round_trip(ORDINARY[:45], bitrate_kbps=rate, **AHEAD)
@@ -187,10 +193,10 @@ def test_a_levels_limit_on_frames_is_none_on_packets(caplog):
     assert not media.notices(caplog)
 
 
-@pytest.mark.parametrize("settings", [{}, CBR], ids=["vbr", "cbr"])
+@pytest.mark.parametrize("settings", [{}, CBR, {"fps": 5}], ids=["vbr", "cbr", "slow"])
 def test_the_bytes_do_not_depend_on_the_delay(settings):
     prompt, late = (
-        encode(upset("cuts"), bitrate_kbps=25, **settings, **AHEAD | {"max_delay": delay})
+        encode(upset("cuts"), bitrate_kbps=25, **AHEAD | settings | {"max_delay": delay})
         for delay in (0, 64)
     )
     assert payloads(prompt) == payloads(late)

@@ -231,6 +231,7 @@ CASES = {
     "lookahead-long-groups": case(moving, TINY, 70, lookahead=65, **QUALITY),
     "lookahead-vbr-cuts": case(cuts, TINY, lookahead=20, bitrate_kbps=50),
     "lookahead-vbr-ending": case(moving, TINY, 66, lookahead=20, bitrate_kbps=50, speed=9),
+    "lookahead-vbr-slow": case(cuts, TINY, lookahead=20, bitrate_kbps=6, fps=3, speed=9),
     "lookahead-short-scenes": case(moving, TINY, 70, lookahead=65, keyframe_max_distance=3),
     "lookahead-cbr": case(moving, TINY, 30, lookahead=8, **CBR),
     "lookahead-fast-pan": case(scenes.pan, 520, 40, [(150 * n, n) for n in range(5)], 0, 1024,

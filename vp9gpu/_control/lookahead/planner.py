@@ -1,5 +1,6 @@
 """Plans a stream group by group, from the frames that follow within the look-ahead."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,6 +34,7 @@ from vp9gpu._vp9.quantizer import LARGEST_STEP
 Written = list[tuple[FramePlan, int, Rates]]
 
 _SHORT_GROUP = 16
+_SLOW_FPS = 14  # Under it a group lasts so long that its forecast errs by a second's bits.
 _FIRST_LEVEL = 36  # of quality, at which the first window is analysed before a rate sets it
 _STALE_RATIO = 1.5  # between the base step and the window's, past which that is analysed again
 _LEAST_EXHAUSTIVE_HEIGHT = 2
@@ -109,7 +111,7 @@ class LookaheadPlanner:
                 self.own_pass.check(index, grouping.frames[index].difficulty.intra)
         self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
         if self._planned:
-            join_short_scenes(self.window, self._most_joined, self._has_no_cap)
+            join_short_scenes(self.window, self._most_joined, self._goes_unmeasured)
         self._config = self._next_config()
         if not _needs_rate_control(self._config):
             self._base = quality_base(self._config)
@@ -123,10 +125,19 @@ class LookaheadPlanner:
                 self._last_laid_out = config
                 self._pyramids.restrict(level_of(config).reference_slots)
 
-    def _has_no_cap(self, group: Group) -> bool:
+    def _goes_unmeasured(self, group: Group) -> bool:
         seen = self.grouping.frames
         configs = {id(seen[index].config): seen[index].config for index in group.span}
-        return not any(has_cap(each, group.is_key) for each in configs.values())
+        is_capped = any(has_cap(each, group.is_key) for each in configs.values())
+        return not (is_capped or self._is_steered_by_frame(group))
+
+    def _is_steered_by_frame(self, group: Group) -> bool:
+        seen = self.grouping.frames
+        config = seen[group.span[-1]].config
+        if self.own_pass or group.is_joined or config.rate_control == "cbr":
+            return False
+        seconds = math.fsum(seen[index].seconds for index in group.span)
+        return len(group.span) < _SLOW_FPS * seconds and is_steered(config)
 
     def _next_config(self) -> Config:
         """The next group's latest, unless only an earlier one has a rate to keep."""
@@ -175,6 +186,7 @@ class LookaheadPlanner:
             frames=self._statistics.update(frames_of(self.window), seen, summaries),
             since_key=self.window[-1].span.stop - self._last_key,
             is_closed=self._is_closed,
+            is_steered_by_frame=self._is_steered_by_frame(group),
         )
 
     def forgive_past_bits(self) -> None:
@@ -210,11 +222,12 @@ class LookaheadPlanner:
     def must_measure(self) -> bool:
         """Whether the next group's frames go to `review` before they are written.
 
-        Those with a cap do, and the first, which tells rate control how true its model is.
+        Those with a cap or a low frame rate do, and the first, which tells rate control how true
+        its model is.
         """
         if not _needs_rate_control(self._config):
             return False
-        return not (self._planned and self._has_no_cap(self.window[0]))
+        return not (self._planned and self._goes_unmeasured(self.window[0]))
 
     @property
     def feedback_due(self) -> int:

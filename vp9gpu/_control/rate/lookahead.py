@@ -50,7 +50,7 @@ _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
 # From group to group. A still picture takes far more at a much finer step than its forecast says.
 _SECOND_PASS_FALL = 0.75
-_NEAR_ENOUGH = (0.87, 1.15)  # of the first key frame's better step to the one measured
+_NEAR_ENOUGH = (0.87, 1.15)  # of a frame's better step to the one measured
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
 
@@ -78,6 +78,8 @@ class Window:
     since_key: int
     """The frames from the last key frame to the window's end."""
     is_closed: bool
+    is_steered_by_frame: bool
+    """Whether each of the group's frames is measured, and may change the base step of the rest."""
 
 
 @dataclass(slots=True)
@@ -194,10 +196,11 @@ class LookaheadRate:
                 least = max(wanted, step * (1 + _LEAST_GROWTH * planned.attempts))
                 planned.least_step = min(least, most) if step < most else 2 * step
                 return self._choose()
-        elif planned.attempts == 1 and frame.spec.coding_index == 0:
+        elif planned.attempts == 1 and (frame.spec.coding_index == 0 or window.is_steered_by_frame):
             measured = planned.steps, planned.forecasts
-            if not _NEAR_ENOUGH[0] < self._choose()[0] / step < _NEAR_ENOUGH[1]:
-                return planned.steps
+            better = self._choose()
+            if not _NEAR_ENOUGH[0] < better[0] / step < _NEAR_ENOUGH[1]:
+                return better
             planned.steps, planned.forecasts = measured
         self._enter(planned, bits, spent)
         return None
@@ -231,7 +234,7 @@ class LookaheadRate:
         """The steps of the group's frames that have no true size yet."""
         planned = self._planning
         window, known = planned.window, planned.known
-        if not known:
+        if not known or window.is_steered_by_frame:
             self._solve(planned)
         scales, caps = self._scales(window.config), self._caps(planned)
         steps, forecasts = planned.steps[:known], planned.forecasts[:known]
@@ -305,7 +308,7 @@ class LookaheadRate:
     def _refinement_by_base(
         self, planned: _Planned, scales: list[float], steps: tuple[float, float]
     ) -> Curves | float:
-        if planned.kinds[0] != ANCHOR:
+        if planned.kinds[0] != ANCHOR or planned.known:
             return 0
         curve, anchor = self._refinement.curve(planned.curves[0]), planned.window.frames[:1]
         extra: Curves = by_base(curve[None], anchor, steps)
@@ -351,11 +354,12 @@ class LookaheadRate:
         window = planned.window
         frames, config = window.frames, window.config
         table = self._within_caps(by_base(planned.curves, frames, steps), frames, config, scales)
-        whole = _stretch(table, frames)
-        bits = scaled_total(whole.bits, scales) + self._refinement_by_base(planned, scales, steps)
+        whole, known = _stretch(table, frames), planned.known
+        rest = _stretch(table[known:], frames[known:]) if known else whole
+        bits = scaled_total(rest.bits, scales) + self._refinement_by_base(planned, scales, steps)
         beyond, unpaid = self._steering.beyond(whole, scales, config, window.since_key, is_short)
         horizon = horizon_seconds(is_short)
-        return Outlook(bits, whole.seconds, beyond, horizon, unpaid, window.is_closed)
+        return Outlook(bits, rest.seconds, beyond, horizon, unpaid, window.is_closed)
 
     def _within_caps(
         self,
