@@ -29,8 +29,8 @@
 #if defined(HAS_DP4A) || defined(HAS_AMD_DOT) || defined(INTEGER_DOT_PRODUCT)
 #define HAS_DOT
 #endif
-/* These devices would take an unaligned vector byte by byte. */
-#if defined(HAS_PTX) || defined(INTEL_GPU)
+/* Only these devices are known to load an unaligned vector at once, and not byte by byte. */
+#if !defined(CPU_COMPILER) && !defined(AMD_GPU) && !defined(SIMULATOR)
 #define LOADS_WORDS
 #endif
 /* Any byte of a register can be an operand, and taking an operand's absolute value is free. */

@@ -18,6 +18,7 @@
 #include "shared/kernel_records.h"
 
 #define NO_BLOCK 0xff
+#define NO_AREA (-1)
 #define RETRIES 8 /* each shrinks a residual that overflows the inverse transform by 1 / RETRIES */
 
 /* The transform blocks of an area that are still to do. */
@@ -198,33 +199,33 @@ void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global S
                          levels + (size_t)area.sb * SB_SAMPLES, area, false);
 }
 
-/* Waits for the area that holds `outside`, if that sample and the area's cell at `inside` are
- * intra. */
-INLINE void await_neighbour(FramePointer frame, const __local PendingBlocks *pending,
-                            const __global Block *blocks, const volatile __global uint *progress,
-                            Area area, int2 inside, int2 outside, uint done)
+/* The area that a work-item's cell on the top or left edge reads intra samples from, or NO_AREA.
+ * Each such cell reads the cell beside it and the one before that. */
+INLINE int needed_area(FramePointer frame, const __local PendingBlocks *pending,
+                       const __global Block *blocks, Area area)
 {
-    const int2 at = area.origin + outside;
-    const int2 extent = plane_extent(area.plane, SB_SIZE);
+    const int item = get_local_id(0), cell = item % AREA_CELLS, along = 4 * cell - (item >> 3 & 1);
+    const bool is_top = item < AREA_SIZE / 2;
+    const int2 inside = is_top ? (int2)(cell, 0) : (int2)(0, cell);
+    const int2 outside = is_top ? (int2)(along, -1) : (int2)(-1, along);
+    const int2 at = area.origin + outside, extent = plane_extent(area.plane, SB_SIZE);
     if (at.y < 0 || at.x < tile_start(frame, area.origin.x / extent.x) * extent.x
         || pending->tx_sizes[inside.y][inside.x] == NO_BLOCK
         || blocks[unit_index(frame, area_unit(frame, area, outside))].reference != REF_INTRA)
-        return;
+        return NO_AREA;
     const int2 clamped = min(at, grid_samples(frame, area.plane) - 1);
-    const int sb = sb_index(frame, clamped / extent);
-    await_progress(frame, &progress[sb * AREAS_PER_SB + area_index(area.plane, clamped)], done);
+    return sb_index(frame, clamped / extent) * AREAS_PER_SB + area_index(area.plane, clamped);
 }
 
-/* A work-group owns one area from `order`, which lists them by anti-diagonal. With `first` negative
- * one launch takes them all and groups wait for each other; otherwise it takes one anti-diagonal
- * from `first` on. `progress` has a word for each area, in which each iteration over the frame
- * has its own flag `done`. All inter blocks must be reconstructed. */
+/* A work-group owns one area from `order`, which lists them by anti-diagonal. `first` is WAITING,
+ * IN_ROUND, or where a step starts in that list. `rounds` have gone before, and each `iteration`
+ * over the frame has a flag of its own. All inter blocks must be reconstructed. */
 __kernel CROWDED_GROUP_SIZE(AREA_SIZE) MANY_REGISTERS
 void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
-                       const __global int *order, int first, uint done)
+                       const __global int *order, int first, int rounds, int iteration)
 {
     __local ReconstructScratch scratch;
-    __local int task;
+    __local int task, is_blocked;
     FramePointer frame = OWN_JOB(jobs);
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
@@ -235,27 +236,32 @@ void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global S
     volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.intra_progress);
 
     const int item = get_local_id(0);
-    if (item == 0)
-        task = order[first < 0 ? take_ticket(tickets) : first + get_group_id(0)];
+    if (item == 0) {
+        task = order[first == WAITING ? take_ticket(tickets) : max(first, 0) + get_group_id(0)];
+        is_blocked = false;
+    }
     LOCAL_BARRIER();
     const Area area = area_at(frame, task / AREAS_PER_SB, task % AREAS_PER_SB);
-    list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, true);
-    if (!scratch.pending.rows)
+    if (progress_after(progress, task, rounds)) {
+        if (first == IN_ROUND && item == 0)
+            note_progress(progress, task, rounds, true);
         return;
-
-    if (first < 0) {
-        /* Each cell on the top and left edges reads the cell beside it and the one before that. */
-        const int cell = item % AREA_CELLS, along = 4 * cell - (item >> 3 & 1);
-        if (item < AREA_SIZE / 2)
-            await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(cell, 0),
-                            (int2)(along, -1), done);
-        else
-            await_neighbour(frame, &scratch.pending, blocks, progress, area, (int2)(0, cell),
-                            (int2)(-1, along), done);
     }
+    list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, true);
+
+    const int needed = first < 0 ? needed_area(frame, &scratch.pending, blocks, area) : NO_AREA;
+    if (needed != NO_AREA && first == WAITING)
+        await_progress(frame, &progress[needed], 1 << iteration);
+    else if (needed != NO_AREA && !progress_after(progress, needed, rounds))
+        atomic_or(&is_blocked, true);
+    const bool is_empty = !scratch.pending.rows;
     FULL_BARRIER();
+    if (first == IN_ROUND && item == 0)
+        note_progress(progress, task, rounds, !is_blocked);
+    if (is_empty || is_blocked)
+        return;
     reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
                      levels + (size_t)area.sb * SB_SAMPLES, area, true);
-    if (item == 0)
-        publish_progress(frame, &progress[task], done);
+    if (first == WAITING && item == 0)
+        publish_progress(frame, &progress[task], 1 << iteration);
 }

@@ -27,6 +27,8 @@
 
 enum { LAST_LINES = 1, EARLIER_LINES = 2, ALL_LINES = 3 };
 enum { HEAD = 1, TAIL = 2, HEAD_AND_TAIL = 3 };
+enum { ON_LEFT, ABOVE, ABOVE_RIGHT, SIDES };
+#define NO_TASK (-1)
 
 typedef struct {
     uchar direction, lines, edges;
@@ -35,8 +37,8 @@ typedef struct {
 } Pass;
 
 #define GAPPED_PASSES 7
-#define PLAIN_PASSES 2
-__constant Pass passes[GAPPED_PASSES + PLAIN_PASSES] = {
+#define ALL_PASSES (GAPPED_PASSES + 2) /* the last two are for tasks in which a line has no gap */
+__constant Pass passes[ALL_PASSES] = {
     {VERTICAL, ALL_LINES, TAIL, 0, 0, 0, 0},
     {HORIZONTAL, LAST_LINES, TAIL, 0, 0, 0, CORNER_READY},
     {VERTICAL, LAST_LINES, HEAD, CORNER_READY, 0, 0, CORNER_READY | CORNER_PASSED},
@@ -50,6 +52,9 @@ __constant Pass passes[GAPPED_PASSES + PLAIN_PASSES] = {
      ALL_FLAGS},
 };
 
+/* After a round, a task's progress is its next pass above its flags. */
+#define FINISHED (ALL_PASSES << PROGRESS_BITS | ALL_FLAGS)
+
 /* A work-item's line in a task. */
 typedef struct {
     volatile __global pixel *origin; /* of the superblock in the plane */
@@ -57,9 +62,10 @@ typedef struct {
     int index;
 } Line;
 
-/* `plane` is the first of the task. */
-INLINE Line task_line(FramePointer frame, volatile __global pixel *picture, int2 sb, int plane)
+INLINE Line task_line(FramePointer frame, volatile __global pixel *picture, int task)
 {
+    const int2 sb = sb_position(frame, task / FILTER_TASKS);
+    const int plane = task % FILTER_TASKS; /* its first */
     const int columns = plane_columns(plane, SB_SIZE), rows = plane_rows(plane, SB_SIZE);
     const int lines = SS_X > SS_Y ? rows : columns, item = get_local_id(0);
     const int offset =
@@ -152,17 +158,54 @@ INLINE void filter_span(FramePointer frame, int level, const __local Edges8x8 *o
     }
 }
 
-/* Three work-items each wait for one neighbour. */
-INLINE void await_neighbours(FramePointer frame, const volatile __global uint *progress, int2 sb,
-                             int plane, Pass pass)
+/* Of a line's edges in the pass's direction, those that the pass filters. */
+INLINE int pass_edges(Pass pass, Line line)
 {
-    const int item = get_local_id(0);
-    const int2 other = sb + (item == 0 ? (int2)(-1, 0) : (int2)(item - 1, -1));
-    const uint flags = item == 0 ? pass.from_left
-        : item == 1 ? pass.from_above : item == 2 ? pass.from_above_right : 0;
-    if (flags && other.x >= 0 && other.y >= 0 && other.x < frame->geometry.sbs_wide)
-        await_progress(frame, &progress[sb_index(frame, other) * FILTER_TASKS + plane], flags);
+    const bool is_last = line.index / UNIT_SIZE == line_breadth(line, pass.direction) - 1;
+    return pass.lines & (is_last ? LAST_LINES : EARLIER_LINES) ? pass.edges : 0;
 }
+
+INLINE void filter_edges(FramePointer frame, int level, const __local Edges8x8 *own_edges,
+                         Line line, int direction, int edges, int gap)
+{
+    if (edges)
+        filter_span(frame, level, own_edges, line, direction, edges & HEAD ? 0 : gap,
+                    edges & TAIL ? line_length(line, direction) : gap);
+}
+
+/* The task of the same plane on one side, or NO_TASK. */
+INLINE int neighbour_task(FramePointer frame, int task, int side)
+{
+    const int2 other = sb_position(frame, task / FILTER_TASKS)
+        + (side == ON_LEFT ? (int2)(-1, 0) : (int2)(side - ABOVE, -1));
+    return other.x >= 0 && other.y >= 0 && other.x < frame->geometry.sbs_wide
+        ? sb_index(frame, other) * FILTER_TASKS + task % FILTER_TASKS : NO_TASK;
+}
+
+INLINE uint needed_flags(Pass pass, int side)
+{
+    return side == ON_LEFT ? pass.from_left : side == ABOVE ? pass.from_above
+        : side == ABOVE_RIGHT ? pass.from_above_right : 0;
+}
+
+/* Holds two barriers. Returns the gaps of the work-item's row and column. */
+INLINE int2 find_gaps(__local Edges8x8 *own_edges, __local uint *lacks_gap,
+                      const __global Edges8x8 *edges, int task, Line line)
+{
+    load_edges(own_edges, edges, task / FILTER_TASKS, task % FILTER_TASKS);
+    if (get_local_id(0) == 0)
+        *lacks_gap = 0;
+    LOCAL_BARRIER();
+    const int2 gaps =
+        (int2)(find_gap(own_edges, line, VERTICAL), find_gap(own_edges, line, HORIZONTAL));
+    if (!gaps.x || !gaps.y)
+        atomic_or(lacks_gap, 1);
+    LOCAL_BARRIER();
+    return gaps;
+}
+
+/* A task's passes that are left are those from `index` to this one. */
+INLINE int end_of_passes(int index) { return index < GAPPED_PASSES ? GAPPED_PASSES : ALL_PASSES; }
 
 /* One launch for the frame; groups take superblocks in raster order and wait for each other. */
 __kernel GROUP_SIZE(FILTER_GROUP)
@@ -173,67 +216,120 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
     FramePointer frame = OWN_JOB(jobs);
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
-    const int level = filter_level(frame, arena);
+    const int level = filter_level(frame, arena), item = get_local_id(0);
     volatile __global uint *tickets = IN_ARENA(uint, arena, frame->workspace.tickets);
     volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
 
-    if (get_local_id(0) == 0) {
+    if (item == 0)
         task = take_ticket(tickets);
-        lacks_gap = 0;
-    }
     LOCAL_BARRIER();
-    const int2 sb = sb_position(frame, task / FILTER_TASKS);
-    const int plane = task % FILTER_TASKS;
-    const Line line = task_line(frame, picture, sb, plane);
-    load_edges(own_edges, edges, task / FILTER_TASKS, plane);
-    LOCAL_BARRIER();
-    const int row_gap = find_gap(own_edges, line, VERTICAL);
-    const int column_gap = find_gap(own_edges, line, HORIZONTAL);
-    if (!row_gap || !column_gap)
-        atomic_or(&lacks_gap, 1);
-    LOCAL_BARRIER();
+    const Line line = task_line(frame, picture, task);
+    const int2 gaps = find_gaps(own_edges, &lacks_gap, edges, task, line);
+    const int neighbour = neighbour_task(frame, task, min(item, (int)ABOVE_RIGHT));
 
-    const int end = GAPPED_PASSES + (lacks_gap ? PLAIN_PASSES : 0);
     int index = lacks_gap ? GAPPED_PASSES : 0;
+    const int end = end_of_passes(index);
     do {
         const Pass pass = passes[index];
-        const int gap = pass.direction == VERTICAL ? row_gap : column_gap;
-        const bool is_last = line.index / UNIT_SIZE == line_breadth(line, pass.direction) - 1;
-        await_neighbours(frame, progress, sb, plane, pass);
+        if (needed_flags(pass, item) && neighbour != NO_TASK)
+            await_progress(frame, &progress[neighbour], needed_flags(pass, item));
         FULL_BARRIER();
-        if (pass.lines & (is_last ? LAST_LINES : EARLIER_LINES))
-            filter_span(frame, level, own_edges, line, pass.direction, pass.edges & HEAD ? 0 : gap,
-                        pass.edges & TAIL ? line_length(line, pass.direction) : gap);
+        filter_edges(frame, level, own_edges, line, pass.direction, pass_edges(pass, line),
+                     pass.direction == VERTICAL ? gaps.x : gaps.y);
         FULL_BARRIER();
-        if (pass.flags && get_local_id(0) == 0)
+        if (pass.flags && item == 0)
             publish_progress(frame, &progress[task], pass.flags);
     } while (++index < end);
 }
 
-/* One step of the wavefront, for devices whose groups may not wait. Dimension 0 counts rows from
- * `first_row` and dimension 1 is the task. A group filters the horizontal edges of its row's
- * superblock on anti-diagonal `step` - 1, then the vertical edges of the one on `step`. */
+/* A task's progress after this round, which takes the passes from `index` on that need no more
+ * than its neighbours had done before. */
+INLINE uint reachable_progress(FramePointer frame, const volatile __global uint *progress, int task,
+                               int round, int index, uint flags)
+{
+    uint known[SIDES];
+    UNROLL for (int side = 0; side < SIDES; side++) {
+        const int other = neighbour_task(frame, task, side);
+        known[side] = other == NO_TASK ? ALL_FLAGS : progress_after(progress, other, round);
+    }
+    for (const int end = end_of_passes(index); index < end; index++) {
+        uint lacking = 0;
+        UNROLL for (int side = 0; side < SIDES; side++)
+            lacking |= needed_flags(passes[index], side) & ~known[side];
+        if (lacking)
+            return index << PROGRESS_BITS | flags;
+        flags |= passes[index].flags;
+    }
+    return FINISHED;
+}
+
+/* One round, in which a work-group owns a task. */
 __kernel GROUP_SIZE(FILTER_GROUP)
-void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int first_row)
+void loop_filter_round(FramePointer restrict jobs, Arena arena, int round)
+{
+    __local Edges8x8 own_edges[UNITS_PER_SB];
+    __local uint lacks_gap;
+    FramePointer frame = OWN_JOB(jobs);
+    const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
+    volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
+    const int level = filter_level(frame, arena), task = get_group_id(0);
+    volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
+
+    const uint before = progress_after(progress, task, round);
+    const Line line = task_line(frame, picture, task);
+    const int2 gaps = find_gaps(own_edges, &lacks_gap, edges, task, line);
+    int index = max(before >> PROGRESS_BITS, lacks_gap ? GAPPED_PASSES : 0u);
+    const uint after = reachable_progress(frame, progress, task, round, index, before & ALL_FLAGS);
+    if (get_local_id(0) == 0)
+        note_progress(progress, task, round, after);
+
+    const int end = min((int)after >> PROGRESS_BITS, end_of_passes(index));
+    do {
+        const Pass pass = passes[min(index, ALL_PASSES - 1)];
+        filter_edges(frame, level, own_edges, line, pass.direction,
+                     index < end ? pass_edges(pass, line) : 0,
+                     pass.direction == VERTICAL ? gaps.x : gaps.y);
+        FULL_BARRIER();
+    } while (++index < end);
+}
+
+/* Of a line's edges in one direction, those that the passes from `index` on would filter. */
+INLINE int edges_left(Line line, int direction, int index)
+{
+    int edges = 0;
+    for (const int end = end_of_passes(index); index < end; index++)
+        edges |= passes[index].direction == direction ? pass_edges(passes[index], line) : 0;
+    return edges;
+}
+
+/* One step, which does what so many `rounds` have left. Dimension 0 counts rows from `first_row`
+ * and dimension 1 is the task. A group filters the horizontal edges of its row's superblock on
+ * anti-diagonal `step` - 1, then the vertical edges of the one on `step`. */
+__kernel GROUP_SIZE(FILTER_GROUP)
+void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int first_row, int rounds)
 {
     __local Edges8x8 own_edges[UNITS_PER_SB];
     FramePointer frame = OWN_JOB(jobs);
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const int level = filter_level(frame, arena);
+    const __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
 
-    const int row = first_row + get_group_id(0);
-    const int plane = get_group_id(1);
+    const int row = first_row + get_group_id(0), plane = get_group_id(1);
     int direction = HORIZONTAL;
     do {
         const int2 sb = (int2)(step - row - (direction == HORIZONTAL), row);
-        const bool exists = sb.x >= 0 && sb.x < frame->geometry.sbs_wide;
-        if (exists)
+        const int task = sb_index(frame, sb) * FILTER_TASKS + plane;
+        const int index = sb.x < 0 || sb.x >= frame->geometry.sbs_wide ? ALL_PASSES
+            : rounds ? progress_after(progress, task, rounds) >> PROGRESS_BITS : GAPPED_PASSES;
+        if (index < ALL_PASSES)
             load_edges(own_edges, edges, sb_index(frame, sb), plane);
         LOCAL_BARRIER();
-        if (exists) {
-            const Line line = task_line(frame, picture, sb, plane);
-            filter_span(frame, level, own_edges, line, direction, 0, line_length(line, direction));
+        if (index < ALL_PASSES) {
+            const Line line = task_line(frame, picture, task);
+            filter_edges(frame, level, own_edges, line, direction,
+                         edges_left(line, direction, index),
+                         index < GAPPED_PASSES ? find_gap(own_edges, line, direction) : 0);
         }
         FULL_BARRIER();
     } while (direction-- != VERTICAL);

@@ -249,6 +249,10 @@ enum { NOT_SEARCHED = 255, MAX_ITERATIONS = 4 };
 enum { FILTER_LEVELS = 64, LEVEL_GROUP = 128 };
 typedef struct { int32_t changes[FILTER_LEVELS], level; } FilterSearch;
 
+/* For a launch of a wavefront that takes all tasks, and is no step (cl/base/wavefront.h). Rounds
+ * take turns at a task's words of progress. */
+enum { WAITING = -1, IN_ROUND = -2, PROGRESS_WORDS = 2 };
+
 /* Offsets into the arena of what the kernels hand to each other. All but the tickets and the
  * filter's search have an entry for each superblock, or each of its units, samples or tasks. */
 typedef struct {

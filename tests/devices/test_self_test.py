@@ -184,7 +184,9 @@ def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
     assert self_test._record_of(device, Traits()) != before
 
 
-def test_the_streams_launch_every_coding_kernel(monkeypatch):
+@pytest.mark.parametrize("schedule", ["wait", "steps"])
+def test_the_streams_launch_every_coding_kernel(monkeypatch, schedule):
+    monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
     launched, launch = set(), cl.enqueue_nd_range_kernel
 
     def noted(queue, kernel, *more):
@@ -196,7 +198,10 @@ def test_the_streams_launch_every_coding_kernel(monkeypatch):
         stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))
     kernels = set(re.findall(r"__kernel[^;{]*?void (\w+)", text))
-    assert kernels - launched in ({"loop_filter"}, {"loop_filter_step"})  # the other schedule
+    assert kernels - launched == {  # those of other schedules
+        "wait": {"loop_filter_round", "loop_filter_step"},
+        "steps": {"loop_filter"},
+    }[schedule]
 
 
 def test_the_real_device_passes_and_the_report_says_so(new_process, capsys, monkeypatch):

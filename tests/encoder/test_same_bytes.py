@@ -14,6 +14,7 @@ from vp9gpu._core.live import live_settings
 from vp9gpu._core.lookahead import lookahead_settings
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.runtime import runtime_for
+from vp9gpu._stages import coding_launches
 from vp9gpu._stages.sub_frames import SubFrames
 
 GUARD = 0xA5
@@ -202,5 +203,14 @@ def test_encoders_in_threads(eventful, tall, max_delay):
 )
 def test_schedules_and_portable_twins(varied, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
+    for clip in varied:
+        assert clip.encode() == clip.expected, clip.settings
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3])
+def test_steps_take_up_what_few_rounds_have_left(varied, monkeypatch, rounds):
+    monkeypatch.setenv("VP9GPU_SCHEDULE", "steps")
+    for name in ("_INTRA_ROUNDS", "_FILTER_ROUNDS"):
+        monkeypatch.setattr(coding_launches, name, rounds)
     for clip in varied:
         assert clip.encode() == clip.expected, clip.settings

@@ -1,4 +1,4 @@
-"""Settling and both schedules of the loop filter, against the reference in raster order."""
+"""Settling and all schedules of the loop filter, against the reference in raster order."""
 
 import numpy as np
 import pytest
@@ -51,13 +51,18 @@ def settled_layout(rig, rng, split_chance, skip_chance):
     return field[: geometry.units_high, : geometry.units_wide], edges
 
 
-def filtered_both_ways(rig, edges, unfiltered):
-    picture = unfiltered.copy()
-    for step, first_row, rows in filter_steps(rig.geometry):
-        rig.run("loop_filter_step", (rows, TASKS), step, first_row, edges=edges, target=picture)
-    yield picture
+def filtered_every_way(rig, edges, unfiltered):
+    tasks = rig.geometry.sbs * TASKS
+    progress = np.full(const.PROGRESS_WORDS * tasks, 0xFFFF, np.uint32)
+    for rounds in (0, 1, 2, 3, 4, 7):  # Each leaves the steps a task at another pass.
+        places = {"edges": edges, "target": unfiltered.copy(), "filter_progress": progress}
+        for index in range(rounds):
+            rig.run("loop_filter_round", tasks, index, **places)
+        for step, first_row, rows in filter_steps(rig.geometry):
+            rig.run("loop_filter_step", (rows, TASKS), step, first_row, rounds, **places)
+        yield places["target"]
 
-    tickets, progress = np.zeros(1, np.uint32), np.zeros(rig.geometry.sbs * TASKS, np.uint32)
+    tickets, progress = np.zeros(1, np.uint32), np.zeros(tasks, np.uint32)
     for serial in (1, 2):  # the second launch meets what the first left behind
         rig.frame["serial"], picture = serial, unfiltered.copy()
         waits = {"tickets": tickets, "filter_progress": progress}
@@ -74,7 +79,7 @@ def assert_filters(width, height, seed, level, split_chance, skip_chance):
     expected, model = unfiltered.copy(), LoopFilter(units, level, seed % 8)
     for index, plane in enumerate(rig.planes(expected, const.SB_SIZE)):
         model.apply(plane, int(index > 0))
-    for picture in filtered_both_ways(rig, edges, unfiltered):
+    for picture in filtered_every_way(rig, edges, unfiltered):
         rig.assert_picture(picture, expected, const.UNIT_SIZE, const.SB_SIZE)
     return model.widths
 
@@ -94,13 +99,28 @@ def test_wavefronts_over_sparse_and_dense_edges(seed, split_chance, skip_chance)
     assert assert_filters(264, 200, seed, 63 - 2 * seed, split_chance, skip_chance) >= {4, 8}
 
 
+@pytest.mark.parametrize(("split_chance", "rounds"), [(0, 5), (0.95, 18)])
+def test_rounds_alone_finish_a_frame_and_sooner_with_large_blocks(split_chance, rounds):
+    rig, rng = Rig(320, 256), np.random.default_rng(0)
+    rig.frame["filter_level"], tasks = 30, rig.geometry.sbs * TASKS
+    edges = settled_layout(rig, rng, split_chance, not split_chance)[1]
+    picture, progress = blocky_picture(rig, rng), np.zeros(const.PROGRESS_WORDS * tasks, np.uint32)
+    expected, is_finished = next(filtered_every_way(rig, edges, picture)), []
+    for index in range(rounds):
+        places = {"edges": edges, "target": picture, "filter_progress": progress}
+        rig.run("loop_filter_round", tasks, index, **places)
+        is_finished.append((picture == expected).all())
+    assert is_finished[-1]
+    assert is_finished[4] == (not split_chance)
+
+
 def test_a_frame_at_level_0_is_left_alone():
     """It may share the filter's launch with frames at other levels."""
     rig, rng = Rig(88, 72), np.random.default_rng(0)
     edges, unfiltered = settled_layout(rig, rng, 0.5, 0.3)[1], blocky_picture(rig, rng)
     for level in (0, 1):
         rig.frame["filter_level"] = level
-        for picture in filtered_both_ways(rig, edges, unfiltered):
+        for picture in filtered_every_way(rig, edges, unfiltered):
             assert (picture != unfiltered).any() == bool(level)
 
 
@@ -119,7 +139,7 @@ def test_the_searched_level_is_about_the_best(step, sharpness):
 
     def error(level):
         rig.frame["filter_level"] = level
-        return ((next(filtered_both_ways(rig, edges, unfiltered)).astype(int) - source) ** 2).sum()
+        return ((next(filtered_every_way(rig, edges, unfiltered)).astype(int) - source) ** 2).sum()
 
     search = np.zeros(1, record_dtype("FilterSearch"))
     pictures = {"source": source, "target": unfiltered}

@@ -25,6 +25,8 @@ class Traits:
     """Options that replace portable twins in `cl/base/intrinsics.h` with vendor instructions."""
     groups_may_wait: bool = False
     """Whether a work-group may wait for one that started earlier in the same launch."""
+    wants_rounds: bool = False
+    """If not: whether a wavefront's steps leave it so empty that rounds should come first."""
     queues_may_share: bool = False
     """Whether several queues may change one buffer at once, in ranges of their own."""
     understates_allocations: bool = False
@@ -76,11 +78,11 @@ def _table(handle: cl.Device) -> Traits:
 
 def traits_of(handle: cl.Device) -> Traits:
     """Its row of the table, as the variables for tests and benchmarks change it."""
-    traits = _table(handle)
+    traits = replace(_table(handle), wants_rounds=is_gpu(handle))
     if os.environ.get("VP9GPU_PORTABLE") == "1":
         traits = replace(traits, intrinsics=())
     if schedule := os.environ.get("VP9GPU_SCHEDULE"):
-        traits = replace(traits, groups_may_wait=schedule == "wait")
+        traits = replace(traits, groups_may_wait=schedule == "wait", wants_rounds=True)
     if os.environ.get("VP9GPU_ONE_QUEUE") == "1":
         traits = replace(traits, queues_may_share=False)
     return traits

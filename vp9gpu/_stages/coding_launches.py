@@ -40,11 +40,12 @@ _KERNELS = {
     "try_filter_levels": _Kernel(const.LEVEL_GROUP),
     "choose_filter_level": _Kernel(1),
     "loop_filter": _Kernel(const.FILTER_GROUP),
+    "loop_filter_round": _Kernel(const.FILTER_GROUP),
     "loop_filter_step": _Kernel(const.FILTER_GROUP),
     "extend_borders": _Kernel(const.BORDER_GROUP),
     "measure_error": _Kernel(const.MEASURE_GROUP),
 }
-_WAIT_FOR_NEIGHBOURS = -1
+_INTRA_ROUNDS, _FILTER_ROUNDS = 16, 12
 _INTRA_SUPERBLOCKS = 2048  # of a frame in one launch of `decide_intra`, for a desktop's watchdog
 
 
@@ -164,19 +165,26 @@ class CodingLaunches:
         ]
 
     def _intra_reconstruction(self, iteration: int) -> list[Launch]:
-        order, steps, flag = self._intra_order, self._intra.steps, 0
-        if self._runtime.traits.groups_may_wait:
-            steps, flag = [(_WAIT_FOR_NEIGHBOURS, len(self._intra.order))], 1 << iteration
-        return [
-            self._launch("reconstruct_intra", count, 1, self._scans, order, first, flag)
-            for first, count in steps
+        def launch(first: int, count: int, rounds: int) -> Launch:
+            arguments = self._scans, self._intra_order, first, rounds, iteration
+            return self._launch("reconstruct_intra", count, 1, *arguments)
+
+        traits, areas, steps = self._runtime.traits, len(self._intra.order), self._intra.steps
+        if traits.groups_may_wait:
+            return [launch(const.WAITING, areas, 0)]
+        # Each round finishes an anti-diagonal at least, and so takes the place of a step.
+        rounds = min(_INTRA_ROUNDS * traits.wants_rounds, len(steps))
+        return [launch(const.IN_ROUND, areas, index) for index in range(rounds)] + [
+            launch(first, count, rounds) for first, count in steps[rounds:]
         ]
 
     def _loop_filter(self) -> list[Launch]:
-        if self._runtime.traits.groups_may_wait:
-            return [self._launch("loop_filter", self._geometry.sbs * self._counts.filter_tasks, 1)]
-        return [
-            self._launch("loop_filter_step", rows, self._counts.filter_tasks, step, first_row)
+        traits, tasks, sbs = self._runtime.traits, self._counts.filter_tasks, self._geometry.sbs
+        if traits.groups_may_wait:
+            return [self._launch("loop_filter", sbs * tasks, 1)]
+        rounds = _FILTER_ROUNDS * traits.wants_rounds
+        return [self._launch("loop_filter_round", sbs * tasks, 1, i) for i in range(rounds)] + [
+            self._launch("loop_filter_step", rows, tasks, step, first_row, rounds)
             for step, first_row, rows in schedules.filter_steps(self._geometry)
         ]
 

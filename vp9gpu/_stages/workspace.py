@@ -45,8 +45,8 @@ def _sizes(settings: StageSettings) -> dict[str, int]:
         "levels": 2 * counts.sb_samples,
         "edges": 2 * counts.sb_edges_8x8,
         "errors": 2 * _WORD * const.PLANES,
-        "intra_progress": _WORD * counts.areas_per_sb,
-        "filter_progress": _WORD * counts.filter_tasks,
+        "intra_progress": _WORD * const.PROGRESS_WORDS * counts.areas_per_sb,
+        "filter_progress": _WORD * const.PROGRESS_WORDS * counts.filter_tasks,
     }
     sizes = {name: geometry.sbs * size for name, size in superblock_bytes.items()}
     return sizes | {"tickets": _WORD, "filter_search": record_dtype("FilterSearch").itemsize}
