@@ -29,8 +29,8 @@
 #if defined(HAS_DP4A) || defined(HAS_AMD_DOT) || defined(INTEGER_DOT_PRODUCT)
 #define HAS_DOT
 #endif
-/* Only these devices are known to load an unaligned vector at once, and not byte by byte. */
-#if !defined(CPU_COMPILER) && !defined(AMD_GPU) && !defined(SIMULATOR)
+/* These devices would take an unaligned vector byte by byte. */
+#if defined(HAS_PTX) || defined(INTEL_GPU)
 #define LOADS_WORDS
 #endif
 /* Any byte of a register can be an operand, and taking an operand's absolute value is free. */
@@ -194,6 +194,11 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
                    add_dot4(add_dot4(sums.y, d.z, ones), d.w, ones));
 #elif defined(CPU_X86)
     return sums + as_uint4(__builtin_ia32_psadbw128(as_char16(a), as_char16(b))).even;
+#elif !defined(CPU_COMPILER)
+    const uint16 d = abs_diff(convert_uint16(as_uchar16(a)), convert_uint16(as_uchar16(b)));
+    const uint8 pairs = d.even + d.odd;
+    const uint4 words = pairs.even + pairs.odd;
+    return sums + words.even + words.odd;
 #else
     const uchar16 x = as_uchar16(a), y = as_uchar16(b);
     const uint4 d = as_uint4(max(x, y) - min(x, y));

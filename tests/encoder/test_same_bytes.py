@@ -68,7 +68,7 @@ def test_one_queue_for_everything(monkeypatch, settings):
     clip = Clip(scenes.moving(72, 66, 20), **settings)
     monkeypatch.setenv("VP9GPU_ONE_QUEUE", "1")
     runtime = runtime_for(Config(width=1, height=1))
-    assert runtime.queue() is runtime.queue(profiling=True)
+    assert runtime.queue() is runtime.queue()
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: clip.encode(), range(2))) == [clip.expected] * 2
 

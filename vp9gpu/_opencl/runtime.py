@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -58,6 +57,7 @@ class Runtime:
         self.is_portable = False
         """Keeps the vendor's instructions out of the programs to come."""
         self._programs: dict[tuple[object, ...], cl.Program] = {}
+        self._only_queues: dict[bool, cl.CommandQueue] = {}
         self._build_lock = threading.Lock()
         self._has_explained_wait = False
 
@@ -83,14 +83,13 @@ class Runtime:
         return buffer
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
-        """An in-order queue. It is a new one only where queues may share an arena."""
-        if not self.traits.queues_may_share:
-            return self._only_queue
-        return self._new_queue(profiling)
-
-    @cached_property
-    def _only_queue(self) -> cl.CommandQueue:
-        return self._new_queue(profiling=True)
+        """An in-order queue. Unless queues may share an arena, there is one with profiling,
+        which slows every launch, and one without."""
+        if self.traits.queues_may_share:
+            return self._new_queue(profiling)
+        if profiling not in self._only_queues:
+            self._only_queues[profiling] = self._new_queue(profiling)
+        return self._only_queues[profiling]
 
     def _new_queue(self, profiling: bool) -> cl.CommandQueue:
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0

@@ -12,7 +12,8 @@ class DeviceResources:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._arenas = Arenas(runtime)
+        self._arenas = {is_profiled: Arenas(runtime) for is_profiled in (False, True)}
+        """A profiled stream never has the same queue as a plain one."""
         self._coders: dict[CoderSettings, Coder] = {}
         self._open: list[Stages] = []
         self._idle: list[Stages] = []  # among the open ones, the oldest first
@@ -23,11 +24,12 @@ class DeviceResources:
             if self._suit(stages, settings):
                 self._idle.remove(stages)
                 return stages
-        block = self._arenas.allocate(Stages.nbytes(settings), expected)
+        arenas = self._arenas[settings.profile_stages]
+        block = arenas.allocate(Stages.nbytes(settings), expected)
         try:
             self._open.append(Stages(self._runtime, settings, block, self._coder_for))
         except BaseException:
-            self._arenas.free(block)
+            arenas.free(block)
             self._drop_unused_coders()
             raise
         return self._open[-1]
@@ -62,8 +64,8 @@ class DeviceResources:
 
     def takes_little(self, stages: Stages) -> bool:
         """Whether they hold no arena but their own, and that is one that the device can spare."""
-        block = stages.block
-        return block.is_whole_arena and block.end <= self._arenas.most_spare_bytes
+        block, arenas = stages.block, self._arenas[stages.settings.profile_stages]
+        return block.is_whole_arena and block.end <= arenas.most_spare_bytes
 
     def wait_for_device(self) -> None:
         for stages in self._open:
@@ -74,5 +76,5 @@ class DeviceResources:
         try:
             stages.close()
         finally:
-            self._arenas.free(stages.block)
+            self._arenas[stages.settings.profile_stages].free(stages.block)
             self._drop_unused_coders()

@@ -84,7 +84,7 @@ class Stages:
         self.settings, self.traits, self.block = settings, runtime.traits, block
         self.clock = clock = StageClock() if settings.profile_stages else None
         # Ingest, searches and analysis share it, so a source may be freed while they read it.
-        self._queue, self._spare_queue = runtime.queue(clock is not None), runtime.queue()
+        self._queue, self._spare_queue = (runtime.queue(clock is not None) for _ in range(2))
         block.clear(self._queue)
         self.sources = PicturePool(
             memory, geometry, settings.source_pictures, settings.motion_fields
