@@ -37,6 +37,10 @@
 #ifdef INTEL_GPU
 #define HAS_BYTE_OPERANDS
 #endif
+/* Elsewhere arithmetic on 16 bits is no faster than on 32, and takes masks. */
+#if defined(CPU_COMPILER) || defined(AMD_GPU) || defined(INTEL_GPU)
+#define HAS_FAST_SHORTS
+#endif
 
 /* get_local_id(0), for a long loop. A compiler would work out all that follows from that before the
  * loop, and then lack the registers to keep it. */
@@ -169,6 +173,13 @@ INLINE pixel16 load16(const __global pixel *first, int offset)
 #endif
 }
 
+INLINE uint2 sums_of_halves(uint16 values)
+{
+    const uint8 pairs = values.even + values.odd;
+    const uint4 words = pairs.even + pairs.odd;
+    return words.even + words.odd;
+}
+
 /* Adds the absolute differences of the first eight samples to sums.x, of the others to sums.y. */
 INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
 {
@@ -183,10 +194,7 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
     return (uint2)(__builtin_amdgcn_sad_u8(a.y, b.y, __builtin_amdgcn_sad_u8(a.x, b.x, sums.x)),
                    __builtin_amdgcn_sad_u8(a.w, b.w, __builtin_amdgcn_sad_u8(a.z, b.z, sums.y)));
 #elif defined(HAS_BYTE_OPERANDS)
-    const uint16 d = abs(convert_int16(as_uchar16(a)) - convert_int16(as_uchar16(b)));
-    const uint8 pairs = d.even + d.odd;
-    const uint4 words = pairs.even + pairs.odd;
-    return sums + words.even + words.odd;
+    return sums + sums_of_halves(abs(convert_int16(as_uchar16(a)) - convert_int16(as_uchar16(b))));
 #elif defined(INTEGER_DOT_PRODUCT)
     const uint4 d = as_uint4(abs_diff(as_uchar16(a), as_uchar16(b)));
     const uint ones = 0x01010101u;
@@ -195,10 +203,8 @@ INLINE uint2 add_sad16(uint2 sums, bytes16 a, bytes16 b)
 #elif defined(CPU_X86)
     return sums + as_uint4(__builtin_ia32_psadbw128(as_char16(a), as_char16(b))).even;
 #elif !defined(CPU_COMPILER)
-    const uint16 d = abs_diff(convert_uint16(as_uchar16(a)), convert_uint16(as_uchar16(b)));
-    const uint8 pairs = d.even + d.odd;
-    const uint4 words = pairs.even + pairs.odd;
-    return sums + words.even + words.odd;
+    const uint16 x = convert_uint16(as_uchar16(a)), y = convert_uint16(as_uchar16(b));
+    return sums + sums_of_halves(abs_diff(x, y));
 #else
     const uchar16 x = as_uchar16(a), y = as_uchar16(b);
     const uint4 d = as_uint4(max(x, y) - min(x, y));

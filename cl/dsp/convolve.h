@@ -118,18 +118,30 @@ BULKY Pixels8x8 convolve_8x8(const __global pixel *window, int stride, uint2 row
     return out;
 }
 #else
+/* The fourth tap is never negative, and may be 128. */
 INLINE int tap_at(uint2 packed, int index)
 {
-    return (char)((index < 4 ? packed.x : packed.y) >> index % 4 * 8);
+    const uchar tap = (index < 4 ? packed.x : packed.y) >> index % 4 * 8;
+    return index == 3 ? tap : (char)tap;
 }
 
-#if BIT_DEPTH == 8
+/* On a GPU this shortcut would only make neighbouring work-items take turns. */
+INLINE bool is_skipped(uint2 packed)
+{
+#ifdef CPU_COMPILER
+    return packed.x == IDENTITY_TAPS;
+#else
+    return false;
+#endif
+}
+
+#if BIT_DEPTH == 8 && defined(HAS_FAST_SHORTS)
 /* Sums span less than 16 bits, so with this bias they can wrap freely on the way. */
 #define FILTER_BIAS 112
 
 INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed, int length)
 {
-    if (packed.x == IDENTITY_TAPS)
+    if (is_skipped(packed))
         return in[3];
     ushort8 sum = FILTER_BIAS * 128 + 64;
     UNROLL for (int i = 0; i < 8; i++)
@@ -141,7 +153,7 @@ INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed, int length)
 #else
 INLINE ushort8 apply_taps(const ushort8 in[8], uint2 packed, int length)
 {
-    if (packed.x == IDENTITY_TAPS)
+    if (is_skipped(packed))
         return in[3];
     int8 sum = 64;
     UNROLL for (int i = 0; i < 8; i++)

@@ -13,13 +13,15 @@ from vp9gpu._vp9.tables import table
 
 PATHS = {
     "portable": (),
-    "gfx803": ("HAS_AMD_SAD",),
+    "cpu": ("CPU_COMPILER",),
+    "gfx803": ("HAS_AMD_SAD", "HAS_FAST_SHORTS"),
     "gfx1030": ("HAS_AMD_SAD", "HAS_AMD_DOT"),
     "gfx1100": ("HAS_AMD_SAD", "HAS_AMD_DOT", "HAS_AMD_MIXED_DOT"),
     "khronos": ("INTEGER_DOT_PRODUCT",),
     "intel": ("INTEGER_DOT_PRODUCT", "LOADS_WORDS", "HAS_BYTE_OPERANDS"),
 }
 INSTRUCTIONS = """
+#undef CPU_COMPILER
 #undef CPU_X86
 #undef NVIDIA_SM
 #undef AMD_GPU
@@ -106,6 +108,7 @@ def filtered_rows(windows, taps, depth):
     [
         *((8, macros) for macros in PATHS.values()),
         (10, ()),
+        (10, ("CPU_COMPILER",)),
         *((depth, ("HAS_DP2A", "DOT_OFFSET 0")) for depth in (10, 12)),
     ],
 )
