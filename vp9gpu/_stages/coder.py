@@ -26,6 +26,8 @@ _MOST_JOBS = 64
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
 _GATHERING_S = 0.03  # for small frames with look-ahead, whose launches cost the host the most
+# Key frames' launches last as long for one as for many, and keep other processes off the device.
+_KEY_GATHERING_S = 0.3
 _SERIALS = (1 << 28) - 1
 
 
@@ -118,6 +120,7 @@ class Coder:
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._streams: set[object] = set()
         self._gathers = settings.has_lookahead and is_small(geometry)
+        self._gathering_s = _KEY_GATHERING_S if settings.role is Role.KEY else _GATHERING_S
         self._waiting_since = 0.0
         self._serial = 0
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
@@ -135,7 +138,7 @@ class Coder:
     def is_gathering(self) -> bool:
         """Whether a host with other work should put the launch off, for more streams to share."""
         is_shared = self._gathers and len(self._streams) > 1
-        return is_shared and time.monotonic() < self._waiting_since + _GATHERING_S
+        return is_shared and time.monotonic() < self._waiting_since + self._gathering_s
 
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
