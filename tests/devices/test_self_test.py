@@ -198,10 +198,13 @@ def test_the_streams_launch_every_coding_kernel(monkeypatch, schedule):
         stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))
     kernels = set(re.findall(r"__kernel[^;{]*?void (\w+)", text))
-    assert kernels - launched == {  # those of other schedules
-        "wait": {"loop_filter_round", "loop_filter_step"},
-        "steps": {"loop_filter"},
-    }[schedule]
+    assert (
+        kernels - launched
+        == {  # those of other schedules
+            "wait": {"loop_filter_round", "loop_filter_step"},
+            "steps": {"loop_filter"},
+        }[schedule]
+    )
 
 
 def test_the_real_device_passes_and_the_report_says_so(new_process, capsys, monkeypatch):

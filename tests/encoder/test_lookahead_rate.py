@@ -6,6 +6,7 @@ import pytest
 import scenes
 from round_trip import encode, encoder_for, feed, fixed, payloads, round_trip
 
+from vp9gpu._control.lookahead import planner
 from vp9gpu._control.rate.coefficient_model import LEAF, Scales
 from vp9gpu._control.rate.lookahead import LookaheadRate
 
@@ -24,11 +25,19 @@ def kbps(packets):
     return bits(packets).mean() * FPS / 1000
 
 
+@pytest.fixture
+def as_in_a_long_stream(monkeypatch):
+    """A short one's ending is steered frame by frame."""
+    monkeypatch.setattr(planner, "_SHORT_STREAM", 0)
+
+
+@pytest.mark.usefixtures("as_in_a_long_stream")
 def test_vbr_holds_its_rate_when_the_scenes_grow_harder():
     frames = ORDINARY[:100] + ORDINARY[:1] * 80 + HARD + HARD[::-1]
     assert kbps(encode(frames, bitrate_kbps=30, **AHEAD)) == pytest.approx(30, rel=0.03)
 
 
+@pytest.mark.usefixtures("as_in_a_long_stream")
 @pytest.mark.parametrize("settings", [{"bitrate_kbps": 5}, {"bitrate_kbps": 200}, CBR])
 def test_rate_control_counts_every_byte_of_the_packets(settings, monkeypatch):
     """At low rates, indices and the packets that show hidden frames are a twentieth of them."""
@@ -74,6 +83,7 @@ def test_vbr_borrows_from_an_easy_scene_that_only_the_default_lookahead_sees():
     assert kbps(far[:50]) > 1.3 * kbps(near[:50])
 
 
+@pytest.mark.usefixtures("as_in_a_long_stream")
 @pytest.mark.parametrize(("rate", "easy_frames"), [(20, 32), (60, 32), (60, 33), (20, 35)])
 def test_the_ending_makes_up_for_a_wrong_forecast_just_before_it(rate, easy_frames):
     frames = HARD + HARD[:5] + ORDINARY[:easy_frames]
@@ -82,6 +92,7 @@ def test_the_ending_makes_up_for_a_wrong_forecast_just_before_it(rate, easy_fram
     )
 
 
+@pytest.mark.usefixtures("as_in_a_long_stream")
 @pytest.mark.parametrize("settings", [{"bitrate_kbps": 8}, {"bitrate_kbps": 3, "crf": 5}])
 def test_the_rate_holds_where_one_group_lasts_many_seconds(settings):
     packets = round_trip(HARD[:33] + ORDINARY[:35], fps=2, lookahead=65, speed=9, **settings)
@@ -91,7 +102,28 @@ def test_the_rate_holds_where_one_group_lasts_many_seconds(settings):
 @pytest.mark.parametrize("rate", [20, 100])
 def test_a_short_clip_lands_near_its_rate(rate):
     packets = round_trip(ORDINARY[:45], bitrate_kbps=rate, **AHEAD)
-    assert kbps(packets) == pytest.approx(rate, rel=0.1)
+    assert kbps(packets) == pytest.approx(rate, rel=0.03)
+
+
+@pytest.mark.parametrize(("count", "rate"), [(30, 30), (30, 120), (70, 30), (70, 120)])
+def test_a_clip_of_one_or_two_groups_keeps_the_rate_that_was_asked_for(count, rate):
+    frames = (HARD + ORDINARY)[:count]
+    packets = round_trip(frames, bitrate_kbps=rate, fps=FPS, lookahead="auto", speed=9)
+    assert kbps(packets) == pytest.approx(rate, rel=0.03)
+
+
+def test_only_upper_frames_are_measured_for_that_and_none_for_the_default_rate(monkeypatch):
+    reviewed, review = set(), LookaheadRate.review
+
+    def noted(rate, written, size):
+        reviewed.add(rate._planning.window.group.frames[len(written)].spec.display_index)
+        return review(rate, written, size)
+
+    monkeypatch.setattr(LookaheadRate, "review", noted)
+    encode(ORDINARY[:33], fps=FPS, lookahead="auto", speed=9)
+    assert reviewed == {0}
+    encode(ORDINARY[:33], fps=FPS, lookahead="auto", speed=9, bitrate_kbps=30)
+    assert reviewed == set(range(0, 33, 4))
 
 
 def test_the_rate_is_a_ceiling_on_constant_quality():

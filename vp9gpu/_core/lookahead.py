@@ -194,7 +194,7 @@ class LookaheadPipeline(Pipeline):
                 self._is_between_groups = True
                 yield True
                 continue
-            group, must_measure, due = planner.window[0], planner.must_measure, planner.feedback_due
+            group, to_measure, due = planner.window[0], planner.to_measure, planner.feedback_due
             filtered = yield from self._filter()
             summaries = yield from self._summaries()
             while planner.groups_written < due:
@@ -203,8 +203,8 @@ class LookaheadPipeline(Pipeline):
             plans = planner.plan(summaries)
             self.host_seconds[PLAN] += time.perf_counter() - started
             coded = self._code(group, plans, filtered)
-            if must_measure:
-                yield from self._measure(coded, filtered)
+            if to_measure:
+                yield from self._measure(coded, to_measure, filtered)
             else:
                 self._on_device += coded
             planner.commit()
@@ -313,19 +313,32 @@ class LookaheadPipeline(Pipeline):
             yield False
         return job, sub_frames
 
-    def _measure(self, frames: list[Coded], filtered: dict[GroupFrame, Filtered]) -> Iterator[bool]:
-        """Writes each frame once the planner has accepted its size. A frame that it refuses is
-        coded again with all that follow in its group, since they may lean on it."""
+    def _review(
+        self, job: Job, sub_frames: SubFrames
+    ) -> Generator[bool, None, dict[GroupFrame, FramePlan] | None]:
+        while self._written:
+            yield False
+        self._write(job, sub_frames, measure_only=True)
+        while (measured := self._poll_writer()) is None:
+            yield False
+        written = [bits for _, bits, _ in self._output.feedback]
+        return self._planner.review(written, 8 * len(measured[0]))
+
+    def _measure(
+        self,
+        frames: list[Coded],
+        to_measure: Container[GroupFrame],
+        filtered: dict[GroupFrame, Filtered],
+    ) -> Iterator[bool]:
+        """Writes a group, of which the planner must accept some frames' sizes first. A frame that
+        it refuses is coded again with all that follow, since they may lean on it."""
         kept, waiting = set(self._held), deque(frames)
         while waiting:
             coded = waiting[0]
             job, sub_frames = yield from self._finished(coded)
-            while self._written:
+            while len(self._written) >= self._writer_depth:
                 yield False
-            self._write(job, sub_frames, measure_only=True)
-            while (measured := self._poll_writer()) is None:
-                yield False
-            if plans := self._planner.review(8 * len(measured[0])):
+            if coded.frame in to_measure and (plans := (yield from self._review(job, sub_frames))):
                 self._launches.cancel()
                 for later in (each for each in waiting if each.job):
                     job, _ = yield from self._finished(later)

@@ -35,9 +35,10 @@ Written = list[tuple[FramePlan, int, Rates]]
 
 _SHORT_GROUP = 16
 _SLOW_FPS = 14  # Under it a group lasts so long that its forecast errs by a second's bits.
+_SHORT_STREAM = 300  # Up to so many frames, one group's error is several per cent of the bits.
 _FIRST_LEVEL = 36  # of quality, at which the first window is analysed before a rate sets it
 _STALE_RATIO = 1.5  # between the base step and the window's, past which that is analysed again
-_LEAST_EXHAUSTIVE_HEIGHT = 2
+_UPPER = 2  # the height from which frames bring most of what is new
 _ALL_STATIC = 1 << 30
 
 
@@ -111,7 +112,7 @@ class LookaheadPlanner:
                 self.own_pass.check(index, grouping.frames[index].difficulty.intra)
         self._last_key = next((each.span[0] for each in new[::-1] if each.is_key), self._last_key)
         if self._planned:
-            join_short_scenes(self.window, self._most_joined, self._goes_unmeasured)
+            join_short_scenes(self.window, self._most_joined, self._may_join)
         self._config = self._next_config()
         if not _needs_rate_control(self._config):
             self._base = quality_base(self._config)
@@ -125,19 +126,32 @@ class LookaheadPlanner:
                 self._last_laid_out = config
                 self._pyramids.restrict(level_of(config).reference_slots)
 
-    def _goes_unmeasured(self, group: Group) -> bool:
+    def _may_join(self, group: Group) -> bool:
+        return not (self._is_capped(group) or self._is_slow(group))
+
+    def _is_capped(self, group: Group) -> bool:
         seen = self.grouping.frames
         configs = {id(seen[index].config): seen[index].config for index in group.span}
-        is_capped = any(has_cap(each, group.is_key) for each in configs.values())
-        return not (is_capped or self._is_steered_by_frame(group))
+        return any(has_cap(each, group.is_key) for each in configs.values())
 
-    def _is_steered_by_frame(self, group: Group) -> bool:
+    def _is_slow(self, group: Group) -> bool:
+        """Whether one pass must keep a rate at a low frame rate."""
         seen = self.grouping.frames
         config = seen[group.span[-1]].config
-        if self.own_pass or group.is_joined or config.rate_control == "cbr":
+        if self.own_pass or config.rate_control == "cbr":
             return False
         seconds = math.fsum(seen[index].seconds for index in group.span)
         return len(group.span) < _SLOW_FPS * seconds and is_steered(config)
+
+    @property
+    def _ends_short_stream(self) -> bool:
+        """The default bitrate is only a guess, and not worth the time that keeping it takes."""
+        config, is_short = self._config, self._is_closed and self._end <= _SHORT_STREAM
+        is_asked = config.rate_control == "vbr" and config.bitrate_kbps is not None
+        return is_short and is_asked and not self.own_pass and is_steered(config)
+
+    def _is_steered_by_frame(self, group: Group) -> bool:
+        return not group.is_joined and (self._ends_short_stream or self._is_slow(group))
 
     def _next_config(self) -> Config:
         """The next group's latest, unless only an earlier one has a rate to keep."""
@@ -219,15 +233,20 @@ class LookaheadPlanner:
                 self._learn(*self._feedback.popleft())
 
     @property
-    def must_measure(self) -> bool:
-        """Whether the next group's frames go to `review` before they are written.
+    def to_measure(self) -> list[GroupFrame]:
+        """The next group's frames that go to `review` before they are written.
 
-        Those with a cap or a low frame rate do, and the first, which tells rate control how true
-        its model is.
+        With a cap all do, as does the first, which tells rate control how true its model is. To
+        steer frame by frame, the upper ones suffice.
         """
         if not _needs_rate_control(self._config):
-            return False
-        return not (self._planned and self._goes_unmeasured(self.window[0]))
+            return []
+        group = self.window[0]
+        if not self._planned or self._is_capped(group):
+            return group.frames
+        if not self._is_steered_by_frame(group):
+            return []
+        return [each for each in group.frames if each.spec.is_anchor or each.height >= _UPPER]
 
     @property
     def feedback_due(self) -> int:
@@ -237,11 +256,7 @@ class LookaheadPlanner:
         inter frames are waited for, since they tell what symbols cost.
         """
         before, last = self._recent
-        if (
-            self.must_measure
-            or self._settles_rate
-            or (last and not last.is_key and not self._rates)
-        ):
+        if self.to_measure or self._settles_rate or (last and not last.is_key and not self._rates):
             return self._planned
         is_part = last and last.is_key and not last.is_joined and before and not before.is_key
         return self._planned - 1 - bool(is_part)
@@ -301,14 +316,15 @@ class LookaheadPlanner:
         )
 
     def searched_exhaustively(self, group: Group) -> list[GroupFrame]:
-        """Of a screen, the frames that bring most of what is new."""
-        upper = [frame for frame in group.frames if frame.height >= _LEAST_EXHAUSTIVE_HEIGHT]
+        """Of a screen, the upper frames."""
+        upper = [frame for frame in group.frames if frame.height >= _UPPER]
         return upper if upper and self._shows_screen(group) else []
 
-    def review(self, bits: int) -> dict[GroupFrame, FramePlan] | None:
-        """None accepts the group's next frame. Else these plans replace its and the later ones."""
+    def review(self, written: Sequence[int], bits: int) -> dict[GroupFrame, FramePlan] | None:
+        """For the group's frame that follows those `written`. None accepts it. Else these plans
+        replace its and the later ones."""
         assert self._rate
-        steps = self._rate.review(bits)
+        steps = self._rate.review(written, bits)
         return None if steps is None else self._plans_at(steps)
 
     def commit(self) -> None:

@@ -79,7 +79,7 @@ class Window:
     """The frames from the last key frame to the window's end."""
     is_closed: bool
     is_steered_by_frame: bool
-    """Whether each of the group's frames is measured, and may change the base step of the rest."""
+    """Whether a frame that is measured may change the base step of the group's rest."""
 
 
 @dataclass(slots=True)
@@ -173,16 +173,19 @@ class LookaheadRate:
     def note_written(self, group: Group, sizes: Sequence[int]) -> None:
         """Takes groups in order, and passes over those that were measured or not planned here."""
         if self._pending and self._pending[0].window.group is group:
-            planned = self._pending.popleft()
-            for bits in sizes:
-                self._enter(planned, bits, self._learn(planned, bits))
+            self._catch_up(self._pending.popleft(), sizes)
 
-    def review(self, bits: int) -> list[float] | None:
-        """For the next frame of the group being planned, once all sizes before it are known.
+    def _catch_up(self, planned: _Planned, sizes: Sequence[int]) -> None:
+        for bits in sizes[planned.known :]:
+            self._enter(planned, bits, self._learn(planned, bits))
+
+    def review(self, written: Sequence[int], bits: int) -> list[float] | None:
+        """For a frame of the group being planned, with the sizes of all before it in the group.
 
         None accepts it. Otherwise it and the rest of the group are coded again with new steps.
         """
         planned = self._planning
+        self._catch_up(planned, written)
         window, place = planned.window, planned.known
         frame, step = window.group.frames[place], planned.steps[place]
         spent = self._learn(planned, bits)
@@ -344,7 +347,7 @@ class LookaheadRate:
         """The credit, with forecasts for the sizes that are still to come."""
         credit = self._credit
         for planned in self._pending:
-            for place, bits in enumerate(planned.forecasts):
+            for place, bits in enumerate(planned.forecasts[planned.known :], planned.known):
                 credit -= planned.cost_seconds(place, scales[planned.kinds[place]] * bits)
         return credit
 
