@@ -125,10 +125,10 @@ INLINE int tap_at(uint2 packed, int index)
     return index == 3 ? tap : (char)tap;
 }
 
-/* On a GPU this shortcut would only make neighbouring work-items take turns. */
+/* With no branch between the rows, a GPU overlaps them. Deep ones would take too many registers. */
 INLINE bool is_skipped(uint2 packed)
 {
-#ifdef CPU_COMPILER
+#if defined(CPU_COMPILER) || BIT_DEPTH > 8
     return packed.x == IDENTITY_TAPS;
 #else
     return false;
