@@ -223,9 +223,27 @@ def test_no_child_starts_where_it_has_no_work(reason, started, monkeypatch):
     assert len(started) == 1
 
 
+def test_children_share_the_jobs_and_end_while_the_last_one_runs(started, here, monkeypatch):
+    taken, offer, begin = [], children._Child.offer, tasks.begin
+
+    def last(order, stop):
+        for process in started:
+            process.wait(60)
+        return begin(order, stop)
+
+    monkeypatch.setattr(children._Child, "offer", lambda *a: offer(*a) and not taken.append(a[0]))
+    monkeypatch.setattr(tasks, "begin", last)
+    Path("cut.y4m").write_bytes(CLIP[:-5])
+    jobs = [("a.y4m", "w.ivf"), ("a.y4m", "x.ivf"), ("cut.y4m", "y.ivf")]
+    results = vp9gpu.encode_many(jobs, **SHARED | {"streams": 2, "processes": 3})
+    assert [result.status for result in results] == ["done", "done", "failed"]
+    assert here() == ["y"]
+    assert taken[0] is not taken[1]
+
+
 @pytest.mark.parametrize(
     ("gib", "cores", "jobs", "expected"),
-    [(80, 16, 336, 4), (80, 16, 64, 2), (80, 16, 63, 1), (80, 4, 336, 2), (24, 16, 336, 3)],
+    [(80, 16, 336, 6), (80, 16, 64, 2), (80, 16, 63, 1), (80, 4, 336, 2), (24, 16, 336, 3)],
 )
 def test_the_default_follows_the_card_the_cores_and_the_jobs(
     gib, cores, jobs, expected, monkeypatch

@@ -86,6 +86,11 @@ class _Child:
         self._reader = Thread("vp9gpu-child", self._read)
         self._reader.start()
 
+    @property
+    def load(self) -> int:
+        """How many jobs it has."""
+        return len(self._due)
+
     def offer(self, order: Order, on_end: Callable[[Encoded | None], None]) -> bool:
         """Whether it takes the job."""
         with self._lock:
@@ -146,10 +151,12 @@ class ThreadsAndChildren:
         self._streams, self._child_streams = streams, child_streams
         self.most_jobs = self._threads.most_jobs
         self._children: list[_Child] = []
+        self._unbegun = 0  # of the jobs expected
         self._is_closed = False
 
     def expect(self, orders: Sequence[Order]) -> None:
         """Starts the children if the first, the middle or the last job is one for them."""
+        self._unbegun = len(orders)
         count = min(self._count_for(len(orders)), len(orders))
         if count < 2 or not has_interpreter():
             return
@@ -172,15 +179,25 @@ class ThreadsAndChildren:
                     here()
                 except RuntimeError as error:  # Python is ending, or has no thread to spare.
                     on_end(partial(Error, str(error)))
+            self._end_idle_children()
 
-        # This process comes first, since it has no start to wait for.
-        # FIFOs keep their order, in which one program may be feeding them.
-        is_full = self._children and not self._threads.has_room
-        if is_full and isinstance(task, Begin) and os.path.isfile(task.order.source):
-            for child in self._children:
-                if child.offer(task.order, on_reply):
-                    return
-        here()
+        if not (isinstance(task, Begin) and self._hand_out(task.order, on_reply)):
+            here()
+        self._unbegun -= isinstance(task, Begin)
+
+    def _hand_out(self, order: Order, on_reply: Callable[[Encoded | None], None]) -> bool:
+        """Whether a child takes the job. This process comes first, since it has no start to wait
+        for. It keeps FIFOs in their order, in which one program may be feeding them."""
+        if not self._children or self._threads.has_room or not os.path.isfile(order.source):
+            return False
+        by_load = sorted(self._children, key=lambda child: child.load)
+        return any(child.offer(order, on_reply) for child in by_load)
+
+    def _end_idle_children(self) -> None:
+        """A driver takes a while to free a process's memory, and other jobs can run meanwhile."""
+        for child in self._children:
+            if not (self._unbegun or child.load):
+                child.cancel()
 
     def close(self) -> None:
         self._is_closed = True
