@@ -5,17 +5,19 @@ import shutil
 import sys
 from dataclasses import replace
 
-import pyopencl as cl
 import pytest
+from sharing import close_kept_stages
 
 import vp9gpu
 from vp9gpu import _known_answers
 from vp9gpu._cli.main import main
 from vp9gpu._known_answers import STREAMS
 from vp9gpu._opencl import discovery, runtime, self_test, source
+from vp9gpu._opencl.launches import Launch
 from vp9gpu._opencl.self_test import Outcome, Part
 from vp9gpu._opencl.traits import Traits
 from vp9gpu._stages import program
+from vp9gpu._stages.coding_launches import CodingLaunches
 
 CONFIG = vp9gpu.Config(width=16, height=16)
 WRONG = Outcome(fault="it writes wrong bytes")
@@ -107,13 +109,7 @@ def test_each_pixel_format_is_tested_for_itself(cards):
 def test_a_deeper_format_must_decode_to_its_reconstruction(monkeypatch):
     arguments = (vp9gpu.devices()[0], Part("live", 10), False, print)
     assert _known_answers._test(*arguments) == {}
-    launch = cl.enqueue_nd_range_kernel
-
-    def unfiltered(queue, kernel, *more):
-        is_left_out = kernel.function_name.startswith("loop_filter")
-        return cl.enqueue_marker(queue) if is_left_out else launch(queue, kernel, *more)
-
-    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", unfiltered)
+    monkeypatch.setattr(CodingLaunches, "_loop_filter", lambda _: [])
     assert "differs from its reconstruction" in _known_answers._test(*arguments)["fault"]
 
 
@@ -187,13 +183,14 @@ def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
 @pytest.mark.parametrize("schedule", ["wait", "steps"])
 def test_the_streams_launch_every_coding_kernel(monkeypatch, schedule):
     monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
-    launched, launch = set(), cl.enqueue_nd_range_kernel
+    launched, call_for = set(), Launch.call_for
 
-    def noted(queue, kernel, *more):
-        launched.add(kernel.function_name)
-        return launch(queue, kernel, *more)
+    def noted(launch, jobs):
+        launched.add(launch._kernel.function_name)
+        return call_for(launch, jobs)
 
-    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", noted)
+    close_kept_stages()
+    monkeypatch.setattr(Launch, "call_for", noted)
     for stream in STREAMS["lookahead"].values():
         stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))

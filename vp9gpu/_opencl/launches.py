@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import starmap
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-_Call = tuple[cl.CommandQueue, cl.Kernel, tuple[int, int, int], tuple[int, int, int]]
+from vp9gpu._native.launch import LaunchList, Size
+from vp9gpu._opencl.loader import function_address
+from vp9gpu._opencl.runtime import failure
+
+_Call = tuple[cl.CommandQueue, cl.Kernel, Size, Size]
 
 
 @cache
@@ -108,15 +111,24 @@ class Series:
     """Launches that are always made one after another, which then takes no step of Python's."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
-        self._calls = cache(lambda jobs: [launch.call_for(jobs) for launch in launches])
-        self._notes = [(index, each.note) for index, each in enumerate(launches) if each.note]
+        self._launches = launches
+        self._is_timed = any(launch.note for launch in launches)
+        self._list_for = cache(partial(_launch_list, launches))
 
     def __call__(self, jobs: int) -> cl.Event:
         """Returns the last one's event."""
-        events = list(starmap(cl.enqueue_nd_range_kernel, self._calls(jobs)))
-        for index, note in self._notes:
-            note(events[index])
-        return events[-1]
+        if self._is_timed:
+            return [launch(jobs) for launch in self._launches][-1]
+        status, event = self._list_for(jobs)()
+        if status:
+            raise failure(status, f"a launch ended with status {status}")
+        return cl.Event.from_int_ptr(event, retain=False)
+
+
+def _launch_list(launches: Sequence[Launch], jobs: int) -> LaunchList:
+    calls = (launch.call_for(jobs) for launch in launches)
+    handles = ((queue.int_ptr, kernel.int_ptr, size, group) for queue, kernel, size, group in calls)
+    return LaunchList(function_address("clEnqueueNDRangeKernel"), handles)
 
 
 class Launcher:

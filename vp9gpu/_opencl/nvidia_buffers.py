@@ -9,7 +9,7 @@ from typing import cast
 
 import pyopencl as cl
 
-from vp9gpu import _system
+from vp9gpu._opencl.loader import function_address
 
 _LOCATION_HOST = 1
 _GetAddress = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_char_p)
@@ -19,8 +19,7 @@ CreateBuffer = ctypes.CFUNCTYPE(
 
 
 def extension_address(platform: cl.Platform, name: str) -> int:
-    loader = ctypes.CDLL(_system.OPENCL_LIBRARY or cl._cl.__file__)  # noqa: SLF001
-    get_address = _GetAddress(("clGetExtensionFunctionAddressForPlatform", loader))
+    get_address = _GetAddress(function_address("clGetExtensionFunctionAddressForPlatform"))
     return int(get_address(platform.int_ptr, name.encode()) or 0)
 
 

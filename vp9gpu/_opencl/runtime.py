@@ -79,7 +79,7 @@ class Runtime:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             return cl.Buffer(self.context, flags, nbytes)
         if isinstance(buffer := nvidia_buffers.host_buffer(self.context, nbytes), int):
-            raise _failure(buffer, f"clCreateBufferNV ended with status {buffer}")
+            raise failure(buffer, f"clCreateBufferNV ended with status {buffer}")
         return buffer
 
     def queue(self, profiling: bool = False) -> cl.CommandQueue:
@@ -158,14 +158,14 @@ def device_errors() -> Iterator[None]:
         yield
     except cl.Error as error:
         detail = str(error).partition("\n")[0]
-        raise _failure(getattr(error, "code", None), detail) from error
+        raise failure(getattr(error, "code", None), detail) from error
     except (sqlite3.Error, pickle.UnpicklingError) as error:
         raise DeviceError(
             f"pyopencl cannot use its cache ({error}): delete {caches.pyopencl_folder()}"
         ) from error
 
 
-def _failure(code: int | None, detail: str) -> DeviceError:
+def failure(code: int | None, detail: str) -> DeviceError:
     if code in _OUT_OF_MEMORY:
         return OutOfMemoryError(detail)
     return DeviceError(f"the OpenCL device failed: {detail}")
@@ -178,7 +178,7 @@ def has_ended(event: cl.Event) -> bool:
     """
     status: Any = event.get_info(_STATUS)
     if status < 0:
-        raise _failure(status, f"a command ended with status {status}")
+        raise failure(status, f"a command ended with status {status}")
     return not status  # which is COMPLETE
 
 

@@ -45,7 +45,8 @@ _KERNELS = {
     "extend_borders": _Kernel(const.BORDER_GROUP),
     "measure_error": _Kernel(const.MEASURE_GROUP),
 }
-_INTRA_ROUNDS, _FILTER_ROUNDS = 16, 12
+_INTRA_ROUNDS = 8
+_FILTER_ROUNDS = 5  # which finish a frame in which every line has a gap
 _INTRA_SUPERBLOCKS = 2048  # of a frame in one launch of `decide_intra`, for a desktop's watchdog
 
 
