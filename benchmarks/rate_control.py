@@ -4,11 +4,14 @@ cbr   the rate's error and the lowest buffer, with the yardstick's settings
 vbr   the rate's error, with the default settings
 step  cbr, reconfigured to a quarter of the clip's highest rate and back: the time to settle
 
-With --parts lookahead, at the rates that constant quality takes at --levels, for any clip: vbr's
-worst error and its BD-rate against constant quality; cbr's error and lowest buffer over 4 s; the
-error of two passes over 1 s; and how much of a target size a file of 3 s takes.
+These take any clip, at the rates that constant quality takes at --levels:
+
+lookahead  vbr's errors and its BD-rate against constant quality; cbr's error and lowest buffer over
+           4 s; the error of two passes over 1 s; and how much of a target size a file of 3 s takes
+passes     vbr's errors and that BD-rate alone, in one pass and in two
 """
 
+import io
 import math
 import sys
 import tempfile
@@ -40,6 +43,9 @@ STEP_SECONDS = 4
 SETTLED_WITHIN = 0.2
 LOOKAHEAD: dict[str, Any] = {"lookahead": AUTO, "max_delay": 64}
 CBR_SECONDS, TWO_PASS_SECONDS, SIZE_SECONDS = 4, 1, 3
+
+Point = tuple[float, float]
+"""The rate and the overall PSNR."""
 
 
 def cbr(clip: Clip, kbps: int, settings: dict[str, Any]) -> results.Record:
@@ -91,12 +97,8 @@ def settling_time_s(sizes: Sequence[int], kbps: int, fps: Fraction) -> float | N
 def lookahead(
     levels: Sequence[int], clip: Clip, _: int, settings: dict[str, Any]
 ) -> results.Record:
-    settings = settings | LOOKAHEAD
-    steady = [_point(clip, rate_control="q", cq_level=level, **settings) for level in levels]
-    rates = [rate for rate, _ in steady]
-    steered = [_point(clip, bitrate_kbps=rate, **settings) for rate in rates]
-    errors = [100 * (rate / goal - 1) for (rate, _), goal in zip(steered, rates, strict=True)]
-    kbps = math.ceil(min(rates))
+    steady = _steady_points(levels, clip, settings)
+    kbps = math.ceil(min(rate for rate, _ in steady))
     short = clip.with_length(round(CBR_SECONDS * clip.fps))
     config = yardstick_config(short, kbps, **settings | {"lookahead": DEFAULT_LOOKAHEAD})
     sizes = [len(packet.data) for packet in encode_frames(config, short.frames())]
@@ -113,8 +115,7 @@ def lookahead(
         used = output.stat().st_size / size
     return {
         "kbit/s": kbps,
-        "vbr: worst error, %": max(errors, key=abs),
-        "vbr: BD-rate, %": bd_rate(steady, steered),
+        **_against(steady, "vbr", clip, settings),
         "cbr: error, %": 100 * (rate_kbps(sizes, clip.fps) / kbps - 1),
         "cbr: lowest buffer, ms": min(buffer_levels_ms(sizes, kbps, clip.fps)),
         "two passes: error, %": 100 * (two_passes.bitrate_kbps / kbps - 1),
@@ -122,8 +123,35 @@ def lookahead(
     }
 
 
-def _point(clip: Clip, **settings: Any) -> tuple[float, float]:
-    """The rate and the overall PSNR."""
+def passes(levels: Sequence[int], clip: Clip, _: int, settings: dict[str, Any]) -> results.Record:
+    steady = _steady_points(levels, clip, settings)
+    one = _against(steady, "one pass", clip, settings)
+    return one | _against(steady, "two passes", clip, settings | {"passes": 2})
+
+
+def _steady_points(levels: Sequence[int], clip: Clip, settings: dict[str, Any]) -> list[Point]:
+    return [_point(clip, rate_control="q", cq_level=level, **settings) for level in levels]
+
+
+def _against(
+    steady: Sequence[Point], name: str, clip: Clip, settings: dict[str, Any]
+) -> results.Record:
+    """vbr at the rates of those points."""
+    steered = [_point(clip, bitrate_kbps=rate, **settings) for rate, _ in steady]
+    errors = [100 * (own[0] / goal[0] - 1) for own, goal in zip(steered, steady, strict=True)]
+    return {
+        f"{name}: least error, %": min(errors),
+        f"{name}: most error, %": max(errors),
+        f"{name}: BD-rate, %": bd_rate(steady, steered),
+    }
+
+
+def _point(clip: Clip, **settings: Any) -> Point:
+    """Only two passes need the lengthened clip as a file."""
+    if settings.get("passes") == 2:
+        summary = vp9gpu.encode(clip.file(), io.BytesIO(), container="ivf", psnr=True, **settings)
+        assert summary.psnr
+        return summary.bitrate_kbps, summary.psnr.overall
     config = vp9gpu.Config(
         width=clip.width, height=clip.height, fps=clip.fps, psnr=True, **settings
     )
@@ -134,24 +162,26 @@ def _point(clip: Clip, **settings: Any) -> tuple[float, float]:
 
 
 LIVE_PARTS = {"cbr": cbr, "vbr": vbr, "step": step}
+LOOKAHEAD_PARTS = {"lookahead": lookahead, "passes": passes}
 
 
 def main() -> int:
     parser = options.clip_parser(__doc__, ".bench/rate_control.json")
     add = parser.add_argument
-    add("--parts", nargs="+", choices=[*LIVE_PARTS, "lookahead"], default=list(LIVE_PARTS))
-    add("--levels", nargs="+", type=int, default=[30, 45], help="of quality, for lookahead")
+    add("--parts", nargs="+", choices=[*LIVE_PARTS, *LOOKAHEAD_PARTS], default=list(LIVE_PARTS))
+    add("--levels", nargs="+", type=int, default=[30, 45], help="of quality")
     add("--seconds", type=options.positive, default=20)
     add("--all-rates", action="store_true", help="cbr and vbr at every rate, not only the lowest")
-    add("--jobs", type=options.positive, default=CORES, help="worker processes")
+    options.add_job_options(parser)
     args = parser.parse_args()
     if len(set(args.levels)) < 2:
         parser.error("a BD-rate needs two --levels or more")
-    clips = options.load_clips(parser, args, needs_rates=args.parts != ["lookahead"])
-    parts = LIVE_PARTS | {"lookahead": partial(lookahead, sorted(set(args.levels)))}
+    clips = options.load_clips(parser, args, needs_rates=bool(LIVE_PARTS.keys() & args.parts))
+    levels = sorted(set(args.levels))
+    parts = LIVE_PARTS | {name: partial(part, levels) for name, part in LOOKAHEAD_PARTS.items()}
 
     def rates(part: str, clip: Clip) -> Sequence[int]:
-        if part == "lookahead":
+        if part in LOOKAHEAD_PARTS:
             return [0]  # It finds its own.
         if part == "step":
             return [max(clip.rates_kbps)]
@@ -166,7 +196,10 @@ def main() -> int:
                 parts[part],
                 clip.with_length(round(args.seconds * clip.fps)),
                 kbps,
-                settings | {"speed": preset, "max_delay": MAX_DELAY},
+                settings
+                | {"speed": preset}
+                | (LOOKAHEAD if part in LOOKAHEAD_PARTS else {"max_delay": MAX_DELAY})
+                | dict(args.set),
             ): {"part": part, "clip": clip.name, "encoder": "vp9gpu", "preset": preset}
             for part in args.parts
             for clip in clips
