@@ -112,18 +112,42 @@ def test_attempts_close_in_on_a_size_that_moves_much_further_than_the_share():
     assert size == pytest.approx(1, abs=0.015)
 
 
-def test_the_second_pass_does_not_pour_its_last_bits_into_a_still_picture(monkeypatch):
-    commit, bases = LookaheadRate.commit, defaultdict(list)
+@pytest.fixture
+def bases(monkeypatch):
+    """Each attempt's base steps."""
+    commit, found = LookaheadRate.commit, defaultdict(list)
 
     def noted(rate):
         if rate._second:
-            bases[rate].append(rate.base)
+            found[rate].append(rate.base)
         commit(rate)
 
     monkeypatch.setattr(LookaheadRate, "commit", noted)
+    return found.values()
+
+
+def test_the_second_pass_does_not_pour_its_last_bits_into_a_still_picture(bases):
     media.encode(y4m(scenes.screen(64, 64, 1) * 100), passes=2, bitrate_kbps=6, speed=9)
-    falls = [after / before for own in bases.values() for before, after in pairwise(own)]
+    falls = [after / before for own in bases for before, after in pairwise(own)]
     assert min(falls) == pytest.approx(0.75)
+
+
+def test_a_forecast_that_is_too_low_costs_attempts_and_no_coarse_ending(bases, monkeypatch):
+    monkeypatch.setattr(Scales, "values", lambda *_: [0.7] * 4)
+    data = media.encode(y4m(scenes.moving(64, 64, 5 * FPS)), passes=2, bitrate_kbps=30, speed=9)
+    size = sum(len(payload) for _, payload in media.ivf_packets(data))
+    assert size / 125 / 5 == pytest.approx(30, rel=0.02)
+    *_, last = bases
+    assert max(last) < 1.5 * min(last)
+
+
+@pytest.mark.parametrize("rate", [10, 30])
+def test_a_clip_whose_bits_all_come_early_lands_too(rate, monkeypatch):
+    frames = scenes.moving(64, 64, 40, seed=5, grain=10) + scenes.screen(64, 64, 1) * 160
+    monkeypatch.setattr(Scales, "values", lambda *_: [0.5] * 4)
+    data = media.encode(y4m(frames), passes=2, bitrate_kbps=rate, speed=9)
+    size = sum(len(payload) for _, payload in media.ivf_packets(data))
+    assert size / 125 / 10 == pytest.approx(rate, rel=0.02)
 
 
 def test_the_second_pass_saves_for_a_hard_end():
@@ -186,6 +210,11 @@ def test_the_first_pass_alone_names_no_container_and_no_bitrate(capsys):
 
 def test_a_quality_that_needs_less_than_the_size_stays():
     assert len(media.encode(SECOND, crf=50, target_size="1M")) < 10_000
+
+
+def test_a_quality_that_needs_more_than_the_size_uses_it(monkeypatch):
+    monkeypatch.setattr(Scales, "values", lambda *_: [0.5] * 4)
+    assert 3800 <= len(media.encode(SECOND, crf=5, target_size=4000, speed=9)) <= 4000
 
 
 def test_each_job_of_a_batch_has_its_own_size(folder):

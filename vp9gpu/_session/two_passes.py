@@ -34,7 +34,7 @@ from vp9gpu._session.summary import Summary
 from vp9gpu._vp9.levels import LEVELS
 
 # Feedback comes too late for a clip's last frames. It lands the clip by itself only if they hold
-# no more than this share of the large coefficients.
+# no more than this share of the frames, and of the large coefficients.
 _LAST_FRAMES = 128
 _LAST_SHARE = 0.03
 _LARGE = 4  # the index of their threshold
@@ -43,6 +43,8 @@ _MOST_ATTEMPTS = 8
 _RATE_SHARES = (0.985, 1.0, 1.015)
 _SIZE_SHARES = (0.955, 0.98, 1.0)
 _CORRECTION_RANGE = (0.25, 4)
+# An attempt had better miss than end coarsely. These are its `SecondPass.change`.
+_FIRST_CHANGE, _LATER_CHANGE = (0.75, 1.2), (0.9, 1.1)
 _FAR_SHARE = 0.1  # from the goal, a size that stays the same is held by a cap or a level
 _COPY_BYTES = 1 << 20
 
@@ -204,13 +206,15 @@ class Passes:
         with ExitStack() as stack:
             for count in range(_MOST_ATTEMPTS):
                 scales = deepcopy(own.scales)
+                own.change = _LATER_CHANGE if count else _FIRST_CHANGE
                 attempt = self._attempt(stack, config, own, bool(on_packet))
                 goal = most_size or config.target_kbps * 125 * attempt.summary.duration
                 best, worse = sorted((attempt, best or attempt), key=miss)
                 if worse is not best:
                     worse.file.close()
                     worse.packets.close()
-                is_enough = attempt.size >= least * goal or config.rate_control == "cq"
+                is_ceiling_clear = config.rate_control == "cq" and not count
+                is_enough = attempt.size >= least * goal or is_ceiling_clear
                 is_stuck = attempt.size == last_size and _cannot_move(attempt, goal, config)
                 if (is_enough and attempt.size <= most * goal) or is_stuck or is_fixed(config):
                     break
@@ -271,7 +275,8 @@ class Passes:
 
 def _is_long(frames: Statistics) -> bool:
     counts = (frames["coefficients"][:, _LARGE] + 1).tolist()
-    return bool(sum(counts[-_LAST_FRAMES:]) <= _LAST_SHARE * sum(counts))
+    are_few = _LAST_SHARE * len(counts) >= _LAST_FRAMES
+    return are_few and sum(counts[-_LAST_FRAMES:]) <= _LAST_SHARE * sum(counts)
 
 
 def _is_same(path: str | os.PathLike[str], other: str) -> bool:

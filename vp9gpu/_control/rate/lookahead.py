@@ -48,8 +48,6 @@ _SCALES_MEMORY_S = 3  # The model errs in another way on each scene.
 _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest frames
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
-# From group to group. A still picture takes far more at a much finer step than its forecast says.
-_SECOND_PASS_FALL = 0.75
 _NEAR_ENOUGH = (0.87, 1.15)  # of a frame's better step to the one measured
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
@@ -306,7 +304,7 @@ class LookaheadRate:
         if not elapsed:
             return step_for(rest, left)
         wanted = closing_base(rest, self._base, left - tolerance, left + tolerance)
-        return max(wanted, _SECOND_PASS_FALL * self._base)
+        return clamp(wanted, *(factor * self._base for factor in second.change))
 
     def _refinement_by_base(
         self, planned: _Planned, scales: list[float], steps: tuple[float, float]

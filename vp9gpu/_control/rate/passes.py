@@ -1,5 +1,6 @@
 """What a stream is given for each of two passes, and the frames that the second has yet to code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -33,6 +34,9 @@ class SecondPass:
     """Of the config's rate, that the stream aims at."""
     scales: Scales = field(default_factory=Scales)
     """The stream starts from them, and leaves in them what it learns."""
+    change: tuple[float, float] = (0.75, math.inf)
+    """The least and the most factor on the base step from group to group. A still picture takes far
+    more at a much finer step than its forecast says."""
 
     def check(self, index: int, detail: int) -> None:
         if index >= len(self.frames):
