@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import scenes
 from round_trip import SPEEDS, assert_same_planes, encode, fixed, payloads
-from sharing import encode_in_step, guarded_arena
+from sharing import close_kept_stages, encode_in_step, guarded_arena
 from stage_rig import open_stages, polled, uploaded
 
 from vp9gpu import Config
@@ -18,7 +18,7 @@ from vp9gpu._core.submitter import Submitter, reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.launches import Launch
 from vp9gpu._opencl.runtime import runtime_for
-from vp9gpu._stages.coder import Coder
+from vp9gpu._stages.coder import Coder, Role
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.stages import Planned, Stages
@@ -154,17 +154,19 @@ def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkey
     assert most["propose_fine"] <= 2
 
 
-def test_small_frames_wait_for_others_only_while_the_host_has_work(monkeypatch):
+@pytest.mark.parametrize("are_many", [False, True])
+def test_small_frames_wait_for_others_only_while_there_is_other_work(monkeypatch, are_many):
     streams = [scenes.moving(40, 24, 30, seed) for seed in range(3)]
     settings = {"lookahead": 12, "max_delay": 64, **fixed(30)}
     expected = [payloads(encode(frames, **settings)) for frames in streams]
-    is_gathering, advance, launch = Coder.is_gathering.fget, Submitter._advance, Coder.launch
-    answers, put_off = [], set()
+    waits_for_more, advance, launch = Coder.waits_for_more, Submitter._advance, Coder.launch
+    waits, put_off = [], set()
 
-    def noted(coder):
-        answers.append(is_gathering(coder))
-        put_off.update([coder] if answers[-1] else [])
-        return answers[-1]
+    def noted(coder, is_host_busy, coders):
+        if answer := waits_for_more(coder, is_host_busy, coders):
+            waits.append(is_host_busy)
+            put_off.add(coder)
+        return answer
 
     def next_round(*arguments):
         put_off.clear()
@@ -174,14 +176,16 @@ def test_small_frames_wait_for_others_only_while_the_host_has_work(monkeypatch):
         assert coder not in put_off
         return launch(coder)
 
-    monkeypatch.setattr("vp9gpu._stages.coder._GATHERING_S", math.inf)
-    monkeypatch.setattr(Coder, "is_gathering", property(noted))
+    monkeypatch.setattr("vp9gpu._stages.coder._GATHERING_S", dict.fromkeys(Role, math.inf))
+    monkeypatch.setattr("vp9gpu._stages.coder._MANY_STREAMS", 2 if are_many else 4)
+    monkeypatch.setattr(Coder, "waits_for_more", noted)
     monkeypatch.setattr(Coder, "launch", checked_launch)
     monkeypatch.setattr(Submitter, "_advance", next_round)
+    close_kept_stages()
     assert payloads(encode(streams[0], **settings)) == expected[0]
-    assert answers
-    assert not any(answers), "a lone stream has nobody to wait for"
+    assert not waits, "a lone stream has nobody to wait for"
+    close_kept_stages()
     with reusing_stages(3), ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda frames: payloads(encode(frames, **settings)), streams))
     assert found == expected
-    assert any(answers)
+    assert set(waits) == ({True, False} if are_many else {True})

@@ -208,11 +208,15 @@ class Submitter:
                 self._fail(client, error)
             for coder in pipeline.stages.coders:
                 coders[coder] = pipeline
-        is_busy = moved
-        for coder, pipeline in coders.items():
+        due = [
+            (coder, pipeline)
+            for coder, pipeline in coders.items()
+            if not coder.waits_for_more(moved, pipeline.stages.coders)
+        ]
+        for coder, pipeline in due:
             try:
                 started = time.perf_counter()
-                if not (is_busy and coder.is_gathering) and coder.launch():
+                if coder.launch():
                     moved = True
                     pipeline.host_seconds[ENQUEUE] += time.perf_counter() - started
             except Exception as error:

@@ -2,7 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import pyopencl as cl
 
 from vp9gpu._control.presets import Preset
+from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, StageClock, Variable
 from vp9gpu._opencl.runtime import Runtime, has_ended
@@ -21,13 +23,11 @@ from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record
 
-_MOST_JOBS = 64
+_MOST_JOBS = 128
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
-_GATHERING_S = 0.03  # for small frames with look-ahead, whose launches cost the host the most
-# Key frames' launches last as long for one as for many, and keep other processes off the device.
-_KEY_GATHERING_S = 0.3
+_MANY_STREAMS = 12  # as in a batch, whose processes take turns on the device
 _SERIALS = (1 << 28) - 1
 
 
@@ -38,6 +38,11 @@ class Role(Enum):
     """All that no other takes."""
     UPPER = auto()
     KEY = auto()
+
+
+# How long small frames with look-ahead may wait for others. Their launches cost the host the most,
+# and the device as long for a few as for many.
+_GATHERING_S = {Role.LOWER: 0.08, Role.UPPER: 0.2, Role.KEY: 0.5}
 
 
 class CoderSettings(NamedTuple):
@@ -120,7 +125,7 @@ class Coder:
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._streams: set[object] = set()
         self._gathers = settings.has_lookahead and is_small(geometry)
-        self._gathering_s = _KEY_GATHERING_S if settings.role is Role.KEY else _GATHERING_S
+        self._gathering_s = _GATHERING_S[settings.role]
         self._waiting_since = 0.0
         self._serial = 0
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
@@ -134,11 +139,23 @@ class Coder:
             self._waiting_since = time.monotonic()
         self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
 
+    def waits_for_more(self, is_host_busy: bool, coders: Iterable["Coder"]) -> bool:
+        """Whether to put the launch off, for more streams to share. That is only while the host
+        has other work or, if they are many, one of their `coders` is running."""
+        if not (self._gathers and self._waiting and len(self._streams) > 1):
+            return False
+        if time.monotonic() > self._waiting_since + self._gathering_s:
+            return False
+        if sum(len(own[0].jobs) for own in self._waiting.values()) >= self._most_jobs:
+            return False
+        has_many = len(self._streams) >= _MANY_STREAMS
+        return is_host_busy or (has_many and any(coder.is_running for coder in coders))
+
     @property
-    def is_gathering(self) -> bool:
-        """Whether a host with other work should put the launch off, for more streams to share."""
-        is_shared = self._gathers and len(self._streams) > 1
-        return is_shared and time.monotonic() < self._waiting_since + self._gathering_s
+    def is_running(self) -> bool:
+        with suppress(cl.Error, DeviceError):  # The streams learn of it when they poll.
+            return bool((mapped := self._tables[-1].mapped) and not has_ended(mapped))
+        return False
 
     def launch(self) -> bool:
         """Starts the next launch if it can, and returns whether it did."""
