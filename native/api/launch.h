@@ -1,5 +1,5 @@
 /* Makes a series of launches that Python has prepared. pyopencl would ask the driver for an event
- * for each, which slows both the host and the device, and would give up the GIL each time.
+ * for each, which slows both the host and the device, and would hold the GIL meanwhile.
  *
  * cffi reads this file too, without its preprocessor lines. */
 #pragma once
