@@ -18,7 +18,7 @@ from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery, nvidia_buffers
 from vp9gpu._opencl.advice import driver_advice
 from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
-from vp9gpu._opencl.traits import POCL, Traits
+from vp9gpu._opencl.traits import POCL, Traits, traits_of
 
 CONFIG = Config(width=16, height=16)
 WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO"
@@ -381,6 +381,13 @@ def test_build_logs_show_only_on_failure(capfd, recwarn):
     assert (*capfd.readouterr(), len(recwarn)) == ("", "", 0)
     with pytest.raises(DeviceError, match=r"(?s)do not compile.*misspelt"):
         runtime.program("\n__kernel void broken(void) { misspelt = 1; }")
+
+
+@pytest.mark.parametrize(("version", "may_share"), [("3.1+debian", False), ("10.0", True)])
+def test_an_old_pocl_gets_one_queue(version, may_share, monkeypatch):
+    monkeypatch.delenv("VP9GPU_ONE_QUEUE")
+    handle = SimpleNamespace(platform=SimpleNamespace(name=POCL), type=CPU, driver_version=version)
+    assert traits_of(handle).queues_may_share is may_share
 
 
 def test_private_switches(monkeypatch):

@@ -1,6 +1,7 @@
 """Tiny streams on the Oclgrind simulator, which checks every access that the kernels make."""
 
 import hashlib
+import os
 import subprocess
 import sys
 
@@ -37,6 +38,11 @@ def format_digest(pixel_format):
     return digest(encode(frames, **settings_for(pixel_format), **settings))
 
 
+def square_digest():
+    """Two superblocks by two, so that each has neighbours to wait for."""
+    return digest(encode(scenes.moving(72, 72, 1), speed=9, **fixed(40)))
+
+
 def simulated(what, log):
     command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, sys.executable]
     command += [__file__, what]
@@ -58,6 +64,13 @@ def test_the_same_with_lookahead(tmp_path):
 
 
 @needs("oclgrind")
+def test_the_same_with_a_gpus_rounds(tmp_path, monkeypatch):
+    expected = square_digest()
+    monkeypatch.setenv("VP9GPU_SCHEDULE", "steps")
+    assert simulated("square", tmp_path / "log") == ["Oclgrind", expected]
+
+
+@needs("oclgrind")
 @each_format
 def test_the_same_in_other_formats(pixel_format, tmp_path):
     found = simulated(name_of(pixel_format), tmp_path / "log")
@@ -65,10 +78,13 @@ def test_the_same_in_other_formats(pixel_format, tmp_path):
 
 
 if __name__ == "__main__":
+    del os.environ["VP9GPU_ONE_QUEUE"]
     print(vp9gpu.devices()[0].platform)
     with guarded_arena(8 << 20):  # The simulator sees only what leaves the whole arena.
         if sys.argv[1] == "lookahead":
             print(group_digest())
+        elif sys.argv[1] == "square":
+            print(square_digest())
         elif own := [each for each in OTHER_FORMATS if name_of(each) == sys.argv[1]]:
             print(format_digest(*own))
         else:

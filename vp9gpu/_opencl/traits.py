@@ -26,7 +26,7 @@ class Traits:
     groups_may_wait: bool = False
     """Whether a work-group may wait for one that started earlier in the same launch."""
     wants_rounds: bool = False
-    """If not: whether a wavefront's steps leave it so empty that rounds should come first."""
+    """Whether the device is so wide that, unless groups may wait, rounds should precede steps."""
     queues_may_share: bool = False
     """Whether several queues may change one buffer at once, in ranges of their own."""
     understates_allocations: bool = False
@@ -40,6 +40,10 @@ class Traits:
         language = () if any(each.startswith("-cl-std=") for each in own) else ("-cl-std=CL1.2",)
         # Without -w, PoCL's compiler counts its warnings on the user's terminal.
         return (*language, "-w", *own)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def _table(handle: cl.Device) -> Traits:
@@ -59,10 +63,12 @@ def _table(handle: cl.Device) -> Traits:
             return Traits(intrinsics=("-DAMD_GPU=1",))
         case "Portable Computing Language", on_gpu:
             is_x86 = not on_gpu and platform.machine() == "x86_64"
+            # It may abort if a kernel gets its widest launch yet while it runs on another queue.
+            is_old = _numbers(handle.driver_version) < (5,)
             return Traits(
                 options=("-DPOCL_COMPILER=1", "-DCPU_COMPILER=1"),
                 intrinsics=("-DCPU_X86=1",) if is_x86 else (),
-                queues_may_share=not on_gpu,
+                queues_may_share=not (on_gpu or is_old),
                 aborts_on_damaged_cache=True,
             )
         case "Oclgrind", _:
@@ -83,8 +89,8 @@ def traits_of(handle: cl.Device) -> Traits:
         traits = replace(traits, intrinsics=())
     if schedule := os.environ.get("VP9GPU_SCHEDULE"):
         traits = replace(traits, groups_may_wait=schedule == "wait", wants_rounds=True)
-    if os.environ.get("VP9GPU_ONE_QUEUE") == "1":
-        traits = replace(traits, queues_may_share=False)
+    if one_queue := os.environ.get("VP9GPU_ONE_QUEUE"):
+        traits = replace(traits, queues_may_share=one_queue == "0")
     return traits
 
 
@@ -104,8 +110,7 @@ def is_gpu(handle: cl.Device) -> bool:
 
 def unmet_limit(handle: cl.Device) -> str:
     """Why the kernels cannot run on it, by its own account. Empty if nothing stands in the way."""
-    language = tuple(map(int, re.findall(r"\d+", handle.opencl_c_version)[:2]))
-    if language < (1, 2):
+    if _numbers(handle.opencl_c_version) < (1, 2):
         return f"it has {handle.opencl_c_version.strip()}, and the kernels need 1.2"
     if not handle.endian_little:
         return "it is big-endian"
