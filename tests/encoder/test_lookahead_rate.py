@@ -27,7 +27,7 @@ def kbps(packets):
 
 @pytest.fixture
 def as_in_a_long_stream(monkeypatch):
-    """A short one's ending is steered frame by frame."""
+    """Only its last group is steered frame by frame."""
     monkeypatch.setattr(planner, "_SHORT_STREAM", 0)
 
 
@@ -37,7 +37,6 @@ def test_vbr_holds_its_rate_when_the_scenes_grow_harder():
     assert kbps(encode(frames, bitrate_kbps=30, **AHEAD)) == pytest.approx(30, rel=0.03)
 
 
-@pytest.mark.usefixtures("as_in_a_long_stream")
 @pytest.mark.parametrize("settings", [{"bitrate_kbps": 5}, {"bitrate_kbps": 200}, CBR])
 def test_rate_control_counts_every_byte_of_the_packets(settings, monkeypatch):
     """At low rates, indices and the packets that show hidden frames are a twentieth of them."""
@@ -49,8 +48,9 @@ def test_rate_control_counts_every_byte_of_the_packets(settings, monkeypatch):
 
     monkeypatch.setattr(LookaheadRate, "_enter", noted)
     packets = encode(ORDINARY[:90], speed=9, **settings, **AHEAD)
-    assert len(counted) > 40
-    assert sum(counted) == bits(packets[: len(counted)]).sum()
+    whole = 82 if settings is CBR else 81  # the frames before the last group
+    assert len(counted) >= whole
+    assert sum(counted[:whole]) == bits(packets[:whole]).sum()
 
 
 def test_the_scales_follow_a_scene_on_which_the_model_errs_in_another_way(monkeypatch):
@@ -90,6 +90,15 @@ def test_the_ending_makes_up_for_a_wrong_forecast_just_before_it(rate, easy_fram
     assert kbps(encode(frames, bitrate_kbps=rate, speed=9, **AHEAD)) == pytest.approx(
         rate, rel=0.01
     )
+
+
+@pytest.mark.usefixtures("as_in_a_long_stream")
+@pytest.mark.parametrize(
+    ("rate", "ending"), [(15, HARD[:16]), (20, HARD[:16]), (15, scenes.noise(WIDTH, HEIGHT, 16))]
+)
+def test_a_last_group_that_is_far_harder_than_forecast_keeps_the_rate(rate, ending):
+    frames = ORDINARY[:1] * 161 + ending
+    assert kbps(encode(frames, bitrate_kbps=rate, speed=9, **AHEAD)) < 1.03 * rate
 
 
 @pytest.mark.usefixtures("as_in_a_long_stream")

@@ -212,8 +212,9 @@ def test_a_quality_that_needs_less_than_the_size_stays():
     assert len(media.encode(SECOND, crf=50, target_size="1M")) < 10_000
 
 
-def test_a_quality_that_needs_more_than_the_size_uses_it(monkeypatch):
-    monkeypatch.setattr(Scales, "values", lambda *_: [0.5] * 4)
+@pytest.mark.parametrize("scale", [0.5, 2])
+def test_a_quality_that_needs_more_than_the_size_uses_it(scale, monkeypatch):
+    monkeypatch.setattr(Scales, "values", lambda *_: [scale] * 4)
     assert 3800 <= len(media.encode(SECOND, crf=5, target_size=4000, speed=9)) <= 4000
 
 

@@ -207,14 +207,15 @@ class Passes:
             for count in range(_MOST_ATTEMPTS):
                 scales = deepcopy(own.scales)
                 own.change = _LATER_CHANGE if count else _FIRST_CHANGE
+                own.has_lost_quality = False
                 attempt = self._attempt(stack, config, own, bool(on_packet))
                 goal = most_size or config.target_kbps * 125 * attempt.summary.duration
                 best, worse = sorted((attempt, best or attempt), key=miss)
                 if worse is not best:
                     worse.file.close()
                     worse.packets.close()
-                is_ceiling_clear = config.rate_control == "cq" and not count
-                is_enough = attempt.size >= least * goal or is_ceiling_clear
+                has_quality = config.rate_control == "cq" and not own.has_lost_quality
+                is_enough = attempt.size >= least * goal or has_quality
                 is_stuck = attempt.size == last_size and _cannot_move(attempt, goal, config)
                 if (is_enough and attempt.size <= most * goal) or is_stuck or is_fixed(config):
                     break

@@ -143,15 +143,19 @@ class LookaheadPlanner:
         seconds = math.fsum(seen[index].seconds for index in group.span)
         return len(group.span) < _SLOW_FPS * seconds and is_steered(config)
 
-    @property
-    def _ends_short_stream(self) -> bool:
-        """The default bitrate is only a guess, and not worth the time that keeping it takes."""
+    def _is_last(self, group: Group) -> bool:
+        """Whether too few frames follow it to make up for its forecast's error."""
+        return self._is_closed and self._end - group.span.stop <= self._longest // 2
+
+    def _lands_rate(self, group: Group) -> bool:
+        """The default bitrate is only a guess, and not worth the time that landing on it takes."""
         config, is_short = self._config, self._is_closed and self._end <= _SHORT_STREAM
-        is_asked = config.rate_control == "vbr" and config.bitrate_kbps is not None
-        return is_short and is_asked and not self.own_pass and is_steered(config)
+        is_given = config.rate_control == "vbr" and config.bitrate_kbps is not None
+        is_due = is_short or self._is_last(group)
+        return is_due and is_given and not self.own_pass and is_steered(config)
 
     def _is_steered_by_frame(self, group: Group) -> bool:
-        return not group.is_joined and (self._ends_short_stream or self._is_slow(group))
+        return not group.is_joined and (self._lands_rate(group) or self._is_slow(group))
 
     def _next_config(self) -> Config:
         """The next group's latest, unless only an earlier one has a rate to keep."""
@@ -263,12 +267,9 @@ class LookaheadPlanner:
 
     @property
     def _settles_rate(self) -> bool:
-        """Whether too few frames follow the next group to make up for the forecasts' errors.
-
-        Within a stream's first look-ahead, the wait would be too large a share of its time.
-        """
-        is_ending = self._is_closed and self._end - self.window[0].span.stop <= self._longest // 2
-        return is_ending and self.start > self._lookahead and is_steered(self._config)
+        """Within a stream's first look-ahead, the wait would be too large a share of its time."""
+        is_ending = self._is_last(self.window[0]) and self.start > self._lookahead
+        return is_ending and is_steered(self._config)
 
     @property
     def groups_written(self) -> int:

@@ -49,6 +49,7 @@ _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest 
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
 _NEAR_ENOUGH = (0.87, 1.15)  # of a frame's better step to the one measured
+_MOST_REFUSALS = 2  # of a frame whose step is not near enough
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
 
@@ -156,7 +157,9 @@ class LookaheadRate:
         table = by_base(planned.curves[:count], frames, self._widest_range(config))
         group = _stretch(self._within_caps(table, frames, config, self._scales(config)), frames)
         self._spilt *= self._steering.note_planned(group, self._is_short(config))
-        if not self._second:
+        if self._second:
+            self._second.has_lost_quality |= self._base > quality_base(config)
+        else:
             self._learnt.fade(_SCALES_MEMORY_S / (_SCALES_MEMORY_S + group.seconds))
         if planned.known < count:
             self._pending.append(planned)
@@ -188,6 +191,8 @@ class LookaheadRate:
         frame, step = window.group.frames[place], planned.steps[place]
         spent = self._learn(planned, bits)
         planned.attempts += 1
+        is_first = frame.spec.coding_index == 0
+        refusals = _MOST_REFUSALS if window.is_steered_by_frame else int(is_first)
         if broken := [cap for cap in self._caps(planned) if bits > cap.room(frame)[1]]:
             most = max(cap.most_step for cap in broken)
             if step < most or step == COARSEST_STEP:
@@ -197,10 +202,12 @@ class LookaheadRate:
                 least = max(wanted, step * (1 + _LEAST_GROWTH * planned.attempts))
                 planned.least_step = min(least, most) if step < most else 2 * step
                 return self._choose()
-        elif planned.attempts == 1 and (frame.spec.coding_index == 0 or window.is_steered_by_frame):
+        elif planned.attempts <= refusals:
             measured = planned.steps, planned.forecasts
             better = self._choose()
-            if not _NEAR_ENOUGH[0] < better[0] / step < _NEAR_ENOUGH[1]:
+            # A finer step may have taken far too much, so a second attempt can still be refused.
+            least = _NEAR_ENOUGH[0] if planned.attempts == 1 else 0
+            if not least < better[0] / step < _NEAR_ENOUGH[1]:
                 return better
             planned.steps, planned.forecasts = measured
         self._enter(planned, bits, spent)

@@ -37,6 +37,8 @@ class SecondPass:
     change: tuple[float, float] = (0.75, math.inf)
     """The least and the most factor on the base step from group to group. A still picture takes far
     more at a much finer step than its forecast says."""
+    has_lost_quality: bool = False
+    """Whether the stream has made any group coarser than the config's level of quality."""
 
     def check(self, index: int, detail: int) -> None:
         if index >= len(self.frames):
