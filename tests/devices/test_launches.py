@@ -40,6 +40,6 @@ def test_the_launches_go_in_order_for_any_number_of_jobs(clock):
 
 def test_a_refused_launch_is_an_error_and_ends_the_series():
     series, read = appending([1, Variable(), 3])
-    with pytest.raises(DeviceError, match=f"status {int(cl.status_code.INVALID_KERNEL_ARGS)}"):
+    with pytest.raises(DeviceError, match="refused: INVALID_KERNEL_ARGS"):
         series(1)
     assert read() == [1, 0, 0, 0]

@@ -1,17 +1,20 @@
 """The stream depends on the frames and the coding settings, and on nothing else."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pyopencl as cl
 import pytest
 import scenes
 from round_trip import encode, encoder_for, fixed, payloads
+from sharing import close_kept_stages
 from writer_frames import between_guard_pages
 
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
 from vp9gpu._core.lookahead import lookahead_settings
+from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages import coding_launches
@@ -71,6 +74,21 @@ def test_one_queue_for_everything(monkeypatch, settings):
     assert runtime.queue() is runtime.queue()
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: clip.encode(), range(2))) == [clip.expected] * 2
+
+
+def test_a_profiled_stream_shares_neither_that_queue_nor_an_arena(monkeypatch):
+    monkeypatch.setenv("VP9GPU_ONE_QUEUE", "1")
+    frames = scenes.moving(72, 66, 1)
+    close_kept_stages()
+    with reusing_stages(4), ExitStack() as stack:
+        plain, other, profiled = (
+            stack.enter_context(encoder_for(frames, profile_stages=flag))._stream.call(
+                lambda pipeline: (pipeline.stages.block.arena, pipeline.stages._spare_queue)
+            )
+            for flag in (False, False, True)
+        )
+        assert plain == other
+        assert plain[0] != profiled[0] and plain[1] != profiled[1]
 
 
 class Scatter:

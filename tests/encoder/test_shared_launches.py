@@ -182,10 +182,10 @@ def test_small_frames_wait_for_others_only_while_there_is_other_work(monkeypatch
     monkeypatch.setattr(Coder, "launch", checked_launch)
     monkeypatch.setattr(Submitter, "_advance", next_round)
     close_kept_stages()
-    assert payloads(encode(streams[0], **settings)) == expected[0]
-    assert not waits, "a lone stream has nobody to wait for"
-    close_kept_stages()
     with reusing_stages(3), ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda frames: payloads(encode(frames, **settings)), streams))
-    assert found == expected
-    assert set(waits) == ({True, False} if are_many else {True})
+        assert found == expected
+        assert set(waits) == ({True, False} if are_many else {True})
+        waits.clear()
+        assert payloads(encode(streams[0], **settings)) == expected[0]
+        assert not waits, "a lone stream does not wait for those that have ended"

@@ -184,6 +184,7 @@ class ThreadsAndChildren:
         if not (isinstance(task, Begin) and self._hand_out(task.order, on_reply)):
             here()
         self._unbegun -= isinstance(task, Begin)
+        self._end_idle_children()
 
     def _hand_out(self, order: Order, on_reply: Callable[[Encoded | None], None]) -> bool:
         """Whether a child takes the job. This process comes first, since it has no start to wait

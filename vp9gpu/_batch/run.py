@@ -64,7 +64,7 @@ def encode_many(
     Args:
         devices: Indices or names. By default all GPUs; on a cluster, those of each worker.
         streams: Jobs or chunks at once on each device. On a cluster, each thread runs one.
-        processes: The most that share a batch of small clips. By default up to four for a long
+        processes: The most that share a batch of small clips. By default up to six for a long
             batch on a GPU, or 1 if `streams` is given, which counts in each.
         chunk_seconds: Cuts longer inputs into chunks, which are encoded side by side.
         client: A Dask client, or a scheduler's address. Its workers must see the same files.

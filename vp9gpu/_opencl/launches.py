@@ -12,6 +12,7 @@ from vp9gpu._native.launch import LaunchList, Size
 from vp9gpu._opencl.loader import function_address
 from vp9gpu._opencl.runtime import failure
 
+_STATUSES: Any = cl.status_code
 _Call = tuple[cl.CommandQueue, cl.Kernel, Size, Size]
 
 
@@ -97,7 +98,7 @@ class Launch:
                 _set_argument(kernel, index, argument)
 
     def call_for(self, jobs: int) -> _Call:
-        """pyopencl's arguments for so many jobs, which dimension 2 counts."""
+        """The queue, the kernel and both sizes for so many jobs, which dimension 2 counts."""
         return self._queue, self._kernel, (self._across, self._down, jobs), self._group
 
     def __call__(self, jobs: int = 1, after: list[cl.Event] | None = None) -> cl.Event:
@@ -121,7 +122,7 @@ class Series:
             return [launch(jobs) for launch in self._launches][-1]
         status, event = self._list_for(jobs)()
         if status:
-            raise failure(status, f"a launch ended with status {status}")
+            raise failure(status, f"a launch was refused: {_STATUSES.to_string(status, '%d')}")
         return cl.Event.from_int_ptr(event, retain=False)
 
 

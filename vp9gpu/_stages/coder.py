@@ -27,7 +27,7 @@ _MOST_JOBS = 128
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
-_MANY_STREAMS = 12  # as in a batch, whose processes take turns on the device
+_MANY_STREAMS = 10  # as in a batch, whose processes take turns on the device
 _SERIALS = (1 << 28) - 1
 
 
@@ -245,10 +245,9 @@ class Coder:
                 )
 
     def forget(self, stream: object) -> None:
-        """Drops a stream's waiting jobs, and waits for those that have been launched."""
+        """Drops a stream's waiting jobs, and expects no more of it."""
         self._streams.discard(stream)
         self._waiting.pop(stream, None)
-        self.wait_for_device()
 
     def wait_for_device(self) -> None:
         self._pack_queue.finish()

@@ -195,6 +195,8 @@ class Stages:
 
     def reset(self) -> None:
         """Makes stages that have finished all their frames ready for another stream."""
+        for coder in self.coders:
+            coder.forget(self)
         self.keep_references(())
         self.ingest.reset()
         self.sources.release_all()
@@ -214,6 +216,7 @@ class Stages:
         self.ingest.close()
         for coder in self.coders:
             coder.forget(self)
+            coder.wait_for_device()
         self.motion.close()
         if self.lookahead:
             self.lookahead.close()
