@@ -241,3 +241,19 @@ def test_the_bytes_do_not_depend_on_the_delay(settings):
         for delay in (0, 64)
     )
     assert payloads(prompt) == payloads(late)
+
+
+def test_solving_a_still_last_group_again_does_not_lower_its_step_further(monkeypatch):
+    """On a screen, a much finer step takes a hundred times the forecast."""
+    bases, review = [], LookaheadRate.review
+
+    def noted(rate, written, size):
+        steps = review(rate, written, size)
+        if rate._planning.window.group.span.start == 65:
+            bases.append(rate.base)
+        return steps
+
+    monkeypatch.setattr(LookaheadRate, "review", noted)
+    encode(HARD + HARD[48:49] * 16, bitrate_kbps=60, speed=9, **AHEAD)
+    assert len(bases) > 3
+    assert min(bases) > 0.8 * bases[0]

@@ -49,6 +49,7 @@ _PEAK_SHARE = 0.7  # of the buffer's goal: what cbr expects to give its largest 
 _LEVEL_SHARE = 0.9  # of a level's rate, that a stream aims at
 _SECOND_PASS_TOLERANCE = 0.003  # of the stream's bits: a smaller error leaves its quality alone
 _NEAR_ENOUGH = (0.87, 1.15)  # of a frame's better step to the one measured
+_MOST_SCATTER = 2  # A frame that takes more times its forecast is no longer like its kind.
 _MOST_REFUSALS = 2  # of a frame whose step is not near enough
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
@@ -96,6 +97,8 @@ class _Planned:
     """How many frames have their true size."""
     attempts: int = 0  # at the next of them
     least_step: float = 0  # that those leave it
+    excess: float = 0
+    """What the last attempt took beyond what its kind explains, as a multiple of its curve."""
     is_forgiven: bool = False
     _config: Config | None = None
     _bit_rate: float = 0  # that config's, which is slow to work out; 0 if it keeps none
@@ -204,6 +207,10 @@ class LookaheadRate:
                 return self._choose()
         elif planned.attempts <= refusals:
             measured = planned.steps, planned.forecasts
+            if window.is_steered_by_frame:
+                scale = self._scales(window.config)[planned.kinds[place]]
+                unforeseen = max(spent - _MOST_SCATTER * scale * planned.forecasts[place], 0)
+                planned.excess = unforeseen / bits_at(planned.curves[place], step)
             better = self._choose()
             # A finer step may have taken far too much, so a second attempt can still be refused.
             least = _NEAR_ENOUGH[0] if planned.attempts == 1 else 0
@@ -226,7 +233,7 @@ class LookaheadRate:
         if not planned.is_forgiven:
             self._delivery.add(window.group.frames[planned.known], bits, window.seen)
         planned.known += 1
-        planned.attempts, planned.least_step = 0, 0
+        planned.attempts, planned.least_step, planned.excess = 0, 0, 0
 
     def _scales(self, config: Config) -> list[float]:
         return self._learnt.values(_PRIOR_S * 1000 * config.target_kbps)
@@ -365,6 +372,7 @@ class LookaheadRate:
         whole, known = _stretch(table, frames), planned.known
         rest = _stretch(table[known:], frames[known:]) if known else whole
         bits = scaled_total(rest.bits, scales) + self._refinement_by_base(planned, scales, steps)
+        bits += planned.excess * table[known]
         beyond, unpaid = self._steering.beyond(whole, scales, config, window.since_key, is_short)
         horizon = horizon_seconds(is_short)
         return Outlook(bits, rest.seconds, beyond, horizon, unpaid, window.is_closed)

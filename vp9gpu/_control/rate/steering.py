@@ -83,6 +83,7 @@ class Steering:
     def __init__(self) -> None:
         self._past = Stretch(np.zeros((len(KINDS), POINTS)))
         self.elapsed = 0.0
+        self._base = 0.0  # of the group being planned, which may be solved several times
         self._last_base = self._last_seconds = 0.0
 
     def note_planned(self, group: Stretch, is_short: bool) -> float:
@@ -91,7 +92,7 @@ class Steering:
         share = memory / (memory + group.seconds)
         self._past = self._past.plus(group, share)
         self.elapsed += group.seconds
-        self._last_seconds = group.seconds
+        self._last_base, self._last_seconds = self._base, group.seconds
         return share
 
     def beyond(
@@ -137,7 +138,7 @@ class Steering:
         if outlook.is_closed:
             left, whole = bit_rate * (seconds + credit), bit_rate * (self.elapsed + seconds)
             base = self._at_the_end(window, base, left, whole)
-        self._last_base = base
+        self._base = base
         return base
 
     def _at_the_end(self, window: Curves, base: float, left: float, whole: float) -> float:
