@@ -54,6 +54,7 @@ def test_an_ending_is_hardly_coarsened_for_a_small_debt(debt, growth, over):
 def test_an_ending_that_runs_over_grows_no_finer():
     steering = Steering()
     assert base(4.2, 0, steering=steering) > 1.38 * STEP
+    steering.note_planned(Stretch(np.zeros((len(KINDS), POINTS))), is_short=False)
     step = base(WINDOW_S, -0.8, is_closed=True, steering=steering)
     assert step > 1.38 * STEP > base(WINDOW_S, -0.8, is_closed=True)
 
