@@ -267,7 +267,10 @@ class LookaheadPlanner:
 
     @property
     def _settles_rate(self) -> bool:
-        """Within a stream's first look-ahead, the wait would be too large a share of its time."""
+        """Whether the next group is a last one, and waits for every size before it.
+
+        Within a stream's first look-ahead, the wait would be too large a share of its time.
+        """
         is_ending = self._is_last(self.window[0]) and self.start > self._lookahead
         return is_ending and is_steered(self._config)
 
