@@ -15,6 +15,7 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/mv_refs.h"
 #include "generated/tables.h"
 #include "shared/kernel_records.h"
@@ -28,7 +29,7 @@
 
 INLINE int sb_phase(FramePointer frame, int2 sb)
 {
-    return (sb.x - tile_start(frame, sb.x) + sb.y) % frame->tools.phases;
+    return phase_among(frame, sb, frame->tools.phases);
 }
 
 /* A unit of the margin: final if its superblock is decided, else as the pass before left it,
@@ -336,16 +337,19 @@ INLINE void clear_costs(__global ResidualCosts *costs)
  * on. The searches, their trials and all earlier phases must be finished. */
 __kernel LOCAL_BOUND_GROUP_SIZE(DECIDE_GROUP)
 void decide(FramePointer restrict jobs, Arena arena, const __global int *order, int first,
-            int pass)
+            int phase, int pass)
 {
     __local DecideScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
+    const int index =
+        sb_of_phase(frame, order[first + get_group_id(0)], phase, frame->tools.phases);
+    if (index == NO_SUPERBLOCK)
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
     const __global Block *previous = IN_ARENA(Block, arena, frame->previous.blocks);
     __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
 
-    const int index = order[first + get_group_id(0)];
     const int2 sb = sb_position(frame, index);
     const DecideArgs args = {frame, source, arena, sb_quantizer(frame, index), &scratch, pass};
     load_superblock(args, analyses, blocks, previous, sb);
@@ -368,4 +372,5 @@ void decide(FramePointer restrict jobs, Arena arena, const __global int *order, 
         analysis->eobs[cell] = 0;
     if (item == 0)
         analysis->estimated_bits = 0;
+    LAST_BARRIER();
 }

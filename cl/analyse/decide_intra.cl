@@ -12,6 +12,7 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/mv_refs.h"
 #include "generated/tables.h"
 #include "shared/kernel_records.h"
@@ -234,6 +235,8 @@ __kernel GROUP_SIZE(UNITS_PER_SB)
 void prepare_intra(FramePointer restrict jobs, Arena arena)
 {
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     __global Analysis *analysis =
@@ -266,12 +269,15 @@ void prepare_intra(FramePointer restrict jobs, Arena arena)
  * on. prepare_intra and all earlier phases must be finished. */
 __kernel GROUP_SHAPE(AREA_SIZE, INTRA_ROWS) MANY_REGISTERS
 void decide_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
-                  const __global int *order, int first)
+                  const __global int *order, int first, int phase, int phases)
 {
     __local ModeScratch scratch;
     __local union { Regions regions; uint words[2][INTRA_ROWS]; } found;
     FramePointer frame = OWN_JOB(jobs);
-    const int sb = order[first + get_group_id(0)], item = get_local_id(0), row = get_local_id(1);
+    const int sb = sb_of_phase(frame, order[first + get_group_id(0)], phase, phases);
+    if (sb == NO_SUPERBLOCK)
+        return;
+    const int item = get_local_id(0), row = get_local_id(1);
     const int2 at = sb_position(frame, sb);
     const int2 unit = at * SB_UNITS + z_position(item + AREA_SIZE * row);
     const IntraArgs args = {frame, arena, scans, &scratch, sb, tile_start(frame, at.x)};

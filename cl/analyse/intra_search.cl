@@ -9,6 +9,7 @@
 #include "base/pixel.h"
 #include "base/planes.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/distortion.h"
 #include "dsp/intra_predict.h"
 #include "shared/kernel_records.h"
@@ -248,6 +249,8 @@ void intra_search(FramePointer restrict jobs, Arena arena, int iteration)
 {
     __local IntraScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global pixel *neighbours = intra_source(frame, arena, iteration);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
@@ -290,4 +293,5 @@ void intra_search(FramePointer restrict jobs, Arena arena, int iteration)
         else
             choice->cost = NOT_TRIED;
     }
+    LAST_BARRIER();
 }

@@ -7,6 +7,7 @@
 #include "base/intrinsics.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/distortion.h"
 #include "dsp/inter_predict.h"
 #include "dsp/search_points.h"
@@ -60,6 +61,8 @@ void search(FramePointer restrict jobs, Arena arena)
 {
     __local uint sums[SUM_BUFFERS][SEARCH_GROUP], rates[SUM_BUFFERS][SEARCH_GROUP];
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global Analysis *previous = IN_ARENA(Analysis, arena, frame->previous.analyses);
 

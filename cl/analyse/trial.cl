@@ -11,6 +11,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/inter_predict.h"
 #include "dsp/intra_predict.h"
 #include "residual/area.h"
@@ -29,6 +30,8 @@ void trial_intra(FramePointer restrict jobs, Arena arena, const __global Scans *
     __local pixel edges[AREA_SIZE * EDGE_RUNS];
     __local uint has_work;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, LUMA_AREAS))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
 
@@ -92,6 +95,8 @@ void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans
     __local AreaPrediction prediction;
     __local Trial trials[AREA_UNITS]; /* by node */
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, LUMA_AREAS))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const int item = get_local_id(0), index = get_group_id(0) % LUMA_AREAS;
     const int depth = get_group_id(1) + !pass, node_shift = 2 * (DEPTHS - 1 - max(depth, 1));
@@ -135,6 +140,7 @@ void trial_motions(FramePointer restrict jobs, Arena arena, const __global Scans
         const int node = node_at(depth, index * AREA_UNITS) + item;
         analysis->trials[depth ? LUMA_AREAS - 1 + node : index] = trials[item];
     }
+    LAST_BARRIER();
 }
 
 /* Sums into ResidualCosts what each decided inter block costs with each transform size that it may
@@ -146,6 +152,8 @@ void trial_blocks(FramePointer restrict jobs, Arena arena, const __global Scans 
     __local uchar sizes[AREA_CELLS][AREA_CELLS]; /* by row and strip; BLOCK_SIZES if not tried */
     __local uint strips_to_try;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, AREAS_PER_SB))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);

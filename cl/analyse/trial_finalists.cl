@@ -6,6 +6,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/inter_predict.h"
 #include "dsp/mv_refs.h"
 #include "residual/area.h"
@@ -21,6 +22,8 @@ void trial_finalists(FramePointer restrict jobs, Arena arena, const __global Sca
     __local uint costs[FINALIST_SIZES][AREA_UNITS]; /* at each quadrant's first unit, in Z-order */
     __local uint tried; /* a bit for each unit */
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, LUMA_AREAS))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const int item = get_local_id(0), index = get_group_id(0) % LUMA_AREAS;
     const int depth = get_group_id(1) % (DEPTHS - 1), place = get_group_id(1) / (DEPTHS - 1);
@@ -66,4 +69,5 @@ void trial_finalists(FramePointer restrict jobs, Arena arena, const __global Sca
         UNROLL for (int each = 0; each < FINALIST_SIZES; each++)
             finalist->coded[each][z / quadrant_units % 4] = costs[each][item];
     }
+    LAST_BARRIER();
 }

@@ -62,6 +62,14 @@ void empty_step(void) __asm__("llvm.sideeffect");
 #define LOCAL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE)
 #define FULL_BARRIER() BARRIER(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
+/* Ends a kernel that has barriers, an early return, and a last branch that differs between
+ * work-items. Without it PoCL 3.1 miscompiles that branch. */
+#ifdef POCL_COMPILER
+#define LAST_BARRIER() LOCAL_BARRIER()
+#else
+#define LAST_BARRIER()
+#endif
+
 #define GROUP_SHAPE(x, y) __attribute__((reqd_work_group_size(x, y, 1)))
 #define GROUP_SIZE(n) GROUP_SHAPE(n, 1)
 

@@ -1,12 +1,9 @@
 /* Launches that write to sub-frames. One launch takes the sub-buffers of up to four, and has a
  * work-group for each of their superblocks. `starts` holds the first superblock of each sub-frame,
- * then the end of the last, then the first job that `pack` takes. Sub-frames that do not
- * exist are empty and have a null sub-buffer. */
+ * then the end of the last. Sub-frames that do not exist are empty and have a null sub-buffer. */
 #pragma once
 
 #include "base/platform.h"
-
-enum { JOB_AMONG_STARTS = 5 };
 
 /* A work-group's superblock, the superblocks of its sub-frame, and which of the four that is. */
 typedef struct { int sb, first, end, index; } SubFramePlace;

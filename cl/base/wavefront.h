@@ -19,11 +19,11 @@
 #define PROGRESS_BITS 4
 STATIC_ASSERT(iterations_have_flags, MAX_ITERATIONS <= PROGRESS_BITS);
 
-/* For one work-item of each group. The last ticket rewinds the counter for the next launch. */
-INLINE int take_ticket(volatile __global uint *counter)
+/* For one work-item of each of so many groups. The last rewinds the counter for the next launch. */
+INLINE int take_ticket(volatile __global uint *counter, uint groups)
 {
     const uint ticket = atomic_inc(counter);
-    if (ticket == get_num_groups(0) - 1)
+    if (ticket == groups - 1)
         atomic_xchg(counter, 0);
     return ticket;
 }

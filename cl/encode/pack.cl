@@ -17,13 +17,14 @@
  * A work-group owns a superblock, and a work-item counts ITEM_CELLS of its cells. settle must be
  * finished. */
 __kernel GROUP_SIZE(PACK_GROUP)
-void pack(FramePointer restrict jobs, Arena arena, const __global int *sub_frame_starts,
+void pack(FramePointer restrict jobs, Arena arena, int first_job,
+          const __global int *sub_frame_starts,
           __global Superblock *sub_frame0, __global Superblock *sub_frame1,
           __global Superblock *sub_frame2, __global Superblock *sub_frame3)
 {
     __local uint first_level, estimated_bits;
     __local ushort item_levels[PACK_GROUP], starts[SB_CELLS];
-    FramePointer first_frame = &jobs[sub_frame_starts[JOB_AMONG_STARTS]];
+    FramePointer first_frame = &jobs[first_job];
     FramePointer frame = OWN_JOB(first_frame);
     const __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);

@@ -9,6 +9,7 @@
 #include "base/pixel.h"
 #include "base/planes.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "base/wavefront.h"
 #include "dsp/intra_predict.h"
 #include "residual/area.h"
@@ -185,6 +186,8 @@ void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global S
 {
     __local ReconstructScratch scratch;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, AREAS_PER_SB))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
@@ -217,12 +220,13 @@ INLINE int needed_area(FramePointer frame, const __local PendingBlocks *pending,
     return sb_index(frame, clamped / extent) * AREAS_PER_SB + area_index(area.plane, clamped);
 }
 
-/* A work-group owns one area from `order`, which lists them by anti-diagonal. `first` is WAITING,
- * IN_ROUND, or where a step starts in that list. `rounds` have gone before, and each `iteration`
- * over the frame has a flag of its own. All inter blocks must be reconstructed. */
+/* A work-group owns one area from `order`, which lists them by anti-diagonal. A step's are those
+ * from `first` on. `rounds` have gone before, and each `iteration` over the frame has a flag of its
+ * own. All inter blocks must be reconstructed. */
 __kernel CROWDED_GROUP_SIZE(AREA_SIZE) MANY_REGISTERS
 void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global Scans *scans,
-                       const __global int *order, int first, int rounds, int iteration)
+                       const __global int *order, int schedule, int first, int rounds,
+                       int iteration)
 {
     __local ReconstructScratch scratch;
     __local int task, is_blocked;
@@ -237,31 +241,37 @@ void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global S
 
     const int item = get_local_id(0);
     if (item == 0) {
-        task = order[first == WAITING ? take_ticket(tickets) : max(first, 0) + get_group_id(0)];
+        const int listed = order[schedule == WAITING ? take_ticket(tickets, get_num_groups(0))
+                                                     : first + get_group_id(0)];
+        const int sb = scheduled_sb(frame, listed / AREAS_PER_SB);
+        task = sb == NO_SUPERBLOCK ? NO_AREA : sb * AREAS_PER_SB + listed % AREAS_PER_SB;
         is_blocked = false;
     }
     LOCAL_BARRIER();
+    if (task == NO_AREA)
+        return;
     const Area area = area_at(frame, task / AREAS_PER_SB, task % AREAS_PER_SB);
     if (progress_after(progress, task, rounds)) {
-        if (first == IN_ROUND && item == 0)
+        if (schedule == IN_ROUND && item == 0)
             note_progress(progress, task, rounds, true);
         return;
     }
     list_pending(frame, &scratch.pending, &analyses[area.sb], blocks, area, true);
 
-    const int needed = first < 0 ? needed_area(frame, &scratch.pending, blocks, area) : NO_AREA;
-    if (needed != NO_AREA && first == WAITING)
+    const int needed =
+        schedule == IN_STEP ? NO_AREA : needed_area(frame, &scratch.pending, blocks, area);
+    if (needed != NO_AREA && schedule == WAITING)
         await_progress(frame, &progress[needed], 1 << iteration);
     else if (needed != NO_AREA && !progress_after(progress, needed, rounds))
         atomic_or(&is_blocked, true);
     const bool is_empty = !scratch.pending.rows;
     FULL_BARRIER();
-    if (first == IN_ROUND && item == 0)
+    if (schedule == IN_ROUND && item == 0)
         note_progress(progress, task, rounds, !is_blocked);
     if (is_empty || is_blocked)
         return;
     reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
                      levels + (size_t)area.sb * SB_SAMPLES, area, true);
-    if (first == WAITING && item == 0)
+    if (schedule == WAITING && item == 0)
         publish_progress(frame, &progress[task], 1 << iteration);
 }

@@ -6,6 +6,7 @@
 #include "base/pixel.h"
 #include "base/planes.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/edge_widths.h"
 #include "residual/tx_choice.h"
 #include "shared/kernel_records.h"
@@ -30,6 +31,8 @@ void settle(FramePointer restrict jobs, Arena arena)
 {
     __local uint block_levels[UNITS_PER_SB], level_count;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     __global Analysis *analyses = IN_ARENA(Analysis, arena, frame->workspace.analyses);
     __global Block *blocks = IN_ARENA(Block, arena, frame->workspace.blocks);
     __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
@@ -76,4 +79,5 @@ void settle(FramePointer restrict jobs, Arena arena)
         edges[sb * SB_EDGES_8X8 + chroma_index] = chroma_edges;
     if (z == 0)
         analysis->level_count = level_count;
+    LAST_BARRIER();
 }

@@ -9,6 +9,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "dsp/edge_filter.h"
 #include "dsp/edge_widths.h"
 #include "shared/kernel_records.h"
@@ -88,6 +89,8 @@ void try_filter_levels(FramePointer restrict jobs, Arena arena)
 {
     __local int changes[FILTER_LEVELS];
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->source);
     const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const int item = get_local_id(0), sb = get_group_id(0), stride = frame->geometry.stride;
@@ -120,6 +123,7 @@ void try_filter_levels(FramePointer restrict jobs, Arena arena)
     __global FilterSearch *search = IN_ARENA(FilterSearch, arena, frame->workspace.filter_search);
     if (item < FILTER_LEVELS && changes[item])
         atomic_add(&search->changes[item], changes[item] / (DEPTH_GAIN << CHANGE_SHIFT));
+    LAST_BARRIER();
 }
 
 /* One work-item takes the lowest of the best levels, and clears the sums for the next frame. */

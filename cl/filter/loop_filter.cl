@@ -12,6 +12,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "base/wavefront.h"
 #include "dsp/edge_filter.h"
 #include "dsp/edge_widths.h"
@@ -214,6 +215,8 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
     __local Edges8x8 own_edges[UNITS_PER_SB];
     __local uint task, lacks_gap;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, FILTER_TASKS))
+        return;
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const int level = filter_level(frame, arena), item = get_local_id(0);
@@ -221,7 +224,7 @@ void loop_filter(FramePointer restrict jobs, Arena arena)
     volatile __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
 
     if (item == 0)
-        task = take_ticket(tickets);
+        task = take_ticket(tickets, frame->geometry.sbs * FILTER_TASKS);
     LOCAL_BARRIER();
     const Line line = task_line(frame, picture, task);
     const int2 gaps = find_gaps(own_edges, &lacks_gap, edges, task, line);
@@ -270,6 +273,8 @@ void loop_filter_round(FramePointer restrict jobs, Arena arena, int round)
     __local Edges8x8 own_edges[UNITS_PER_SB];
     __local uint lacks_gap;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, FILTER_TASKS))
+        return;
     const __global Edges8x8 *edges = IN_ARENA(Edges8x8, arena, frame->workspace.edges);
     volatile __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     const int level = filter_level(frame, arena), task = get_group_id(0);
@@ -316,6 +321,8 @@ void loop_filter_step(FramePointer restrict jobs, Arena arena, int step, int fir
     const __global uint *progress = IN_ARENA(uint, arena, frame->workspace.filter_progress);
 
     const int row = first_row + get_group_id(0), plane = get_group_id(1);
+    if (row >= frame->geometry.sbs_high)
+        return;
     int direction = HORIZONTAL;
     do {
         const int2 sb = (int2)(step - row - (direction == HORIZONTAL), row);

@@ -4,6 +4,7 @@
 #include "base/frame.h"
 #include "base/pixel.h"
 #include "base/platform.h"
+#include "base/schedule.h"
 #include "base/wide.h"
 #include "shared/kernel_records.h"
 
@@ -14,6 +15,8 @@ void measure_error(FramePointer restrict jobs, Arena arena)
 {
     __local WideSum total;
     FramePointer frame = OWN_JOB(jobs);
+    if (is_spare_group(frame, 1))
+        return;
     const __global pixel *source = IN_ARENA(pixel, arena, frame->original);
     const __global pixel *picture = IN_ARENA(pixel, arena, frame->target);
     __global ulong *errors = IN_ARENA(ulong, arena, frame->workspace.errors);
@@ -34,5 +37,6 @@ void measure_error(FramePointer restrict jobs, Arena arena)
     add_to_sum(&total, sum);
     LOCAL_BARRIER();
     if (x == 0)
-        errors[plane * get_num_groups(0) + get_group_id(0)] = value_of_sum(&total);
+        errors[plane * frame->geometry.sbs + get_group_id(0)] = value_of_sum(&total);
+    LAST_BARRIER();
 }

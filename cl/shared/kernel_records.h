@@ -11,7 +11,7 @@ enum { PICTURE_BORDER = 32 };
 typedef struct {
     int32_t width, height; /* of the true picture, in luma samples */
     int32_t units_wide, units_high;
-    int32_t sbs_wide, sbs_high;
+    int32_t sbs_wide, sbs_high, sbs;
     int32_t log2_tile_columns;
     int32_t stride, rows;   /* of the buffer, in samples */
     int32_t origin[PLANES]; /* offset of each plane's sample (0, 0), a multiple of 32 */
@@ -249,9 +249,10 @@ enum { NOT_SEARCHED = 255, MAX_ITERATIONS = 4 };
 enum { FILTER_LEVELS = 64, LEVEL_GROUP = 128 };
 typedef struct { int32_t changes[FILTER_LEVELS], level; } FilterSearch;
 
-/* For a launch of a wavefront that takes all tasks, and is no step (cl/base/wavefront.h). Rounds
- * take turns at a task's words of progress. */
-enum { WAITING = -1, IN_ROUND = -2, PROGRESS_WORDS = 2 };
+/* The kinds of a wavefront's launches (cl/base/wavefront.h). Rounds take turns at a task's words of
+ * progress. */
+enum { WAITING, IN_ROUND, IN_STEP };
+enum { PROGRESS_WORDS = 2 };
 
 /* Offsets into the arena of what the kernels hand to each other. All but the tickets and the
  * filter's search have an entry for each superblock, or each of its units, samples or tasks. */
@@ -260,7 +261,8 @@ typedef struct {
     uint64_t tickets, filter_search, intra_progress, filter_progress;
 } Workspace;
 
-enum { MAX_SUPERBLOCKS = 128 * 128, MAX_QUANTIZERS = 16, PROPOSAL_SCALE_SHIFT = 8 };
+enum { MAX_SBS_WIDE = 128, MAX_SUPERBLOCKS = MAX_SBS_WIDE * MAX_SBS_WIDE };
+enum { MAX_QUANTIZERS = 16, PROPOSAL_SCALE_SHIFT = 8 };
 
 /* The job of coding one frame: its plan as kernels see it, and the offsets of its data. */
 typedef struct {

@@ -89,8 +89,29 @@ def test_streams_come_to_share_launches_in_the_devices_own_arenas():
     assert max(map(len, launches)) >= 4
 
 
-def test_streams_of_other_sizes_and_presets_get_launches_of_their_own():
-    shapes = [((70, 20), 7), ((70, 20), 9), ((20, 70), 7)] * 2
+@pytest.mark.parametrize("schedule", ["wait", "steps", None])
+@pytest.mark.parametrize(
+    ("own", "sizes"),
+    [
+        ({"speed": 7}, [(70, 20), (20, 136), (136, 72), (64, 64), (3, 5)]),
+        ({"speed": 5}, [(200, 8), (520, 70), (66, 130), (600, 24)]),
+        ({"speed": 1, "lookahead": 4}, [(530, 24), (70, 70), (20, 130)]),
+    ],
+    ids=["one tile column", "unlike tile columns", "look-ahead"],
+)
+def test_streams_of_unlike_sizes_share_launches(monkeypatch, schedule, own, sizes):
+    settings = fixed(30) | own | {"psnr": True, "reconstruction": True}
+    streams = [(scenes.moving(*size, 3, n), (), settings) for n, size in enumerate(sizes)]
+    with monkeypatch.context() as patch, guarded_arena(48 << 20):
+        if schedule:
+            patch.setenv("VP9GPU_SCHEDULE", schedule)
+        found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+    assert [len(jobs) for jobs in launches] == [len(sizes)] * 3
+
+
+def test_streams_of_other_presets_or_far_other_sizes_get_launches_of_their_own():
+    shapes = [((70, 20), 7), ((70, 20), 9), ((20, 1030), 7)] * 2
     streams = [
         (scenes.moving(*size, 2, n), (), fixed(30) | {"speed": speed})
         for n, (size, speed) in enumerate(shapes)
@@ -145,7 +166,8 @@ def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkey
         return launch(self, jobs)
 
     monkeypatch.setattr(Launch, "call_for", noted)
-    monkeypatch.setattr("vp9gpu._stages.settings._LAUNCH_SUPERBLOCKS", 2 * 6)
+    for module in ("settings", "coder"):
+        monkeypatch.setattr(f"vp9gpu._stages.{module}.LAUNCH_SUPERBLOCKS", 2 * 6)
     monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 2)
     assert payloads(encode(streams[0][0], **settings)) == expected
     with guarded_arena(48 << 20):

@@ -99,7 +99,7 @@ def encode_in_step(streams):
         return launch(coder)
 
     def note_table(table, count, *rest):
-        if hasattr(table.jobs[0], "target"):
+        if hasattr(table.jobs[0], "workspace"):
             launches.append(
                 [
                     Entry(*owners[launching[0], job.target], job.is_key, job.quantizers[0].step[1])

@@ -140,12 +140,12 @@ class Launcher:
     ) -> None:
         _remember_invokers()
         self._program = program
-        self._queue = queue
+        self.queue = queue
         self._clock = clock
 
     def of(self, program: cl.Program) -> "Launcher":
         """For another program, on the same queue."""
-        return Launcher(program, self._queue, self._clock)
+        return Launcher(program, self.queue, self._clock)
 
     def prepare(
         self,
@@ -156,4 +156,4 @@ class Launcher:
         stage: str = "",
     ) -> Launch:
         note = partial(self._clock.note, stage or name) if self._clock else None
-        return Launch(self._queue, cl.Kernel(self._program, name), group, groups, arguments, note)
+        return Launch(self.queue, cl.Kernel(self._program, name), group, groups, arguments, note)

@@ -1,4 +1,4 @@
-"""Codes frames on the device. One launch takes all that are ready, of one stream or of many."""
+"""Codes frames on the device. One launch takes all that are ready, of any streams and sizes."""
 
 import time
 from collections import deque
@@ -13,17 +13,19 @@ import pyopencl as cl
 from vp9gpu._control.presets import Preset
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.fence import Fence
-from vp9gpu._opencl.launches import Launcher, StageClock, Variable
+from vp9gpu._opencl.launches import Launcher, StageClock
 from vp9gpu._opencl.runtime import Runtime, has_ended
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable, table_buffer
-from vp9gpu._stages.settings import is_small, jobs_at_once
+from vp9gpu._stages.packing import Packer
+from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.settings import LAUNCH_SUPERBLOCKS
 from vp9gpu._stages.sub_frames import SubFrameLayout
-from vp9gpu._vp9.geometry import Geometry
-from vp9gpu._vp9.records import const, new_record
+from vp9gpu._vp9.pixel_format import PixelFormat
+from vp9gpu._vp9.records import const
 
-_MOST_JOBS = 128
+_MOST_JOBS, _MOST_LARGE_JOBS = 128, 64
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
@@ -49,9 +51,11 @@ class CoderSettings(NamedTuple):
     """What streams must have in common to share launches."""
 
     arena: cl.Buffer
-    geometry: Geometry
+    pixel_format: PixelFormat
+    is_small: bool
+    side_octave: int
+    """Of the picture's longer side. Far smaller ones would leave most work-groups idle."""
     presets: tuple[Preset, ...]
-    sub_frames: int
     groups_may_wait: bool
     program: cl.Program
     clock: StageClock | None
@@ -65,7 +69,8 @@ class CoderSettings(NamedTuple):
 class _Ready(NamedTuple):
     kind: FrameKind
     jobs: Sequence[Job]
-    after: Collection[Job] = ()
+    superblocks: int
+    after: Collection[Job]
 
 
 @dataclass(slots=True)
@@ -86,49 +91,47 @@ def _fenced(last_launch: cl.Event, fence: Fence | None) -> cl.Event:
 
 
 class Coder:
-    def __init__(self, runtime: Runtime, settings: CoderSettings) -> None:
-        arena, geometry, clock = settings.arena, settings.geometry, settings.clock
+    def __init__(self, runtime: Runtime, settings: CoderSettings, extent: Extent) -> None:
+        self._runtime, self._settings, clock = runtime, settings, settings.clock
         self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
         self._fence, self._pack_fence = (
             Fence(runtime, queue) if settings.has_lookahead else None
             for queue in (self._queue, self._pack_queue)
         )
-        self._arena, self._bit_depth = arena, geometry.pixel_format.bit_depth
-        self._most_jobs = most = jobs_at_once(geometry, settings.lone_jobs or _MOST_JOBS)
-        launcher = Launcher(settings.program, self._queue, clock)
-        shared = (jobs := table_buffer(runtime, "FrameParams", most), arena)
-        self._launches = CodingLaunches(runtime, launcher, *shared, geometry, settings.presets)
-
-        self.layout = layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
-        pack_launcher = Launcher(settings.program, self._pack_queue, clock)
-        self._sub_frames = layout.variables()
-        self._starts_by_job = [layout.starts_for(job) for job in range(most)]
-        self._starts = [Variable() for _ in self._starts_by_job[0]]
-        self._packs = [
-            pack_launcher.prepare(
-                "pack", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
-            )
-            for (groups, sub_frames), starts in zip(
-                layout.launches(self._sub_frames), self._starts, strict=True
-            )
-        ]
-
-        unused = const.MAX_SUPERBLOCKS - geometry.sbs
+        self._arena, self._bit_depth = settings.arena, settings.pixel_format.bit_depth
+        most = _MOST_JOBS if settings.is_small else _MOST_LARGE_JOBS
+        self._most_jobs = most = min(settings.lone_jobs or most, most)
+        self._jobs = jobs = table_buffer(runtime, "FrameParams", most)
         self._tables = deque(
-            _Table(JobTable(runtime, self._queue, "FrameParams", most, unused, jobs), [None] * most)
+            _Table(JobTable(runtime, self._queue, "FrameParams", most, jobs), [None] * most)
             for _ in range(_LAUNCHES_IN_FLIGHT)
         )
-        record = new_record("Geometry", geometry.fields())
-        for table in self._tables:
-            for params in table.jobs.jobs:
-                params.geometry = record
+        self._launches = self._launches_for(extent)
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._streams: set[object] = set()
-        self._gathers = settings.has_lookahead and is_small(geometry)
+        self._gathers = settings.has_lookahead and settings.is_small
         self._gathering_s = _GATHERING_S[settings.role]
         self._waiting_since = 0.0
         self._serial = 0
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
+
+    def _launches_for(self, extent: Extent) -> CodingLaunches:
+        settings = self._settings
+        launcher = Launcher(settings.program, self._queue, settings.clock)
+        shared = self._jobs, self._arena
+        return CodingLaunches(
+            self._runtime, launcher, *shared, extent, settings.pixel_format, settings.presets
+        )
+
+    def cover(self, extent: Extent) -> None:
+        """Before it takes frames of another size."""
+        if (union := self._launches.extent.union(extent)) != self._launches.extent:
+            self._launches = self._launches_for(union)
+
+    def packer(self, layout: SubFrameLayout) -> Packer:
+        """For one stream's results."""
+        launcher = Launcher(self._settings.program, self._pack_queue, self._settings.clock)
+        return Packer(launcher, self._jobs, self._arena, layout)
 
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
@@ -137,7 +140,10 @@ class Coder:
         self._streams.add(stream)
         if not self._waiting:
             self._waiting_since = time.monotonic()
-        self._waiting.setdefault(stream, deque()).append(_Ready(kind_of(jobs[0].plan), jobs, after))
+        ready = _Ready(
+            kind_of(jobs[0].plan), jobs, len(jobs) * jobs[0].workspace.superblocks, after
+        )
+        self._waiting.setdefault(stream, deque()).append(ready)
 
     def waits_for_more(self, is_host_busy: bool, coders: Iterable["Coder"]) -> bool:
         """Whether to put the launch off, for more streams to share. That is only while the host
@@ -146,7 +152,10 @@ class Coder:
             return False
         if time.monotonic() > self._waiting_since + self._gathering_s:
             return False
-        if sum(len(own[0].jobs) for own in self._waiting.values()) >= self._most_jobs:
+        heads = [own[0] for own in self._waiting.values()]
+        if sum(len(each.jobs) for each in heads) >= self._most_jobs:
+            return False
+        if sum(each.superblocks for each in heads) >= LAUNCH_SUPERBLOCKS:
             return False
         has_many = len(self._streams) >= _MANY_STREAMS
         return is_host_busy or (has_many and any(coder.is_running for coder in coders))
@@ -167,7 +176,7 @@ class Coder:
             return False
         if not (ready := self._gather()):
             return False
-        kind, jobs, after = ready
+        kind, jobs, _, after = ready
         self._serial = self._serial % _SERIALS + 1
         for index, job in enumerate(jobs):
             params = table.jobs.jobs[index]
@@ -176,7 +185,8 @@ class Coder:
                 fill_kind(params, kind)
             fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
         awaited = [job.finished for job in after] + [job.filtered for job in jobs]
-        table.jobs.upload(len(jobs), self._packed + [event for event in awaited if event])
+        unused = const.MAX_SUPERBLOCKS - jobs[-1].workspace.superblocks
+        table.jobs.upload(len(jobs), self._packed + [event for event in awaited if event], unused)
         settled = _fenced(self._launches.codings[kind](len(jobs)), self._fence)
         if any(map(_needs_picture, jobs)):
             self._finish_pictures(kind, jobs)
@@ -195,7 +205,7 @@ class Coder:
             ((stream, waiting),) = self._waiting.items()
             if len(waiting) == 1 and not waiting[0].after:
                 return self._waiting.pop(stream)[0]
-        kind = None
+        kind, superblocks = None, 0
         jobs: list[Job] = []
         after: list[Job] = []
         for stream, waiting in list(self._waiting.items()):
@@ -203,26 +213,25 @@ class Coder:
             if ready.after and not all(job.finished for job in ready.after):
                 continue
             kind = kind or ready.kind
-            if ready.kind == kind and len(jobs) + len(ready.jobs) <= self._most_jobs:
+            fits = not jobs or superblocks + ready.superblocks <= LAUNCH_SUPERBLOCKS
+            if fits and ready.kind == kind and len(jobs) + len(ready.jobs) <= self._most_jobs:
+                superblocks += ready.superblocks
                 jobs += waiting.popleft().jobs
                 after += ready.after
                 del self._waiting[stream]
                 if waiting:
                     self._waiting[stream] = waiting
-        return kind and _Ready(kind, jobs, after)
+        return kind and _Ready(kind, jobs, superblocks, after)
 
     def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> tuple[cl.Event, cl.Event]:
         """Returns the last launch and the last map. All launches go before all maps, since a card
         takes a while to turn from kernels to copies and back."""
         buffers, after = [], [settled]
-        for job, own_starts in zip(jobs, self._starts_by_job, strict=False):
-            if job.results.index:
-                continue  # It goes with the first of its buffer.
-            buffers.append(buffer := job.results.buffer)
-            buffer.sub_frames.lend(self._sub_frames, self._pack_queue)
-            for pack, variable, starts in zip(self._packs, self._starts, own_starts, strict=True):
-                variable.bind(starts)
-                packed, after = pack(buffer.users, after), []
+        for index, job in enumerate(jobs):
+            if not (results := job.results).index:  # The others go with the first of their buffer.
+                buffers.append(buffer := results.buffer)
+                packed = results.pool.packer.pack(buffer.sub_frames, index, buffer.users, after)
+                after = []
         packed = _fenced(packed, self._pack_fence)
         for buffer in buffers:
             mapped = buffer.map(self._pack_queue)

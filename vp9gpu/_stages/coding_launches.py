@@ -11,8 +11,10 @@ from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages import schedules
 from vp9gpu._stages.frame_params import FrameKind, frame_kinds
 from vp9gpu._stages.program import lookahead_program, scans
-from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._stages.schedules import Extent
+from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const
+from vp9gpu._vp9.superblock import superblock_counts
 
 
 class _Kernel(NamedTuple):
@@ -59,14 +61,16 @@ class CodingLaunches:
         launcher: Launcher,
         jobs: cl.Buffer,
         arena: cl.Buffer,
-        geometry: Geometry,
+        extent: Extent,
+        pixel_format: PixelFormat,
         presets: Sequence[Preset],
     ) -> None:
         self._runtime, self._launcher, self._shared = runtime, launcher, (jobs, arena)
-        self._geometry, self._counts = geometry, geometry.per_superblock
+        self.extent, self._pixel_format = extent, pixel_format
+        self._counts = superblock_counts(pixel_format)
         self._scans = device_buffer(runtime, scans())
         self._prepared: dict[tuple[object, ...], Launch] = {}
-        self._intra = schedules.intra_schedule(geometry)
+        self._intra = schedules.intra_schedule(extent, pixel_format)
         self._intra_order = device_buffer(runtime, self._intra.order)
         self._phase_lists: dict[int, list[tuple[int, cl.Buffer, int]]] = {}
         kinds = [kind for each in presets for kind in frame_kinds(each)]
@@ -75,23 +79,21 @@ class CodingLaunches:
         borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
         self.finish_lossy = Series([*self._loop_filter(), borders])
         self.finish_lossless = Series([borders])
-        self.measure_error = self._launch("measure_error", geometry.sbs, const.PLANES)
+        self.measure_error = self._launch("measure_error", extent.sbs, const.PLANES)
 
     def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:
         key = (name, groups, layers, *arguments)
         if key not in self._prepared:
             kernel, launcher = _KERNELS[name], self._launcher
             if kernel.is_for_lookahead:
-                launcher = launcher.of(
-                    lookahead_program(self._runtime, self._geometry.pixel_format)
-                )
+                launcher = launcher.of(lookahead_program(self._runtime, self._pixel_format))
             self._prepared[key] = launcher.prepare(
                 name, (kernel.width, kernel.height), (groups, layers), *self._shared, *arguments
             )
         return self._prepared[key]
 
     def _coding(self, kind: FrameKind) -> list[Launch]:
-        preset, sbs = kind.preset, self._geometry.sbs
+        preset, sbs = kind.preset, self.extent.sbs
         intra_decision = []
         if preset.intra_phases and kind.has_intra and not kind.is_lossless:
             intra_decision = self._intra_decision(preset.intra_phases)
@@ -104,9 +106,9 @@ class CodingLaunches:
             launches += [] if kind.is_key else self._inter_reconstruction(kind.is_lossless)
             launches += intra_decision if iteration == iterations - 1 else []
             launches += self._intra_reconstruction(iteration) if kind.has_intra else []
-        launches.append(self._launch("settle", self._geometry.sbs, 1))
+        launches.append(self._launch("settle", self.extent.sbs, 1))
         if kind.preset.filter_search and not kind.is_lossless:
-            launches.append(self._launch("try_filter_levels", self._geometry.sbs, 1))
+            launches.append(self._launch("try_filter_levels", self.extent.sbs, 1))
             launches.append(self._launch("choose_filter_level", 1, 1))
         return launches
 
@@ -116,15 +118,15 @@ class CodingLaunches:
             is_later = int(iteration + own_pass > 0)
             launches += [] if kind.is_key else self._motion_trials(preset, is_later)
             launches += [
-                self._launch("decide", count, 1, order, first, is_later)
-                for count, order, first in self._phases(preset.phases)
+                self._launch("decide", count, 1, order, first, phase, is_later)
+                for phase, (count, order, first) in enumerate(self._phases(preset.phases))
             ]
         return launches
 
     def _motion_trials(self, preset: Preset, is_later: int) -> list[Launch]:
         if not preset.calibrate:
             return []
-        areas, depths = self._geometry.sbs * const.LUMA_AREAS, preset.calibrate + is_later
+        areas, depths = self.extent.sbs * const.LUMA_AREAS, preset.calibrate + is_later
         launches = [self._launch("trial_motions", areas, depths, self._scans, is_later)]
         if is_later and preset.finalists:
             layers = (const.DEPTHS - 1) * preset.finalists
@@ -132,7 +134,7 @@ class CodingLaunches:
         return launches
 
     def _intra_search(self, kind: FrameKind, iteration: int) -> list[Launch]:
-        sbs, layers = self._geometry.sbs, len(kind.intra_layers)
+        sbs, layers = self.extent.sbs, len(kind.intra_layers)
         if not layers:
             return []
         return [
@@ -143,53 +145,55 @@ class CodingLaunches:
     def _phases(self, phases: int) -> list[tuple[int, cl.Buffer, int]]:
         """For each: how many superblocks it has, their list, and where in that they start."""
         if phases not in self._phase_lists:
-            schedule = schedules.decision_schedule(self._geometry, phases)
+            schedule = schedules.decision_schedule(self.extent, phases)
             order = device_buffer(self._runtime, schedule.order)
             self._phase_lists[phases] = [(count, order, first) for first, count in schedule.steps]
         return self._phase_lists[phases]
 
     def _intra_decision(self, phases: int) -> list[Launch]:
-        launches = [self._launch("prepare_intra", self._geometry.sbs, 1)]
-        for count, order, start in self._phases(phases):
+        launches = [self._launch("prepare_intra", self.extent.sbs, 1)]
+        for phase, (count, order, start) in enumerate(self._phases(phases)):
             for first in range(start, start + count, _INTRA_SUPERBLOCKS):
                 groups = min(start + count - first, _INTRA_SUPERBLOCKS)
-                launches.append(self._launch("decide_intra", groups, 1, self._scans, order, first))
+                arguments = self._scans, order, first, phase, phases
+                launches.append(self._launch("decide_intra", groups, 1, *arguments))
         return launches
 
     def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:
-        areas = self._geometry.sbs * self._counts.areas_per_sb
+        areas = self.extent.sbs * self._counts.areas_per_sb
         trial = self._launch("trial_blocks", areas, const.TX_SIZES, self._scans)
         return [
-            self._launch("predict", self._geometry.sbs, 1),
+            self._launch("predict", self.extent.sbs, 1),
             *([] if is_lossless else [trial]),
             self._launch("reconstruct_inter", areas, 1, self._scans),
         ]
 
     def _intra_reconstruction(self, iteration: int) -> list[Launch]:
-        def launch(first: int, count: int, rounds: int) -> Launch:
-            arguments = self._scans, self._intra_order, first, rounds, iteration
+        def launch(schedule: int, first: int, count: int, rounds: int) -> Launch:
+            arguments = self._scans, self._intra_order, schedule, first, rounds, iteration
             return self._launch("reconstruct_intra", count, 1, *arguments)
 
         traits, areas, steps = self._runtime.traits, len(self._intra.order), self._intra.steps
         if traits.groups_may_wait:
-            return [launch(const.WAITING, areas, 0)]
+            return [launch(const.WAITING, 0, areas, 0)]
         # Each round finishes an anti-diagonal at least, and so takes the place of a step.
         rounds = min(_INTRA_ROUNDS * traits.wants_rounds, len(steps))
-        return [launch(const.IN_ROUND, areas, index) for index in range(rounds)] + [
-            launch(first, count, rounds) for first, count in steps[rounds:]
+        return [launch(const.IN_ROUND, 0, areas, index) for index in range(rounds)] + [
+            launch(const.IN_STEP, first, count, rounds) for first, count in steps[rounds:]
         ]
 
     def _loop_filter(self) -> list[Launch]:
-        traits, tasks, sbs = self._runtime.traits, self._counts.filter_tasks, self._geometry.sbs
+        traits, tasks, sbs = self._runtime.traits, self._counts.filter_tasks, self.extent.sbs
         if traits.groups_may_wait:
             return [self._launch("loop_filter", sbs * tasks, 1)]
         rounds = _FILTER_ROUNDS * traits.wants_rounds
         return [self._launch("loop_filter_round", sbs * tasks, 1, i) for i in range(rounds)] + [
             self._launch("loop_filter_step", rows, tasks, step, first_row, rounds)
-            for step, first_row, rows in schedules.filter_steps(self._geometry)
+            for step, first_row, rows in schedules.filter_steps(self.extent)
         ]
 
     def _border_groups(self) -> int:
-        geometry = self._geometry
-        items = geometry.height + 2 * const.PICTURE_BORDER * (geometry.stride // const.BORDER_RUN)
+        borders, extent = 2 * const.PICTURE_BORDER, self.extent
+        runs = (extent.sbs_wide * const.SB_SIZE + borders) // const.BORDER_RUN
+        items = extent.sbs_high * const.SB_SIZE + borders * runs
         return int(-(-items // const.BORDER_GROUP))

@@ -80,13 +80,14 @@ def fill_kind(params: Any, kind: FrameKind) -> None:
 
 
 def fill_params(params: Any, memory: memoryview, job: Job, serial: int, bit_depth: int) -> None:
-    """Sets all but the geometry and the kind. `memory` is the record's bytes that are in use."""
+    """Sets all but the kind. `memory` is the record's bytes."""
     plan = job.plan
     header = plan.header
     params.source, params.target = job.source.offset, job.target.offset
     params.references = [picture.offset for picture in job.references]
     params.original = job.original.offset
     _fill_proposals(params, job)
+    params.geometry = job.workspace.geometry
     params.workspace, params.previous = job.workspace.record, job.previous.record
     qindices = header.segment_qindex or (header.qindex,)
     gain = 1 << bit_depth - 8 if header.qindex else 0
@@ -103,8 +104,8 @@ def fill_params(params: Any, memory: memoryview, job: Job, serial: int, bit_dept
     params.filter_level, params.sharpness = header.filter_level, header.sharpness
     rates = _default_rates(plan.spec.is_key) if plan.rates is None else plan.rates
     memory[_RATES : _RATES + rates.size] = rates.data
-    unmapped = len(memory) - _SB_QUANTIZERS
-    indices = bytes(unmapped) if plan.quantizer_map is None else plan.quantizer_map.data
+    superblocks = job.workspace.superblocks
+    indices = bytes(superblocks) if plan.quantizer_map is None else plan.quantizer_map.data
     memory[_SB_QUANTIZERS : _SB_QUANTIZERS + len(indices)] = indices
 
 

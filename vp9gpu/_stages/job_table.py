@@ -22,26 +22,27 @@ class JobTable:
         queue: cl.CommandQueue,
         record: str,
         capacity: int,
-        unused_bytes: int = 0,
         buffer: cl.Buffer | None = None,
     ) -> None:
-        """`unused_bytes` end each record. Tables of one queue may share a `buffer`."""
+        """Tables of one queue may share a `buffer`."""
         self._queue = queue
-        size = record_dtype(record).itemsize
+        self._size = size = record_dtype(record).itemsize
         memory = pinned(runtime, queue, capacity * size)
         memory.fill(0)
-        self._memory = memory.data
+        self._memory = memory
         self.jobs = list(records_in(record, memory))
-        self.job_bytes = [row[: size - unused_bytes].data for row in memory.reshape(capacity, -1)]
-        self._heads = [memory[: (last + 1) * size - unused_bytes] for last in range(capacity)]
+        self.job_bytes = [row.data for row in memory.reshape(capacity, -1)]
         self.buffer = buffer or table_buffer(runtime, record, capacity)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
 
     def replace_first(self, jobs: Iterable[bytes]) -> None:
         data = b"".join(jobs)
-        self._memory[: len(data)] = data
+        self._memory.data[: len(data)] = data
 
-    def upload(self, count: int, after: list[cl.Event] | None = None) -> cl.Event:
-        """Enqueues the copy of the first jobs."""
-        self._upload = start_upload(self._queue, self.buffer, self._heads[count - 1], 0, after)
+    def upload(
+        self, count: int, after: list[cl.Event] | None = None, unused_bytes: int = 0
+    ) -> cl.Event:
+        """Enqueues the copy of the first jobs, less so many bytes at the end of the last."""
+        head = self._memory[: count * self._size - unused_bytes]
+        self._upload = start_upload(self._queue, self.buffer, head, 0, after)
         return self._upload

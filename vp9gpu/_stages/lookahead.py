@@ -57,6 +57,7 @@ class LookaheadStages:
         queue: cl.CommandQueue,
         memory: Divider,
         sources: PicturePool,
+        layout: SubFrameLayout,
         settings: StageSettings,
         clock: StageClock | None,
     ) -> None:
@@ -73,7 +74,6 @@ class LookaheadStages:
         record = new_record("Geometry", geometry.fields())
         for job in chain.from_iterable(table.jobs for table in tables):
             job.geometry = record
-        layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self._summaries = SubFrames(runtime, queue, layout, capacity * _SUMMARY.itemsize)
         self._analysed: cl.Event
         self._fence = Fence(runtime, queue)
@@ -94,12 +94,8 @@ class LookaheadStages:
         self._clear = launcher.prepare("clear_importance", group, sbs, *shared, stage="propagate")
         self._propagate = launcher.prepare("propagate", group, sbs, *shared, self._first)
         self._packs = [
-            launcher.prepare(
-                "pack_summaries", group, (groups, 1), *shared, starts, *own, stage="propagate"
-            )
-            for (groups, own), starts in zip(
-                layout.launches(self._sub_frames), layout.starts_for(0), strict=True
-            )
+            launcher.prepare("pack_summaries", group, (groups, 1), *shared, *own, stage="propagate")
+            for groups, own in layout.launches(self._sub_frames)
         ]
 
     def has_analysed(self) -> bool:

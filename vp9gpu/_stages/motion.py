@@ -59,13 +59,13 @@ class MotionSearch:
         runtime: Runtime,
         queue: cl.CommandQueue,
         arena: cl.Buffer,
+        layout: SubFrameLayout,
         settings: StageSettings,
         clock: StageClock | None,
     ) -> None:
         geometry, preset = settings.geometry, settings.presets[0]
         self._queue, self._preset = queue, preset
         self.capacity = capacity = settings.searches_at_once
-        layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self._sums_bytes = [count * _SUMS.itemsize for count in layout.superblocks]
         self._ones = np.ones(geometry.sbs, np.int64)
         jobs = table_buffer(runtime, "MotionJob", capacity)
@@ -101,12 +101,8 @@ class MotionSearch:
             exhaustive.append(refine)
         self._usual, self._exhaustive = Series(usual), Series(exhaustive)
         self._packs = [
-            launcher.prepare(
-                "pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, starts, *sub_frames
-            )
-            for (groups, sub_frames), starts in zip(
-                layout.launches(self._sub_frames), layout.starts_for(0), strict=True
-            )
+            launcher.prepare("pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, *own)
+            for groups, own in layout.launches(self._sub_frames)
         ]
 
     @property

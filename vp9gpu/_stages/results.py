@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
 from vp9gpu._packet import Planes
+from vp9gpu._stages.packing import Packer
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const, field_offset
@@ -197,12 +198,12 @@ class ResultPool:
         self,
         runtime: Runtime,
         spare_queue: cl.CommandQueue,
-        layout: SubFrameLayout,
+        packer: Packer,
         settings: StageSettings,
         least_capacity: int,
     ) -> None:
-        self._least_capacity = least_capacity
-        self._make = partial(ResultBuffer, runtime, spare_queue, layout, settings)
+        self.packer, self._least_capacity = packer, least_capacity
+        self._make = partial(ResultBuffer, runtime, spare_queue, packer.layout, settings)
         self._all = [] if settings.lookahead else [self._make(1) for _ in range(settings.results)]
         self._free: list[list[ResultBuffer]] = [[] for _ in range(settings.frames_at_once + 1)]
         """By capacity."""

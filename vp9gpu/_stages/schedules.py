@@ -1,12 +1,37 @@
-"""The order in which superblocks and areas are handed to work-groups."""
+"""The order in which superblocks and areas are handed to work-groups (cl/base/schedule.h)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const
+
+
+class Extent(NamedTuple):
+    """The superblocks that launches cover. A frame may have fewer either way."""
+
+    sbs_wide: int
+    sbs_high: int
+    log2_tile_columns: int | None
+    """None if the frames' tile columns start in different places."""
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> "Extent":
+        return cls(geometry.sbs_wide, geometry.sbs_high, geometry.log2_tile_columns)
+
+    @property
+    def sbs(self) -> int:
+        return self.sbs_wide * self.sbs_high
+
+    def union(self, other: "Extent") -> "Extent":
+        log2 = self.log2_tile_columns
+        is_alike = log2 == other.log2_tile_columns and (not log2 or self.sbs_wide == other.sbs_wide)
+        wide, high = max(self.sbs_wide, other.sbs_wide), max(self.sbs_high, other.sbs_high)
+        return Extent(wide, high, log2 if is_alike else None)
 
 
 @dataclass(frozen=True)
@@ -16,39 +41,45 @@ class Schedule:
     """The start in `order`, and the length, of each run of tasks that may go at once."""
 
 
-def _schedule(step_of_task: NDArray[np.int64]) -> Schedule:
+def _schedule(tasks: NDArray[np.int64], step_of_task: NDArray[np.int64]) -> Schedule:
     counts = np.unique(step_of_task, return_counts=True)[1]
     starts = np.cumsum(counts) - counts
-    order = np.argsort(step_of_task, kind="stable").astype(np.int32)
+    order = tasks[np.argsort(step_of_task, kind="stable")].astype(np.int32)
     return Schedule(order, list(zip(starts.tolist(), counts.tolist(), strict=True)))
 
 
-def _positions(geometry: Geometry) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each superblock's column within its tile column, and its row."""
-    rows, columns = np.divmod(np.arange(geometry.sbs), geometry.sbs_wide)
-    log2 = geometry.log2_tile_columns
-    starts = np.arange(1 << log2) * geometry.sbs_wide >> log2
-    return columns - starts[np.searchsorted(starts, columns, side="right") - 1], rows
+def _superblocks(extent: Extent) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each one's number in a schedule, and its anti-diagonal within its tile column."""
+    rows, columns = np.divmod(np.arange(extent.sbs), extent.sbs_wide)
+    log2 = extent.log2_tile_columns or 0
+    starts = np.arange(1 << log2) * extent.sbs_wide >> log2
+    within = columns - starts[np.searchsorted(starts, columns, side="right") - 1]
+    return rows * const.MAX_SBS_WIDE + columns, within + rows
 
 
-def decision_schedule(geometry: Geometry, phases: int) -> Schedule:
-    """Superblocks by phase, as `sb_phase` of cl/analyse/decide.cl has it."""
-    columns, rows = _positions(geometry)
-    return _schedule((columns + rows) % phases)
+def decision_schedule(extent: Extent, phases: int) -> Schedule:
+    """Superblocks by phase, as `phase_among` has it."""
+    numbers, diagonals = _superblocks(extent)
+    schedule = _schedule(numbers, diagonals % phases)
+    if extent.log2_tile_columns is None:
+        return Schedule(schedule.order, [(0, extent.sbs)] * len(schedule.steps))
+    return schedule
 
 
-def intra_schedule(geometry: Geometry) -> Schedule:
-    """Areas by anti-diagonal; planes and tile columns go side by side."""
-    columns, rows = _positions(geometry)
-    shapes = (geometry.pixel_format.plane_shape(plane, 2, 2) for plane in range(const.PLANES))
-    diagonals = np.array([y + x for shape in shapes for y, x in np.ndindex(shape)])
-    return _schedule((2 * (columns + rows)[:, None] + diagonals).ravel())
+def intra_schedule(extent: Extent, pixel_format: PixelFormat) -> Schedule:
+    """Areas by anti-diagonal; planes and tile columns go side by side. The order for one tile
+    column holds for any."""
+    numbers, diagonals = _superblocks(extent)
+    shapes = (pixel_format.plane_shape(plane, 2, 2) for plane in range(const.PLANES))
+    own = np.array([y + x for shape in shapes for y, x in np.ndindex(shape)])
+    areas = len(own) * numbers[:, None] + np.arange(len(own))
+    return _schedule(areas.ravel(), (2 * diagonals[:, None] + own).ravel())
 
 
-def filter_steps(geometry: Geometry) -> list[tuple[int, int, int]]:
+def filter_steps(extent: Extent) -> list[tuple[int, int, int]]:
     """For each launch of `loop_filter_step`: its step, its first row, and how many rows."""
     steps = []
-    for step in range(geometry.sbs_wide + geometry.sbs_high):
-        first = max(step - geometry.sbs_wide, 0)
-        steps.append((step, first, min(step + 1, geometry.sbs_high) - first))
+    for step in range(extent.sbs_wide + extent.sbs_high):
+        first = max(step - extent.sbs_wide, 0)
+        steps.append((step, first, min(step + 1, extent.sbs_high) - first))
     return steps

@@ -10,8 +10,10 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
 _SMALL_SUPERBLOCKS = 128
+_SHORT_SIDE_SBS = 16
 _SUB_FRAME_SUPERBLOCKS = 256
-_LAUNCH_SUPERBLOCKS = 8192
+LAUNCH_SUPERBLOCKS = 8192
+"""The most that a launch of several pictures takes, to end well before a desktop's watchdog."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +50,14 @@ def is_small(geometry: Geometry) -> bool:
     return geometry.sbs <= _SMALL_SUPERBLOCKS
 
 
+def side_octave(geometry: Geometry) -> int:
+    """The same for all pictures of up to 1024 samples a side, and one more for each doubling."""
+    return (max(geometry.sbs_wide, geometry.sbs_high, _SHORT_SIDE_SBS) - 1).bit_length()
+
+
 def jobs_at_once(geometry: Geometry, most: int) -> int:
-    """How many pictures one launch may take, and still end well before a desktop's watchdog."""
-    return min(max(_LAUNCH_SUPERBLOCKS // geometry.sbs, 1), most)
+    """How many such pictures one launch may take."""
+    return min(max(LAUNCH_SUPERBLOCKS // geometry.sbs, 1), most)
 
 
 def _sub_frames(config: Config, geometry: Geometry) -> int:

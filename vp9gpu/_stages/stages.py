@@ -19,7 +19,9 @@ from vp9gpu._stages.motion import MotionSearch
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import main_program
 from vp9gpu._stages.results import ResultPool, Results
-from vp9gpu._stages.settings import StageSettings, is_small
+from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.settings import StageSettings, is_small, side_octave
+from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._stages.workspace import BlankWorkspace, Workspace
 
 
@@ -78,7 +80,7 @@ class Stages:
         runtime: Runtime,
         settings: StageSettings,
         block: Block,
-        coder_for: Callable[[CoderSettings], Coder],
+        coder_for: Callable[[CoderSettings, Extent], Coder],
     ) -> None:
         geometry, arena, memory = settings.geometry, block.arena, Divider(block)
         self.settings, self.traits, self.block = settings, runtime.traits, block
@@ -94,17 +96,19 @@ class Stages:
         self._coded: dict[int, Picture] = {}  # by coding index
         self._blank = BlankWorkspace(memory, settings) if settings.lookahead else None
         self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
-        self.motion = MotionSearch(runtime, self._queue, arena, settings, clock)
+        layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
+        self.motion = MotionSearch(runtime, self._queue, arena, layout, settings, clock)
         self.lookahead = None
         if settings.lookahead:
             self.lookahead = LookaheadStages(
-                runtime, self._queue, memory, self.sources, settings, clock
+                runtime, self._queue, memory, self.sources, layout, settings, clock
             )
         shared = CoderSettings(
             arena=arena,
-            geometry=geometry,
+            pixel_format=geometry.pixel_format,
+            is_small=is_small(geometry),
+            side_octave=side_octave(geometry),
             presets=settings.presets,
-            sub_frames=settings.sub_frames,
             groups_may_wait=runtime.traits.groups_may_wait,
             program=main_program(runtime, geometry.pixel_format),
             clock=clock,
@@ -113,11 +117,11 @@ class Stages:
         self._shares: dict[Role, CoderShare] = {}
         for role, frames in _frames_at_once(settings).items():
             lone_jobs = frames if block.is_whole_arena else 0  # Large tables are slow to allocate.
-            coder = coder_for(shared._replace(role=role, lone_jobs=lone_jobs))
+            coder = coder_for(shared._replace(role=role, lone_jobs=lone_jobs), Extent.of(geometry))
             sets = range(_workspace_sets(settings))
             workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = frames if role is Role.LOWER else 1  # The others' launches differ in size.
-            results = ResultPool(runtime, self._spare_queue, coder.layout, settings, least)
+            results = ResultPool(runtime, self._spare_queue, coder.packer(layout), settings, least)
             self._shares[role] = CoderShare(coder, workspaces, results)
         self._lower = self._shares[Role.LOWER]
         self.coders = [share.coder for share in self._shares.values()]

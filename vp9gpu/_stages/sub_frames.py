@@ -31,27 +31,23 @@ class SubFrameLayout:
         self.rows = [len(rows) for rows in geometry.sub_frames(count)]
         self.superblocks = [rows * geometry.sbs_wide for rows in self.rows]
         starts = np.cumsum([0, *self.superblocks, *[0] * _PER_LAUNCH], dtype=np.int32)
-        self._runtime = runtime
-        self._runs = [
+        runs = (
             starts[first : first + _PER_LAUNCH + 1]
             for first in range(0, len(self.rows), _PER_LAUNCH)
-        ]
+        )
+        self._launches = [(int(run[-1] - run[0]), device_buffer(runtime, run)) for run in runs]
 
     def variables(self) -> list[Variable]:
         """One for each sub-frame, which `SubFrames.lend` binds."""
         return [Variable() for _ in self.rows]
 
-    def launches(self, sub_frames: Sequence[Variable]) -> list[tuple[int, list[Variable | None]]]:
-        """For each launch, its work-groups and its sub-frames."""
+    def launches(self, sub_frames: Sequence[Variable]) -> list[tuple[int, list[object]]]:
+        """For each launch: its work-groups, and as its last arguments `starts` and sub-frames."""
         padded = [*sub_frames, *[None] * _PER_LAUNCH]
         return [
-            (int(run[-1] - run[0]), padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)])
-            for index, run in enumerate(self._runs)
+            (groups, [starts, *padded[_PER_LAUNCH * index : _PER_LAUNCH * (index + 1)]])
+            for index, (groups, starts) in enumerate(self._launches)
         ]
-
-    def starts_for(self, job: int) -> list[cl.Buffer]:
-        """Each launch's `starts`, for the jobs of a table from this one on."""
-        return [device_buffer(self._runtime, np.append(run, np.int32(job))) for run in self._runs]
 
 
 class SubFrames:

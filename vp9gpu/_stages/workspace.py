@@ -16,6 +16,8 @@ class Workspace:
         sizes = _sizes(settings)
         offsets = {name: memory.take(size) for name, size in sizes.items()}
         self.record = new_record("Workspace", offsets)
+        self.superblocks = settings.geometry.sbs
+        self.geometry = new_record("Geometry", settings.geometry.fields())
         start = offsets["analyses"]
         self.analyses = Block(memory.arena, start, start + sizes["analyses"])
         """The only part that one frame leaves to the next, whatever that is."""
