@@ -158,6 +158,7 @@ class LivePlanner:
             error_resilient=gop.is_error_resilient,
         )
         ratio = 1 if spec.is_anchor else self._lambda_ratio
+        gains_by_intra = draft.difficulty.intra_gain >= self._preset.least_intra_gain
         return FramePlan(
             spec=spec,
             header=header,
@@ -165,7 +166,7 @@ class LivePlanner:
             quantizers=[Quantizer(i, ratio * own) for i, own in enumerate(steps or (step,))],
             quantizer_map=segment_map,
             rates=self.feedback.rates(header),
-            has_intra=self._preset.intra_everywhere or spec.is_anchor or draft.is_unlike_recent,
+            has_intra=spec.is_anchor or draft.is_unlike_recent or gains_by_intra,
             use_prev_frame_mvs=not spec.is_key and not gop.is_error_resilient,
             previous_references=gop.previous_references(spec),
             static_threshold=config.static_threshold,

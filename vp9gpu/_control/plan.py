@@ -24,6 +24,11 @@ class Difficulty:
     intra: int
     best: int
 
+    @property
+    def intra_gain(self) -> float:
+        """The share of `moved` that flat blocks would save. It is under 1."""
+        return (self.moved - self.best) / (self.moved + 1)
+
 
 class Reference(NamedTuple):
     """A coded frame, as a later one sees it."""

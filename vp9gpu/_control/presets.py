@@ -9,6 +9,8 @@ from vp9gpu._vp9.records import const, record_dtype
 
 _BIT = const.RATE_ONE_BIT
 _LEAST_INTRA_PHASES = 3
+NO_INTRA = 1.0
+"""As `least_intra_gain`."""
 
 
 class Step(IntEnum):
@@ -151,8 +153,9 @@ class Preset:
     """Of an intra block's cost, in 1/256."""
     intra_phases: int = 0
     """From 3 on, intra regions are decided again, by real transforms, in so many phases."""
-    intra_everywhere: bool = True
-    """If not, only anchors and frames much harder than the last may have intra blocks."""
+    least_intra_gain: float = 0
+    """Anchors may have intra blocks, as may live frames much harder than the last. Others only if
+    flat blocks would save this share of what motion leaves against the frame before."""
 
     tx_depth: int = 2
     """How many sizes under its largest transform an inter block tries."""
@@ -210,11 +213,17 @@ ALL_TOOLS = replace(
     tx_depth=3,
     filter_search=True,
 )
-PRUNING_RATE = 12 * _BIT
+_CAREFUL_PRUNING_RATE, PRUNING_RATE = 12 * _BIT, 18 * _BIT
+CLEAR_INTRA_GAIN = 0.06
+"""Fades and fast motion pass it, and what a steady camera brings in at the edges does not."""
 # Live presets raise `intra_weight`. Intra blocks are tried from the source's neighbours, which
 # flatters them, and they form chains that the next frame waits for.
 _LIVE = replace(
-    _DEFAULT, references=3, least_part_rate=PRUNING_RATE, intra_weight=280, filter_search=True
+    _DEFAULT,
+    references=3,
+    least_part_rate=_CAREFUL_PRUNING_RATE,
+    intra_weight=280,
+    filter_search=True,
 )
 
 PRESETS = {
@@ -223,11 +232,17 @@ PRESETS = {
         search_steps=(_THOROUGH_STEPS, _QUICK_STEPS),
         search_depth=(3, 2),
         phases=3,
-        least_part_rate=PRUNING_RATE,
+        least_part_rate=_CAREFUL_PRUNING_RATE,
         intra_weight=288,
     ),
     6: replace(_LIVE, phases=3, variations=(6, 6, 6)),
-    7: replace(_LIVE, hadamard=False),
+    7: replace(
+        _LIVE,
+        hadamard=False,
+        search_floor=80 * _BIT,
+        least_part_rate=PRUNING_RATE,
+        least_intra_gain=CLEAR_INTRA_GAIN,
+    ),
     8: replace(
         _DEFAULT,
         compound=False,
@@ -236,7 +251,7 @@ PRESETS = {
         decide_depth=2,
         hadamard=False,
         calibrate=2,
-        intra_everywhere=False,
+        least_intra_gain=NO_INTRA,
         size_delay=6,
     ),
     9: replace(
@@ -251,7 +266,7 @@ PRESETS = {
         hadamard=False,
         calibrate=0,
         depth_scale=(264, 260, 256, 256),
-        intra_everywhere=False,
+        least_intra_gain=NO_INTRA,
         tx_depth=1,
         estimate_delay=3,
         size_delay=6,
@@ -275,7 +290,7 @@ def for_screen(preset: Preset) -> Preset:
         search_depth=(3, preset.search_depth[1]),
         intra_layers=(min(preset.intra_layers[0], 1), 5),
         intra_modes=10,
-        intra_everywhere=True,
+        least_intra_gain=0,
         tx_depth=3,
     )
 

@@ -31,6 +31,7 @@ def frame_plan(
     config: Config,
     preset: Preset,
     rates: Rates | None,
+    intra_gain: float,
 ) -> FramePlan:
     """`step` is the frame's own, which the config's bounds may still change."""
     spec, depth = frame.spec, pixel_format_of(config).bit_depth
@@ -54,7 +55,7 @@ def frame_plan(
         quantizers=own.quantizers,
         quantizer_map=lambdas.indices,
         rates=rates,
-        has_intra=preset.intra_everywhere or spec.is_anchor,
+        has_intra=spec.is_anchor or intra_gain >= preset.least_intra_gain,
         use_prev_frame_mvs=False,
         previous_references=(const.NOT_SEARCHED,) * len(spec.references),
         static_threshold=config.static_threshold,

@@ -377,7 +377,8 @@ class LookaheadPlanner:
         is_frequent = frame.spec.is_key and self._group.is_joined
         tools = self._preset.frequent_key if is_frequent else self._preset.tools.of(frame)
         tools = for_screen(tools) if self._is_screen else tools
-        return frame_plan(frame, self._lambdas[frame], step, config, tools, rates)
+        gain = self._seen[frame.spec.display_index].difficulty.intra_gain
+        return frame_plan(frame, self._lambdas[frame], step, config, tools, rates, gain)
 
 
 def _needs_rate_control(config: Config) -> bool:

@@ -6,6 +6,8 @@ from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import ByHeight
 from vp9gpu._control.presets import (
     ALL_TOOLS,
+    CLEAR_INTRA_GAIN,
+    NO_INTRA,
     PRESETS,
     PRUNING_RATE,
     Borrow,
@@ -81,17 +83,26 @@ _DEFAULT = replace(
 )
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
-_PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE)
-_PRUNED_LOWER = replace(_DEFAULT, least_part_rate=PRUNING_RATE, hadamard=False, intra_layers=(1, 3))
-_LEAF = replace(_PRUNED_LOWER, variations=(2, 2, 2), intra_everywhere=False)
+# Chains of intra blocks in the upper frames hold up a whole group, so they must win by more.
+_PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE, intra_weight=280)
+_PRUNED_MIDDLE = replace(_varied(_PRUNED, 6, 1), hadamard=False, intra_layers=(1, 3))
+_PRUNED_LOW = replace(_varied(_PRUNED_MIDDLE, 2, 1), least_intra_gain=CLEAR_INTRA_GAIN)
+_UNCALIBRATED = PRESETS[9].depth_scale
+_LEAF = replace(
+    _PRUNED_LOW,
+    variations=(2, 0, 0),
+    calibrate=0,
+    depth_scale=_UNCALIBRATED,
+    least_intra_gain=NO_INTRA,
+)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
-_SHALLOW_LEAF = replace(_SHALLOW, intra_everywhere=False, filter_search=False)
+_SHALLOW_LEAF = replace(_SHALLOW, least_intra_gain=NO_INTRA, filter_search=False)
 _SHORT_REACH = replace(_QUICK, centres=3, reach=16, most_reach=40)
-_NO_INTRA = replace(_SHALLOW, intra_everywhere=False)
+_SHALLOW_INTER = replace(_SHALLOW, least_intra_gain=NO_INTRA)
 _ROUGH = replace(
-    _NO_INTRA, calibrate=0, depth_scale=PRESETS[9].depth_scale, variations=(2, 2, 0), tx_depth=1
+    _SHALLOW_INTER, calibrate=0, depth_scale=_UNCALIBRATED, variations=(2, 2, 0), tx_depth=1
 )
 _NEAREST = Ref.LAST | Ref.ALTREF | Ref.LAST_ALTREF
 _ROUGH_LEAF = replace(
@@ -114,9 +125,9 @@ _TOOLS = {
     4: ByHeight(_KEY, _RD_ALL, (_TWICE, _RD_INTER, _RD_ALL)),
     5: ByHeight(_KEY, _RD_ALL, (_VARIED, _TWICE, _TWICE, _RD_INTER)),
     6: ByHeight(_KEY, _TWICE, (_DEFAULT, _TWICE)),
-    7: ByHeight(_KEY, _PRUNED, (_LEAF, _PRUNED_LOWER, _PRUNED_LOWER, _PRUNED)),
+    7: ByHeight(_KEY, _PRUNED, (_LEAF, _PRUNED_LOW, _PRUNED_MIDDLE, _PRUNED)),
     8: ByHeight(_KEY, _QUICK, (_SHALLOW_LEAF, _SHALLOW, _QUICK)),
-    9: ByHeight(_QUICK_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _NO_INTRA, _SHALLOW)),
+    9: ByHeight(_QUICK_KEY, _SHORT_REACH, (_ROUGH_LEAF, _ROUGH, _SHALLOW_INTER, _SHALLOW)),
 }
 LOOKAHEAD_PRESETS = {
     speed: LookaheadPreset(
