@@ -11,6 +11,7 @@ live: many Encoders at 30 frames/s, and the share of their packets that come wit
 
 import argparse
 import itertools
+import random
 import resource
 import subprocess
 import sys
@@ -36,6 +37,7 @@ from benchmarks.results import Record
 from benchmarks.yardstick import yardstick_config
 
 CROPS = 8
+MIXED_SHARE = 0.25
 X264 = {"preset": "veryfast", "crf": "23"}
 LIVE_FPS = 30
 LIVE_BITS_A_SAMPLE = 0.07  # about 2 Mbit/s at 720p
@@ -60,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--streams", nargs="+", type=positive, default=[None], metavar="N", help="of the batch")
     add("--processes", nargs="+", type=positive, default=[None], metavar="N", help="of the batch")
     add("--h264", action="store_true", help="the batch's inputs are MP4 files, and not y4m")
+    add("--mixed", action="store_true", help="the batch's sides vary by a quarter either way")
     add("--no-x264", action="store_true")
     add("--threads", type=positive, default=8, metavar="N", help="that have a Writer")
     add("--writers", type=positive, default=64, metavar="N", help="clips that those write in all")
@@ -84,17 +87,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def crops(clip: Clip, width: int, height: int, frames: int) -> list[Clip]:
-    """They lie evenly along the picture's diagonal."""
+    whole = clip.with_length(frames)
+    return [whole.cropped(*_corner(clip, width, height, n), width, height) for n in range(CROPS)]
+
+
+def mixed_crops(clip: Clip, width: int, height: int, frames: int, count: int) -> list[Clip]:
+    """Their sizes are drawn at random, the same in every run."""
+    draw = random.Random(0)
+
+    def side(usual: int, most: int) -> int:
+        return min(max(round(usual * draw.uniform(1 - MIXED_SHARE, 1 + MIXED_SHARE)), 2), most) & ~1
+
+    sizes = [(side(width, clip.width), side(height, clip.height)) for _ in range(count)]
+    whole = clip.with_length(frames)
+    return [whole.cropped(*_corner(clip, *own, n % CROPS), *own) for n, own in enumerate(sizes)]
+
+
+def _corner(clip: Clip, width: int, height: int, number: int) -> tuple[int, int]:
+    """Crops lie evenly along the picture's diagonal."""
     spare_x, spare_y, last = clip.width - width, clip.height - height, CROPS - 1
-    corners = ((spare_x * n // last & ~1, spare_y * n // last & ~1) for n in range(CROPS))
-    return [clip.with_length(frames).cropped(*corner, width, height) for corner in corners]
+    return spare_x * number // last & ~1, spare_y * number // last & ~1
 
 
 def batch_rows(clip: Clip, args: argparse.Namespace) -> Iterator[Record]:
     for width, height in args.sizes:
+        shape = clip, width, height, args.frames
+        clips = mixed_crops(*shape, args.jobs) if args.mixed else crops(*shape)
         with tempfile.TemporaryDirectory() as folder:
-            links = _links(crops(clip, width, height, args.frames), Path(folder), args)
-            shown: Record = {"size": f"{width}x{height}", "input": links[0].suffix[1:]}
+            links = _links(clips, Path(folder), args)
+            name = f"{'about ' * args.mixed}{width}x{height}"
+            shown: Record = {"size": name, "input": links[0].suffix[1:]}
             peer = 0.0 if args.no_x264 else args.jobs * args.frames / _x264_seconds(links)
             if peer:
                 figures: Record = shown | {"frames/s": peer}

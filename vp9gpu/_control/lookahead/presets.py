@@ -58,6 +58,10 @@ def _varied(preset: Preset, variations: int, rounds: int) -> Preset:
     return replace(preset, variations=(variations,) * 3, variation_rounds=rounds)
 
 
+def _uncalibrated(preset: Preset) -> Preset:
+    return replace(preset, calibrate=0, depth_scale=PRESETS[9].depth_scale)
+
+
 _ALL_TOOLS = _for_files(ALL_TOOLS)
 _KEY = replace(_ALL_TOOLS, intra_phases=3)
 _QUICK_KEY = replace(_ALL_TOOLS, level_passes=1)
@@ -85,25 +89,20 @@ _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
 # Chains of intra blocks in the upper frames hold up a whole group, so they must win by more.
 _PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE, intra_weight=280)
-_PRUNED_MIDDLE = replace(_varied(_PRUNED, 6, 1), hadamard=False, intra_layers=(1, 3))
-_PRUNED_LOW = replace(_varied(_PRUNED_MIDDLE, 2, 1), least_intra_gain=CLEAR_INTRA_GAIN)
-_UNCALIBRATED = PRESETS[9].depth_scale
-_LEAF = replace(
-    _PRUNED_LOW,
-    variations=(2, 0, 0),
-    calibrate=0,
-    depth_scale=_UNCALIBRATED,
-    least_intra_gain=NO_INTRA,
+_PRUNED_MIDDLE = replace(
+    _varied(_PRUNED, 6, 1), search_floor=80 * _BIT, hadamard=False, intra_layers=(1, 3)
 )
+_PRUNED_LOW = replace(
+    _uncalibrated(_varied(_PRUNED_MIDDLE, 2, 1)), least_intra_gain=CLEAR_INTRA_GAIN
+)
+_LEAF = replace(_PRUNED_LOW, variations=(2, 0, 0), least_intra_gain=NO_INTRA)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
 _SHALLOW_LEAF = replace(_SHALLOW, least_intra_gain=NO_INTRA, filter_search=False)
 _SHORT_REACH = replace(_QUICK, centres=3, reach=16, most_reach=40)
 _SHALLOW_INTER = replace(_SHALLOW, least_intra_gain=NO_INTRA)
-_ROUGH = replace(
-    _SHALLOW_INTER, calibrate=0, depth_scale=_UNCALIBRATED, variations=(2, 2, 0), tx_depth=1
-)
+_ROUGH = replace(_uncalibrated(_SHALLOW_INTER), variations=(2, 2, 0), tx_depth=1)
 _NEAREST = Ref.LAST | Ref.ALTREF | Ref.LAST_ALTREF
 _ROUGH_LEAF = replace(
     _ROUGH,
