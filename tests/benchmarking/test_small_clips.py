@@ -62,3 +62,12 @@ def test_the_batch_can_take_h264(tmp_path, monkeypatch):
     [row] = json.loads(output.read_text())["rows"]
     assert (row["encoder"], row["figures"]["input"]) == ("vp9gpu", "mp4")
     assert set(inputs) == {("h264", 32, 16, 4)}
+
+
+def test_mixed_crops_differ_in_size_by_a_quarter_at_most_and_fit_the_picture(tmp_path):
+    clip = load_clip(noise_clip(tmp_path), tmp_path / "work", ClipSettings(()))
+    crops = small_clips.mixed_crops(clip, 32, 32, 2, 20)
+    sizes = [next(crop.frames())[0].shape for crop in crops]
+    assert sizes == [(crop.height, crop.width) for crop in crops]
+    assert len(set(sizes)) > 10
+    assert all(24 <= height <= 32 and 24 <= width <= 40 for height, width in sizes)

@@ -1,0 +1,56 @@
+"""At the default preset, a frame that few lean on tries intra blocks only where they may pay."""
+
+from unittest import mock
+
+import pytest
+import scenes
+from round_trip import encode, fixed
+
+from vp9gpu._stages.stages import Stages
+
+SIZE, FRAMES = (128, 64), 17
+
+
+def steady():
+    surface = scenes.texture(0)
+    return [scenes.planes(scenes.window(surface, *SIZE, 0, 0))] * FRAMES
+
+
+def flickering():
+    """A flat quarter changes its level, which no motion predicts."""
+    frames = []
+    for index, (luma, _, _) in enumerate(steady()):
+        own = luma.copy()
+        own[:32, :64] = 100 + 4 * (index % 3)
+        frames.append(scenes.planes(own))
+    return frames
+
+
+def plans_of(frames, **settings):
+    with mock.patch.object(Stages, "code", autospec=True, side_effect=Stages.code) as code:
+        encode(frames, **fixed(30), **settings)
+    return [each.plan for call in code.call_args_list for each in call.args[1]]
+
+
+@pytest.mark.parametrize(
+    ("frames", "settings", "is_tried"),
+    [
+        (steady, {}, False),
+        (flickering, {}, True),
+        (steady, {"speed": 6}, True),
+        (steady, {"content": "screen"}, True),
+        (flickering, {"speed": 9}, False),
+    ],
+)
+def test_live(frames, settings, is_tried):
+    plans = plans_of(frames(), **settings)
+    assert all(plan.has_intra for plan in plans if plan.spec.is_anchor)
+    assert {plan.has_intra for plan in plans[6:] if not plan.spec.is_anchor} == {is_tried}
+
+
+@pytest.mark.parametrize(("gain", "is_tried"), [(0.05, False), (0.07, True)])
+def test_with_look_ahead(gain, is_tried):
+    with mock.patch("vp9gpu._control.plan.Difficulty.intra_gain", gain):
+        plans = plans_of(scenes.moving(*SIZE, FRAMES), lookahead=20)
+    by_level = {(plan.spec.level, plan.has_intra) for plan in plans}
+    assert by_level == {(0, True), (1, True), (2, True), (3, is_tried), (4, False)}
