@@ -303,3 +303,30 @@ def test_reused_stages_write_the_bytes_of_fresh_ones(watch, monkeypatch, speed, 
         assert results() == fresh
         (kept,) = watch.made
         assert kept.sources.available == kept.settings.source_pictures
+
+
+@pytest.mark.parametrize("schedule", ["wait", "steps"])
+@pytest.mark.parametrize("lookahead", [0, 8])
+@pytest.mark.parametrize("extras", [{}, {"psnr": True, "reconstruction": True}])
+def test_stages_serve_any_size_with_their_superblocks(
+    watch, monkeypatch, schedule, lookahead, extras
+):
+    monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+    clips = [scenes.noise(128, 128, 3)]
+    clips += [scenes.moving(*size, 7) for size in [(65, 65), (127, 70), (72, 121), (128, 128)]]
+
+    def results(frames):
+        packets = encode(frames, lookahead=lookahead, **extras, **fixed(20))
+        planes = [plane.tolist() for plane in packets[-1].reconstruction or ()]
+        return [(packet.data, packet.squared_error) for packet in packets], planes
+
+    fresh = []
+    for frames in clips:
+        fresh.append(results(frames))
+        close_kept_stages()
+    watch.made.clear()
+    with reusing_stages(1):
+        assert list(map(results, clips)) == fresh
+        assert len(watch.made) == 1
+        results(scenes.moving(129, 128, 2))
+        assert len(watch.made) == 2

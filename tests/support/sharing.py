@@ -44,8 +44,8 @@ def guarded_arena(nbytes):
         if block.arena is not arena:
             free(arenas, block)
 
-    def clear_now(block, own_queue):
-        clear(block, own_queue)
+    def clear_now(block, own_queue, after=None):
+        clear(block, own_queue, after)
         own_queue.finish()
 
     def take_and_guard(divider, size):

@@ -33,10 +33,10 @@ class Block:
     def is_whole_arena(self) -> bool:
         return self.end - self.start == int(self.arena.size)
 
-    def clear(self, queue: cl.CommandQueue) -> None:
+    def clear(self, queue: cl.CommandQueue, after: list[cl.Event] | None = None) -> None:
         for start in range(self.start, self.end, _FILL_BYTES):
             size = min(self.end - start, _FILL_BYTES)
-            cl.enqueue_fill_buffer(queue, self.arena, np.zeros(1, np.uint32), start, size)
+            cl.enqueue_fill_buffer(queue, self.arena, np.zeros(1, np.uint32), start, size, after)
 
 
 class Divider:

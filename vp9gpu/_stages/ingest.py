@@ -143,6 +143,11 @@ class Ingest:
             self._conversions.clear()
             self._clip_flags.clear()
 
+    def resize(self, settings: StageSettings) -> None:
+        self._settings = settings
+        self._conversions.clear()
+        self._clip_flags.clear()
+
     def close(self) -> None:
         self.staging.close()
         self._queue.finish()

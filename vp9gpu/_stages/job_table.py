@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pyopencl as cl
 
 from vp9gpu._opencl.runtime import Runtime, pinned, start_upload
+from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype, records_in
 
 
@@ -26,7 +27,8 @@ class JobTable:
     ) -> None:
         """Tables of one queue may share a `buffer`."""
         self._queue = queue
-        self._size = size = record_dtype(record).itemsize
+        self._dtype = record_dtype(record)
+        size = self._dtype.itemsize
         memory = pinned(runtime, queue, capacity * size)
         memory.fill(0)
         self._memory = memory
@@ -34,6 +36,10 @@ class JobTable:
         self.job_bytes = [row.data for row in memory.reshape(capacity, -1)]
         self.buffer = buffer or table_buffer(runtime, record, capacity)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
+
+    def set_geometry(self, geometry: Geometry) -> None:
+        """In every job."""
+        self._memory.view(self._dtype)["geometry"] = geometry.record()
 
     def replace_first(self, jobs: Iterable[bytes]) -> None:
         data = b"".join(jobs)
@@ -43,6 +49,6 @@ class JobTable:
         self, count: int, after: list[cl.Event] | None = None, unused_bytes: int = 0
     ) -> cl.Event:
         """Enqueues the copy of the first jobs, less so many bytes at the end of the last."""
-        head = self._memory[: count * self._size - unused_bytes]
+        head = self._memory[: count * self._dtype.itemsize - unused_bytes]
         self._upload = start_upload(self._queue, self.buffer, head, 0, after)
         return self._upload

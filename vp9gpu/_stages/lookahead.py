@@ -22,7 +22,8 @@ from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import lookahead_program
 from vp9gpu._stages.settings import StageSettings, jobs_at_once
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
-from vp9gpu._vp9.records import const, new_record, record_dtype
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const, record_dtype
 
 _SUMMARY = record_dtype("SuperblockSummary")
 _COSTS_BYTES = record_dtype("SuperblockCosts").itemsize
@@ -66,14 +67,12 @@ class LookaheadStages:
         self._costs = {each: memory.take(geometry.sbs * _COSTS_BYTES) for each in sources.pictures}
         self._jobs: dict[Picture, bytes] = {}  # with which its costs were estimated
         self.filtered = PicturePool(memory, geometry, settings.filtered_pictures)
-        self._estimates, self._propagations, self._filters = tables = (
+        self._estimates, self._propagations, self._filters = (
             JobTable(runtime, queue, "CostJob", capacity),
             JobTable(runtime, queue, "CostJob", capacity),
             JobTable(runtime, queue, "FilterJob", max(settings.filtered_pictures, 1)),
         )
-        record = new_record("Geometry", geometry.fields())
-        for job in chain.from_iterable(table.jobs for table in tables):
-            job.geometry = record
+        self.resize(geometry)
         self._summaries = SubFrames(runtime, queue, layout, capacity * _SUMMARY.itemsize)
         self._analysed: cl.Event
         self._fence = Fence(runtime, queue)
@@ -97,6 +96,10 @@ class LookaheadStages:
             launcher.prepare("pack_summaries", group, (groups, 1), *shared, *own, stage="propagate")
             for groups, own in layout.launches(self._sub_frames)
         ]
+
+    def resize(self, geometry: Geometry) -> None:
+        self._estimates.set_geometry(geometry)  # The jobs of propagation are copies of these.
+        self._filters.set_geometry(geometry)
 
     def has_analysed(self) -> bool:
         """Whether `summaries` are ready, and any queue may use the searches enqueued before."""

@@ -18,7 +18,8 @@ from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.program import lookahead_program, main_program
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
-from vp9gpu._vp9.records import const, new_record, record_dtype
+from vp9gpu._vp9.geometry import Geometry
+from vp9gpu._vp9.records import const, record_dtype
 
 _SUMS = record_dtype("ProposalSums")
 _SUM_NAMES = _SUMS.names or ()
@@ -76,10 +77,10 @@ class MotionSearch:
             )
             for _ in range(_LAUNCHES_IN_FLIGHT)
         ]
-        record = new_record("Geometry", geometry.fields())
-        for table, _ in self._idle:
+        self._tables = [table for table, _ in self._idle]
+        self.resize(geometry)
+        for table in self._tables:
             for job in table.jobs:
-                job.geometry = record
                 job.long_reach, job.centres = preset.long_reach, preset.centres
         self._launched: deque[_Launched] = deque()
 
@@ -104,6 +105,10 @@ class MotionSearch:
             launcher.prepare("pack_proposals", (const.PACK_GROUP, 1), (groups, 1), *shared, *own)
             for groups, own in layout.launches(self._sub_frames)
         ]
+
+    def resize(self, geometry: Geometry) -> None:
+        for table in self._tables:
+            table.set_geometry(geometry)
 
     @property
     def has_room(self) -> bool:

@@ -21,10 +21,12 @@ class DeviceResources:
 
     def open(self, settings: StageSettings, expected: int = 0) -> Stages:
         """`expected` is how many streams like this one may be open at once."""
-        for stages in self._idle:
-            if self._suit(stages, settings):
-                self._idle.remove(stages)
-                return stages
+        if suited := [each for each in self._idle if self._suit(each, settings)]:
+            stages = next((each for each in suited if each.settings == settings), suited[0])
+            if stages.settings != settings:
+                stages.resize(settings)
+            self._idle.remove(stages)
+            return stages
         arenas = self._arenas[settings.profile_stages]
         block = arenas.allocate(Stages.nbytes(settings), expected)
         try:
@@ -36,7 +38,7 @@ class DeviceResources:
         return self._open[-1]
 
     def _suit(self, stages: Stages, settings: StageSettings) -> bool:
-        return stages.settings == settings and stages.traits == self._runtime.traits
+        return stages.can_take(settings) and stages.traits == self._runtime.traits
 
     def _coder_for(self, settings: CoderSettings, extent: Extent) -> Coder:
         if settings not in self._coders:

@@ -58,7 +58,7 @@ class ResultBuffer:
         settings: StageSettings,
         capacity: int,
     ) -> None:
-        self.geometry = geometry = settings.geometry
+        geometry = settings.geometry
         self.capacity = capacity
         self._spare_queue = spare_queue
         record = geometry.per_superblock.superblock_bytes
@@ -186,7 +186,7 @@ class Results:
     def reconstruction(self) -> Planes | None:
         if not self.buffer.pictures:
             return None
-        y, u, v = self.buffer.geometry.planes(self.buffer.pictures[self.index])
+        y, u, v = self.pool.geometry.planes(self.buffer.pictures[self.index])
         return y.copy(), u.copy(), v.copy()
 
 
@@ -202,6 +202,7 @@ class ResultPool:
         settings: StageSettings,
         least_capacity: int,
     ) -> None:
+        self.geometry = settings.geometry
         self.packer, self._least_capacity = packer, least_capacity
         self._make = partial(ResultBuffer, runtime, spare_queue, packer.layout, settings)
         self._all = [] if settings.lookahead else [self._make(1) for _ in range(settings.results)]

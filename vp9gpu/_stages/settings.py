@@ -1,4 +1,4 @@
-"""All that the stages know of a stream. Streams with equal settings can swap their stages."""
+"""All that the stages know of a stream. Streams with like settings can swap their stages."""
 
 from dataclasses import dataclass, replace
 from typing import Any

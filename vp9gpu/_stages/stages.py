@@ -1,6 +1,7 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from itertools import groupby, repeat
 from typing import NamedTuple
 
@@ -147,6 +148,7 @@ class Stages:
                 after = [job for other in others for job in other.awaited_by(own)]
                 share.note(own)
             share.coder.add(self, own, after)
+            share.last_job = own[-1]
             jobs += own
         return jobs
 
@@ -208,6 +210,23 @@ class Stages:
             for workspaces in self._lower.workspaces:
                 for workspace in workspaces:
                     workspace.analyses.clear(self._queue)
+
+    def can_take(self, settings: StageSettings) -> bool:
+        """Whether those differ from their own at most in the size within the same superblocks."""
+        own, other = self.settings.geometry, settings.geometry
+        if Extent.of(own) != Extent.of(other) or own.pixel_format != other.pixel_format:
+            return False
+        return replace(settings, geometry=own) == self.settings
+
+    def resize(self, settings: StageSettings) -> None:
+        """After `reset`, for settings that they can take. It leaves their memory as if new."""
+        jobs = (share.last_job for share in self._shares.values())
+        self.block.clear(self._queue, [job.finished for job in jobs if job and job.finished])
+        self.settings = settings
+        self.ingest.resize(settings)
+        for part in (self.motion, self.lookahead, *self._shares.values()):
+            if part:
+                part.resize(settings.geometry)
 
     def wait_for_device(self) -> None:
         for coder in self.coders:

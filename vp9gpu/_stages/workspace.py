@@ -2,6 +2,7 @@
 
 from vp9gpu._opencl.arena import Block, Divider, aligned
 from vp9gpu._stages.settings import StageSettings
+from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, new_record, record_dtype
 
 _WORD = 4
@@ -17,10 +18,13 @@ class Workspace:
         offsets = {name: memory.take(size) for name, size in sizes.items()}
         self.record = new_record("Workspace", offsets)
         self.superblocks = settings.geometry.sbs
-        self.geometry = new_record("Geometry", settings.geometry.fields())
+        self.resize(settings.geometry)
         start = offsets["analyses"]
         self.analyses = Block(memory.arena, start, start + sizes["analyses"])
         """The only part that one frame leaves to the next, whatever that is."""
+
+    def resize(self, geometry: Geometry) -> None:
+        self.geometry = new_record("Geometry", geometry.fields())
 
 
 class BlankWorkspace:
