@@ -186,9 +186,11 @@ def test_a_size_that_nothing_fits_leaves_no_file(folder, capsys):
 
 
 @media.needs("ffmpeg")
-def test_a_size_that_the_audio_alone_passes_says_so(capsys):
+def test_a_size_that_the_audio_alone_passes_is_refused_before_any_attempt(capsys):
     media.ffmpeg("-i", "in.y4m", "-f", "lavfi", "-i", "anoisesrc=d=1", "-c:v", "ffv1", "sound.mkv")
-    assert run("sound.mkv -o out.webm --target-size=4k") == 2
+    with mock.patch("vp9gpu._session.two_passes.Passes._attempt") as attempt:
+        assert run("sound.mkv -o out.webm --target-size=4k") == 2
+    attempt.assert_not_called()
     assert "most of that is audio, so lower --audio-bitrate" in capsys.readouterr().err
     assert run("sound.mkv -o out.webm --target-size=4k --no-audio") == 0
 

@@ -46,6 +46,7 @@ _CORRECTION_RANGE = (0.25, 4)
 # An attempt had better miss than end coarsely. These are its `SecondPass.change`.
 _FIRST_CHANGE, _LATER_CHANGE = (0.75, 1.2), (0.9, 1.1)
 _FAR_SHARE = 0.1  # from the goal, a size that stays the same is held by a cap or a level
+_SURELY_OVER = 1.1  # of the target size: the estimate of audio and container errs by less
 _COPY_BYTES = 1 << 20
 
 logger = logging.getLogger("vp9gpu")
@@ -174,6 +175,8 @@ class Passes:
                 raise own.wrong_length(most)
             config = opened.config
             if config.target_size:
+                if opened.info.audio and self._overhead > _SURELY_OVER * config.target_size:
+                    raise _too_small(config.target_size, f"over {self._overhead}", is_audio=True)
                 config = _sized(opened, seconds, self._overhead)
             elif _is_long(own.frames) or self._file.is_stream or not is_steered(config):
                 return self._write(opened, config, own, self._output, on_packet)
@@ -230,11 +233,7 @@ class Passes:
             assert best
             if most_size and best.size > most_size:
                 is_mostly_audio = has_audio and 2 * self._overhead > best.size
-                advice = "; most of that is audio, so lower audio_bitrate or leave it out"
-                raise ConfigError(
-                    f"target_size is {most_size}, but must be about {best.size} or more for this "
-                    f"input and these settings{advice if is_mostly_audio else ''}"
-                )
+                raise _too_small(most_size, f"about {best.size} or more", is_audio=is_mostly_audio)
             self._publish(best, on_packet)
         return replace(best.summary, seconds=time.perf_counter() - started)
 
@@ -272,6 +271,14 @@ class Passes:
         if on_packet:
             for _ in range(attempt.summary.frames):
                 on_packet(pickle.load(attempt.packets))
+
+
+def _too_small(target_size: int, needed: str, *, is_audio: bool) -> ConfigError:
+    advice = "; most of that is audio, so lower audio_bitrate or leave it out" if is_audio else ""
+    return ConfigError(
+        f"target_size is {target_size}, but must be {needed} for this input and these "
+        f"settings{advice}"
+    )
 
 
 def _is_long(frames: Statistics) -> bool:
