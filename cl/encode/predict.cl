@@ -23,7 +23,7 @@ void predict(FramePointer restrict jobs, Arena arena)
     const int plane = get_local_id(0) / UNITS_PER_SB;
     const int2 unit = sb_position(frame, get_group_id(0)) * SB_UNITS
         + raster_position(get_local_id(0) % UNITS_PER_SB, SB_UNITS);
-    if (!is_within(unit, grid_units(frame)))
+    if (!is_within(unit, grid_units(frame))) /* which also ends a spare group */
         return;
     const __global Block *block = &blocks[unit_index(frame, unit)];
     const bool keeps_all = plane == 0 || block->size >= COVERING_SIZE;

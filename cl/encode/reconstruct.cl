@@ -200,6 +200,7 @@ void reconstruct_inter(FramePointer restrict jobs, Arena arena, const __global S
     if (scratch.pending.rows)
         reconstruct_area(frame, &scratch, scans, source, picture, &analyses[area.sb],
                          levels + (size_t)area.sb * SB_SAMPLES, area, false);
+    LAST_BARRIER();
 }
 
 /* The area that a work-item's cell on the top or left edge reads intra samples from, or NO_AREA.
@@ -274,4 +275,5 @@ void reconstruct_intra(FramePointer restrict jobs, Arena arena, const __global S
                      levels + (size_t)area.sb * SB_SAMPLES, area, true);
     if (schedule == WAITING && item == 0)
         publish_progress(frame, &progress[task], 1 << iteration);
+    LAST_BARRIER();
 }

@@ -13,10 +13,10 @@ from sharing import encode_in_step, guarded_arena
 
 import vp9gpu
 
-# A key frame and inter frames that span two superblocks.
+# A key frame and inter frames that span two superblocks, across and down.
 STREAMS = [
     (scenes.moving(70, 10, 3), (), {"psnr": True, **fixed(24)}),
-    (scenes.moving(70, 10, 2, seed=1), (), fixed(45)),
+    (scenes.moving(10, 70, 2, seed=1), (), fixed(45)),
 ]
 # A key frame, a hidden anchor and three frames between them, with a temporal filter. As a screen's,
 # the upper ones are searched exhaustively.

@@ -2,17 +2,19 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import reduce
 from unittest import mock
 
 import pytest
 import scenes
-from round_trip import SPEEDS, assert_same_planes, encode, fixed, payloads
+from round_trip import SPEEDS, assert_same_planes, encode, encoder_for, fixed, payloads
 from sharing import close_kept_stages, encode_in_step, guarded_arena
 from stage_rig import open_stages, polled, uploaded
 
 from vp9gpu import Config
+from vp9gpu._control.level import geometry_of
 from vp9gpu._core.live import live_settings
 from vp9gpu._core.submitter import Submitter, reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
@@ -21,6 +23,7 @@ from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.coder import Coder, Role
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.motion import Search
+from vp9gpu._stages.schedules import Coverage
 from vp9gpu._stages.stages import Planned, Stages
 
 SIZE = (136, 72)
@@ -94,8 +97,8 @@ def test_streams_come_to_share_launches_in_the_devices_own_arenas():
     ("own", "sizes"),
     [
         ({"speed": 7}, [(70, 20), (20, 136), (136, 72), (64, 64), (3, 5)]),
-        ({"speed": 5}, [(200, 8), (520, 70), (66, 130), (600, 24)]),
-        ({"speed": 1, "lookahead": 4}, [(530, 24), (70, 70), (20, 130)]),
+        ({"speed": 5, "tile_columns": 1}, [(200, 8), (520, 70), (66, 130), (600, 24)]),
+        ({"speed": 1, "lookahead": 4, "tile_columns": 1}, [(530, 24), (70, 70), (20, 130)]),
     ],
     ids=["one tile column", "unlike tile columns", "look-ahead"],
 )
@@ -108,6 +111,34 @@ def test_streams_of_unlike_sizes_share_launches(monkeypatch, schedule, own, size
         found, launches = encode_in_step(streams)
     assert_as_alone(streams, found)
     assert [len(jobs) for jobs in launches] == [len(sizes)] * 3
+    geometries = (geometry_of(Config(width=w, height=h, **own)) for w, h in sizes)
+    coverage = reduce(Coverage.union, map(Coverage.of, geometries))
+    assert coverage.log2_tile_columns == (None if "tile_columns" in own else 0)
+
+
+@each_schedule
+def test_larger_streams_may_join_while_frames_are_on_the_device(monkeypatch, schedule):
+    settings = fixed(30) | {"max_delay": 12, "tile_columns": 1}
+    clips = [scenes.moving(*size, 8) for size in [(64, 64), (70, 140), (520, 20)]]
+    expected = [payloads(encode(frames, **settings)) for frames in clips]
+    monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
+    with guarded_arena(48 << 20), ExitStack() as stack:
+        begun = []
+        for frames in clips:
+            encoder = stack.enter_context(encoder_for(frames, **settings))
+            begun.append((encoder, [p for frame in frames[:6] for p in encoder.encode(frame)]))
+        for (encoder, packets), frames in zip(begun, clips, strict=True):
+            packets += [p for frame in frames[6:] for p in encoder.encode(frame)] + encoder.flush()
+    assert [payloads(packets) for _, packets in begun] == expected
+
+
+def test_a_wide_and_a_tall_stream_leave_a_launch_fewer_frames(monkeypatch):
+    monkeypatch.setattr("vp9gpu._stages.coder._MOST_COVERED", 2 * 3 * 3)
+    streams = [(scenes.moving(*size, 1), (), fixed(30)) for size in [(130, 8), (8, 130)] * 2]
+    with guarded_arena(16 << 20):
+        found, launches = encode_in_step(streams)
+    assert_as_alone(streams, found)
+    assert [len(jobs) for jobs in launches] == [2, 2]
 
 
 def test_streams_of_other_presets_or_far_other_sizes_get_launches_of_their_own():

@@ -7,7 +7,7 @@ from kernel_rig import Rig
 from reference import LoopFilter
 from writer_frames import PROFILE_0, cell_index
 
-from vp9gpu._stages.schedules import filter_steps
+from vp9gpu._stages.schedules import Coverage, filter_steps
 from vp9gpu._vp9.records import const, record_dtype
 
 TASKS = 2
@@ -58,7 +58,7 @@ def filtered_every_way(rig, edges, unfiltered):
         places = {"edges": edges, "target": unfiltered.copy(), "filter_progress": progress}
         for index in range(rounds):
             rig.run("loop_filter_round", tasks, index, **places)
-        for step, first_row, rows in filter_steps(rig.geometry):
+        for step, first_row, rows in filter_steps(Coverage.of(rig.geometry)):
             rig.run("loop_filter_step", (rows, TASKS), step, first_row, rounds, **places)
         yield places["target"]
 

@@ -9,7 +9,7 @@ from vp9gpu._vp9.records import const, record_dtype
 
 _BIT = const.RATE_ONE_BIT
 _LEAST_INTRA_PHASES = 3
-NO_INTRA = 1.0
+UNREACHABLE_GAIN = 1.0
 """As `least_intra_gain`."""
 
 
@@ -251,7 +251,7 @@ PRESETS = {
         decide_depth=2,
         hadamard=False,
         calibrate=2,
-        least_intra_gain=NO_INTRA,
+        least_intra_gain=UNREACHABLE_GAIN,
         size_delay=6,
     ),
     9: replace(
@@ -266,7 +266,7 @@ PRESETS = {
         hadamard=False,
         calibrate=0,
         depth_scale=(264, 260, 256, 256),
-        least_intra_gain=NO_INTRA,
+        least_intra_gain=UNREACHABLE_GAIN,
         tx_depth=1,
         estimate_delay=3,
         size_delay=6,

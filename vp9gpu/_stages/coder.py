@@ -19,13 +19,14 @@ from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.packing import Packer
-from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.schedules import Coverage
 from vp9gpu._stages.settings import LAUNCH_SUPERBLOCKS
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const
 
 _MOST_JOBS, _MOST_LARGE_JOBS = 128, 64
+_MOST_COVERED = 4 * LAUNCH_SUPERBLOCKS  # with the superblocks that smaller frames lack
 # A launch starts only once the one so many before it has been packed. Where there are several
 # streams, their frames gather meanwhile.
 _LAUNCHES_IN_FLIGHT, _SHARED_LAUNCHES_IN_FLIGHT = 4, 2
@@ -91,7 +92,7 @@ def _fenced(last_launch: cl.Event, fence: Fence | None) -> cl.Event:
 
 
 class Coder:
-    def __init__(self, runtime: Runtime, settings: CoderSettings, extent: Extent) -> None:
+    def __init__(self, runtime: Runtime, settings: CoderSettings, coverage: Coverage) -> None:
         self._runtime, self._settings, clock = runtime, settings, settings.clock
         self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
         self._fence, self._pack_fence = (
@@ -106,7 +107,7 @@ class Coder:
             _Table(JobTable(runtime, self._queue, "FrameParams", most, jobs), [None] * most)
             for _ in range(_LAUNCHES_IN_FLIGHT)
         )
-        self._launches = self._launches_for(extent)
+        self._launches = self._launches_for(coverage)
         self._waiting: dict[object, deque[_Ready]] = {}  # by stream, the longest waiting first
         self._streams: set[object] = set()
         self._gathers = settings.has_lookahead and settings.is_small
@@ -115,18 +116,19 @@ class Coder:
         self._serial = 0
         self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
 
-    def _launches_for(self, extent: Extent) -> CodingLaunches:
+    def _launches_for(self, coverage: Coverage) -> CodingLaunches:
         settings = self._settings
         launcher = Launcher(settings.program, self._queue, settings.clock)
         shared = self._jobs, self._arena
         return CodingLaunches(
-            self._runtime, launcher, *shared, extent, settings.pixel_format, settings.presets
+            self._runtime, launcher, *shared, coverage, settings.pixel_format, settings.presets
         )
 
-    def cover(self, extent: Extent) -> None:
+    def cover(self, coverage: Coverage) -> None:
         """Before it takes frames of another size."""
-        if (union := self._launches.extent.union(extent)) != self._launches.extent:
+        if (union := self._launches.coverage.union(coverage)) != self._launches.coverage:
             self._launches = self._launches_for(union)
+            self._most_jobs = min(self._most_jobs, _MOST_COVERED // union.sbs)
 
     def packer(self, layout: SubFrameLayout) -> Packer:
         """For one stream's results."""
@@ -136,7 +138,7 @@ class Coder:
     def add(self, stream: object, jobs: Sequence[Job], after: Collection[Job] = ()) -> None:
         """Takes jobs that need nothing of each other, are of one kind, and share a result buffer.
         They run after the stream's earlier ones, and `after` those of another coder."""
-        assert len(jobs) <= self._most_jobs
+        assert len(jobs) <= len(self._tables[0].kinds)
         self._streams.add(stream)
         if not self._waiting:
             self._waiting_since = time.monotonic()
@@ -213,8 +215,11 @@ class Coder:
             if ready.after and not all(job.finished for job in ready.after):
                 continue
             kind = kind or ready.kind
-            fits = not jobs or superblocks + ready.superblocks <= LAUNCH_SUPERBLOCKS
-            if fits and ready.kind == kind and len(jobs) + len(ready.jobs) <= self._most_jobs:
+            fits = (
+                len(jobs) + len(ready.jobs) <= self._most_jobs
+                and superblocks + ready.superblocks <= LAUNCH_SUPERBLOCKS
+            )
+            if not jobs or (fits and ready.kind == kind):
                 superblocks += ready.superblocks
                 jobs += waiting.popleft().jobs
                 after += ready.after

@@ -11,7 +11,7 @@ from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._stages import schedules
 from vp9gpu._stages.frame_params import FrameKind, frame_kinds
 from vp9gpu._stages.program import lookahead_program, scans
-from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.schedules import Coverage
 from vp9gpu._vp9.pixel_format import PixelFormat
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.superblock import superblock_counts
@@ -61,16 +61,16 @@ class CodingLaunches:
         launcher: Launcher,
         jobs: cl.Buffer,
         arena: cl.Buffer,
-        extent: Extent,
+        coverage: Coverage,
         pixel_format: PixelFormat,
         presets: Sequence[Preset],
     ) -> None:
         self._runtime, self._launcher, self._shared = runtime, launcher, (jobs, arena)
-        self.extent, self._pixel_format = extent, pixel_format
+        self.coverage, self._pixel_format = coverage, pixel_format
         self._counts = superblock_counts(pixel_format)
         self._scans = device_buffer(runtime, scans())
         self._prepared: dict[tuple[object, ...], Launch] = {}
-        self._intra = schedules.intra_schedule(extent, pixel_format)
+        self._intra = schedules.intra_schedule(coverage, pixel_format)
         self._intra_order = device_buffer(runtime, self._intra.order)
         self._phase_lists: dict[int, list[tuple[int, cl.Buffer, int]]] = {}
         kinds = [kind for each in presets for kind in frame_kinds(each)]
@@ -79,7 +79,7 @@ class CodingLaunches:
         borders = self._launch("extend_borders", self._border_groups(), const.PLANES)
         self.finish_lossy = Series([*self._loop_filter(), borders])
         self.finish_lossless = Series([borders])
-        self.measure_error = self._launch("measure_error", extent.sbs, const.PLANES)
+        self.measure_error = self._launch("measure_error", coverage.sbs, const.PLANES)
 
     def _launch(self, name: str, groups: int, layers: int, *arguments: Any) -> Launch:
         key = (name, groups, layers, *arguments)
@@ -93,7 +93,7 @@ class CodingLaunches:
         return self._prepared[key]
 
     def _coding(self, kind: FrameKind) -> list[Launch]:
-        preset, sbs = kind.preset, self.extent.sbs
+        preset, sbs = kind.preset, self.coverage.sbs
         intra_decision = []
         if preset.intra_phases and kind.has_intra and not kind.is_lossless:
             intra_decision = self._intra_decision(preset.intra_phases)
@@ -106,9 +106,9 @@ class CodingLaunches:
             launches += [] if kind.is_key else self._inter_reconstruction(kind.is_lossless)
             launches += intra_decision if iteration == iterations - 1 else []
             launches += self._intra_reconstruction(iteration) if kind.has_intra else []
-        launches.append(self._launch("settle", self.extent.sbs, 1))
+        launches.append(self._launch("settle", self.coverage.sbs, 1))
         if kind.preset.filter_search and not kind.is_lossless:
-            launches.append(self._launch("try_filter_levels", self.extent.sbs, 1))
+            launches.append(self._launch("try_filter_levels", self.coverage.sbs, 1))
             launches.append(self._launch("choose_filter_level", 1, 1))
         return launches
 
@@ -126,7 +126,7 @@ class CodingLaunches:
     def _motion_trials(self, preset: Preset, is_later: int) -> list[Launch]:
         if not preset.calibrate:
             return []
-        areas, depths = self.extent.sbs * const.LUMA_AREAS, preset.calibrate + is_later
+        areas, depths = self.coverage.sbs * const.LUMA_AREAS, preset.calibrate + is_later
         launches = [self._launch("trial_motions", areas, depths, self._scans, is_later)]
         if is_later and preset.finalists:
             layers = (const.DEPTHS - 1) * preset.finalists
@@ -134,7 +134,7 @@ class CodingLaunches:
         return launches
 
     def _intra_search(self, kind: FrameKind, iteration: int) -> list[Launch]:
-        sbs, layers = self.extent.sbs, len(kind.intra_layers)
+        sbs, layers = self.coverage.sbs, len(kind.intra_layers)
         if not layers:
             return []
         return [
@@ -145,13 +145,13 @@ class CodingLaunches:
     def _phases(self, phases: int) -> list[tuple[int, cl.Buffer, int]]:
         """For each: how many superblocks it has, their list, and where in that they start."""
         if phases not in self._phase_lists:
-            schedule = schedules.decision_schedule(self.extent, phases)
+            schedule = schedules.decision_schedule(self.coverage, phases)
             order = device_buffer(self._runtime, schedule.order)
             self._phase_lists[phases] = [(count, order, first) for first, count in schedule.steps]
         return self._phase_lists[phases]
 
     def _intra_decision(self, phases: int) -> list[Launch]:
-        launches = [self._launch("prepare_intra", self.extent.sbs, 1)]
+        launches = [self._launch("prepare_intra", self.coverage.sbs, 1)]
         for phase, (count, order, start) in enumerate(self._phases(phases)):
             for first in range(start, start + count, _INTRA_SUPERBLOCKS):
                 groups = min(start + count - first, _INTRA_SUPERBLOCKS)
@@ -160,10 +160,10 @@ class CodingLaunches:
         return launches
 
     def _inter_reconstruction(self, is_lossless: bool) -> list[Launch]:
-        areas = self.extent.sbs * self._counts.areas_per_sb
+        areas = self.coverage.sbs * self._counts.areas_per_sb
         trial = self._launch("trial_blocks", areas, const.TX_SIZES, self._scans)
         return [
-            self._launch("predict", self.extent.sbs, 1),
+            self._launch("predict", self.coverage.sbs, 1),
             *([] if is_lossless else [trial]),
             self._launch("reconstruct_inter", areas, 1, self._scans),
         ]
@@ -183,17 +183,17 @@ class CodingLaunches:
         ]
 
     def _loop_filter(self) -> list[Launch]:
-        traits, tasks, sbs = self._runtime.traits, self._counts.filter_tasks, self.extent.sbs
+        traits, tasks, sbs = self._runtime.traits, self._counts.filter_tasks, self.coverage.sbs
         if traits.groups_may_wait:
             return [self._launch("loop_filter", sbs * tasks, 1)]
         rounds = _FILTER_ROUNDS * traits.wants_rounds
         return [self._launch("loop_filter_round", sbs * tasks, 1, i) for i in range(rounds)] + [
             self._launch("loop_filter_step", rows, tasks, step, first_row, rounds)
-            for step, first_row, rows in schedules.filter_steps(self.extent)
+            for step, first_row, rows in schedules.filter_steps(self.coverage)
         ]
 
     def _border_groups(self) -> int:
-        borders, extent = 2 * const.PICTURE_BORDER, self.extent
-        runs = (extent.sbs_wide * const.SB_SIZE + borders) // const.BORDER_RUN
-        items = extent.sbs_high * const.SB_SIZE + borders * runs
+        borders, coverage = 2 * const.PICTURE_BORDER, self.coverage
+        runs = (coverage.sbs_wide * const.SB_SIZE + borders) // const.BORDER_RUN
+        items = coverage.sbs_high * const.SB_SIZE + borders * runs
         return int(-(-items // const.BORDER_GROUP))

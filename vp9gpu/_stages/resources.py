@@ -3,7 +3,7 @@
 from vp9gpu._opencl.arena import Arenas
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings
-from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.schedules import Coverage
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._stages.stages import Stages
 
@@ -40,10 +40,10 @@ class DeviceResources:
     def _suit(self, stages: Stages, settings: StageSettings) -> bool:
         return stages.can_take(settings) and stages.traits == self._runtime.traits
 
-    def _coder_for(self, settings: CoderSettings, extent: Extent) -> Coder:
+    def _coder_for(self, settings: CoderSettings, coverage: Coverage) -> Coder:
         if settings not in self._coders:
-            self._coders[settings] = Coder(self._runtime, settings, extent)
-        self._coders[settings].cover(extent)
+            self._coders[settings] = Coder(self._runtime, settings, coverage)
+        self._coders[settings].cover(coverage)
         return self._coders[settings]
 
     def _drop_unused_coders(self) -> None:

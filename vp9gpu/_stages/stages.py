@@ -20,7 +20,7 @@ from vp9gpu._stages.motion import MotionSearch
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import main_program
 from vp9gpu._stages.results import ResultPool, Results
-from vp9gpu._stages.schedules import Extent
+from vp9gpu._stages.schedules import Coverage
 from vp9gpu._stages.settings import StageSettings, is_small, side_octave
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._stages.workspace import BlankWorkspace, Workspace
@@ -81,7 +81,7 @@ class Stages:
         runtime: Runtime,
         settings: StageSettings,
         block: Block,
-        coder_for: Callable[[CoderSettings, Extent], Coder],
+        coder_for: Callable[[CoderSettings, Coverage], Coder],
     ) -> None:
         geometry, arena, memory = settings.geometry, block.arena, Divider(block)
         self.settings, self.traits, self.block = settings, runtime.traits, block
@@ -118,7 +118,9 @@ class Stages:
         self._shares: dict[Role, CoderShare] = {}
         for role, frames in _frames_at_once(settings).items():
             lone_jobs = frames if block.is_whole_arena else 0  # Large tables are slow to allocate.
-            coder = coder_for(shared._replace(role=role, lone_jobs=lone_jobs), Extent.of(geometry))
+            coder = coder_for(
+                shared._replace(role=role, lone_jobs=lone_jobs), Coverage.of(geometry)
+            )
             sets = range(_workspace_sets(settings))
             workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = frames if role is Role.LOWER else 1  # The others' launches differ in size.
@@ -214,7 +216,7 @@ class Stages:
     def can_take(self, settings: StageSettings) -> bool:
         """Whether those differ from their own at most in the size within the same superblocks."""
         own, other = self.settings.geometry, settings.geometry
-        if Extent.of(own) != Extent.of(other) or own.pixel_format != other.pixel_format:
+        if Coverage.of(own) != Coverage.of(other) or own.pixel_format != other.pixel_format:
             return False
         return replace(settings, geometry=own) == self.settings
 
