@@ -115,12 +115,11 @@ class Stages:
             clock=clock,
             has_lookahead=bool(settings.lookahead),
         )
+        coverage = Coverage.of(geometry)
         self._shares: dict[Role, CoderShare] = {}
         for role, frames in _frames_at_once(settings).items():
             lone_jobs = frames if block.is_whole_arena else 0  # Large tables are slow to allocate.
-            coder = coder_for(
-                shared._replace(role=role, lone_jobs=lone_jobs), Coverage.of(geometry)
-            )
+            coder = coder_for(shared._replace(role=role, lone_jobs=lone_jobs), coverage)
             sets = range(_workspace_sets(settings))
             workspaces = [[Workspace(memory, settings) for _ in range(frames)] for _ in sets]
             least = frames if role is Role.LOWER else 1  # The others' launches differ in size.

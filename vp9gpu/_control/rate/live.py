@@ -107,7 +107,7 @@ class RateControl:
         self._pending: deque[_Pending] = deque()
         self._estimate_scale = 1.0
         self._excess = 1.0  # of real sizes over budgets, which bursts and key frames cause
-        self._usual_new = 0.0
+        self._usual_new = self._last_step = 0.0
         self._scenes = self._frames_in_scene = 0
         self._usual_seconds = float(1 / config.fps)
         self._margin = _LEAST_MARGIN
@@ -197,6 +197,9 @@ class RateControl:
         ):
             step = self._step_for(frame, self._least_step, self._most_step, least)
             forecast = self._model.forecast(frame.spec, frame.complexity, step)
+        worst = self._worst(forecast, mean_bits, self._pending)
+        if step < LARGEST_STEP < self._last_step:  # Frames that coded nothing have taught nothing.
+            worst = math.inf
         choice = Choice(
             usual_new=usual_new,
             budget=budget,
@@ -204,15 +207,14 @@ class RateControl:
             step=step,
             forecast=forecast,
             cap_bits=cap,
-            may_pass_cap=self._worst(forecast, mean_bits, self._pending) > cap
-            and not self.is_fixed,
+            may_pass_cap=worst > cap and not self.is_fixed,
         )
         return self._within_level(frame, choice, self._allowance) if self._allowance else choice
 
     def _worst(self, forecast: Forecast, mean_bits: float, earlier: Iterable[_Pending]) -> float:
         """The most that a frame may plausibly take, with what earlier guesses may fall short by."""
         margin = self._margin * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
-        worst = margin * max(forecast.bits, mean_bits / 2)
+        worst = margin * max(forecast.bits, forecast.refining_bits, mean_bits / 2)
         for pending in earlier:
             worst += pending.entry.bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
         return worst
@@ -332,7 +334,7 @@ class RateControl:
 
     def commit(self, frame: RateFrame, choice: Choice, bits: int | None) -> None:
         """Enters a frame, with its size if it has been measured."""
-        self._usual_new = choice.usual_new
+        self._usual_new, self._last_step = choice.usual_new, choice.step
         self._frames_in_scene += 1
         self._margin = max(self._margin * _MARGIN_DECAY, _LEAST_MARGIN)
         gap = min(frame.seconds, max(4 * self._usual_seconds, _PAUSE_S))

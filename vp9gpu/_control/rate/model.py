@@ -31,6 +31,9 @@ class Forecast:
     new_share: float
     scale: float
     detail_scale: float
+    refining_bits: float = 0
+    """What the detail would take as in a key frame. Steps too small to code any teach a far lower
+    scale, which a larger step then belies."""
 
 
 def _new_factor(step: float) -> float:
@@ -63,7 +66,8 @@ class SizeModel:
                 _detail_factor(step) - _detail_factor(self._detail_step)
             )
         bits = new_bits + self._detail_scale * detail
-        return Forecast(spec.is_anchor, bits, new_bits / bits, scale, self._detail_scale)
+        refining = self._key_scale * detail
+        return Forecast(spec.is_anchor, bits, new_bits / bits, scale, self._detail_scale, refining)
 
     def steady_step(self, period: int, anchor_ratio: float, new: float, bits: float) -> float:
         """The base step at which a period of frames averages `bits` a frame."""
