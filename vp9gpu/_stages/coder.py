@@ -143,7 +143,7 @@ class Coder:
         if not self._waiting:
             self._waiting_since = time.monotonic()
         ready = _Ready(
-            kind_of(jobs[0].plan), jobs, len(jobs) * jobs[0].workspace.superblocks, after
+            kind_of(jobs[0].plan), jobs, len(jobs) * jobs[0].workspace.geometry.sbs, after
         )
         self._waiting.setdefault(stream, deque()).append(ready)
 
@@ -187,7 +187,7 @@ class Coder:
                 fill_kind(params, kind)
             fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
         awaited = [job.finished for job in after] + [job.filtered for job in jobs]
-        unused = const.MAX_SUPERBLOCKS - jobs[-1].workspace.superblocks
+        unused = const.MAX_SUPERBLOCKS - jobs[-1].workspace.geometry.sbs
         table.jobs.upload(len(jobs), self._packed + [event for event in awaited if event], unused)
         settled = _fenced(self._launches.codings[kind](len(jobs)), self._fence)
         if any(map(_needs_picture, jobs)):

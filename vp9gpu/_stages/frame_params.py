@@ -104,7 +104,7 @@ def fill_params(params: Any, memory: memoryview, job: Job, serial: int, bit_dept
     params.filter_level, params.sharpness = header.filter_level, header.sharpness
     rates = _default_rates(plan.spec.is_key) if plan.rates is None else plan.rates
     memory[_RATES : _RATES + rates.size] = rates.data
-    superblocks = job.workspace.superblocks
+    superblocks = job.workspace.geometry.sbs
     indices = bytes(superblocks) if plan.quantizer_map is None else plan.quantizer_map.data
     memory[_SB_QUANTIZERS : _SB_QUANTIZERS + len(indices)] = indices
 

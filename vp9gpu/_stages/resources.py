@@ -1,5 +1,7 @@
 """What the streams of one device share: arenas, coders, and stages kept for the next stream."""
 
+from itertools import chain
+
 from vp9gpu._opencl.arena import Arenas
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings
@@ -21,12 +23,13 @@ class DeviceResources:
 
     def open(self, settings: StageSettings, expected: int = 0) -> Stages:
         """`expected` is how many streams like this one may be open at once."""
-        if suited := [each for each in self._idle if self._suit(each, settings)]:
-            stages = next((each for each in suited if each.settings == settings), suited[0])
-            if stages.settings != settings:
-                stages.resize(settings)
-            self._idle.remove(stages)
-            return stages
+        equal = (each for each in self._idle if each.settings == settings)
+        for stages in chain(equal, self._idle):
+            if self._suit(stages, settings):
+                if stages.settings != settings:
+                    stages.resize(settings)
+                self._idle.remove(stages)
+                return stages
         arenas = self._arenas[settings.profile_stages]
         block = arenas.allocate(Stages.nbytes(settings), expected)
         try:

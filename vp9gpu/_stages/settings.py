@@ -10,7 +10,7 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const
 
 _SMALL_SUPERBLOCKS = 128
-_SHORT_SIDE_SBS = 16
+_LEAST_SIDE_SBS = 16
 _SUB_FRAME_SUPERBLOCKS = 256
 LAUNCH_SUPERBLOCKS = 8192
 """The most that a launch of several pictures takes, to end well before a desktop's watchdog."""
@@ -52,7 +52,7 @@ def is_small(geometry: Geometry) -> bool:
 
 def side_octave(geometry: Geometry) -> int:
     """The same for all pictures of up to 1024 samples a side, and one more for each doubling."""
-    return (max(geometry.sbs_wide, geometry.sbs_high, _SHORT_SIDE_SBS) - 1).bit_length()
+    return (max(geometry.sbs_wide, geometry.sbs_high, _LEAST_SIDE_SBS) - 1).bit_length()
 
 
 def jobs_at_once(geometry: Geometry, most: int) -> int:

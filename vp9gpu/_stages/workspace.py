@@ -17,7 +17,6 @@ class Workspace:
         sizes = _sizes(settings)
         offsets = {name: memory.take(size) for name, size in sizes.items()}
         self.record = new_record("Workspace", offsets)
-        self.superblocks = settings.geometry.sbs
         self.resize(settings.geometry)
         start = offsets["analyses"]
         self.analyses = Block(memory.arena, start, start + sizes["analyses"])
