@@ -12,9 +12,10 @@ DEFAULT_LOOKAHEAD = 65
 MAX_LOOKAHEAD = 250
 
 _GROUP_FRAMES = 32
-_MOST_FURTHER_GROUPS = 5
+_VBR_LOOKAHEAD = DEFAULT_LOOKAHEAD + 5 * _GROUP_FRAMES
 _FULL_SIZE = 1920 * 1080  # A smaller picture may take about as much memory as this one.
 _USUAL_GROUPS = 5  # So many further groups double a stream's memory.
+_EVICTED_GROUPS = 9  # of the full size, which take 1.2 GB of the host's memory
 
 
 def rules_out_lookahead(settings: Mapping[str, Any]) -> str | None:
@@ -33,14 +34,23 @@ def stays_live(settings: Mapping[str, Any]) -> bool:
     return is_asked or bool(rules_out_lookahead(settings))
 
 
+def resident_lookahead(width: int, height: int) -> int:
+    """The longest look-ahead whose pictures all stay on the device."""
+    further = max(_USUAL_GROUPS * _FULL_SIZE // (width * height) - _USUAL_GROUPS, 0)
+    return DEFAULT_LOOKAHEAD + further * _GROUP_FRAMES
+
+
 def default_lookahead(settings: Mapping[str, Any]) -> int:
     """For a caller who does not wait for packets. A single pass can save bits only for the scenes
-    in sight, so vbr sees further where the memory allows."""
+    in sight, so vbr sees further where the memory allows. The default bitrate is only a guess, and
+    not worth the host's memory."""
     if stays_live(settings):
         return 0
     is_fixed = settings["lossless"] or settings["min_q"] == settings["max_q"]
     if settings["rate_control"] != "vbr" or settings["passes"] == 2 or is_fixed:
         return DEFAULT_LOOKAHEAD
-    fitting: int = _USUAL_GROUPS * _FULL_SIZE // (settings["width"] * settings["height"])
-    further = min(max(fitting - _USUAL_GROUPS, 0), _MOST_FURTHER_GROUPS)
-    return DEFAULT_LOOKAHEAD + further * _GROUP_FRAMES
+    width, height = settings["width"], settings["height"]
+    frames = resident_lookahead(width, height)
+    if settings["bitrate_kbps"] is not None:
+        frames += _EVICTED_GROUPS * _FULL_SIZE // (width * height) * _GROUP_FRAMES
+    return min(frames, _VBR_LOOKAHEAD)

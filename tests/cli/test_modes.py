@@ -59,6 +59,10 @@ def test_the_mode_of_a_file_and_of_a_pipe(line, from_file, from_pipe):
         (1600, 900, {}, 129),
         (1920, 1080, {}, SHORT),
         (3840, 2160, {}, SHORT),
+        (1920, 1080, {"bitrate_kbps": 4000}, DEFAULT),
+        (2560, 1440, {"bitrate_kbps": 4000}, DEFAULT),
+        (3840, 2160, {"bitrate_kbps": 4000}, 129),
+        (7680, 4320, {"bitrate_kbps": 4000}, SHORT),
         *[
             (640, 480, own, SHORT)
             for own in ({"passes": 2}, {"lossless": True}, {"min_q": 9, "max_q": 9}, {"crf": 9})
@@ -67,7 +71,7 @@ def test_the_mode_of_a_file_and_of_a_pipe(line, from_file, from_pipe):
         (640, 480, {"temporal_layers": 2}, 0),
     ],
 )
-def test_one_pass_of_vbr_sees_further_on_smaller_pictures(width, height, settings, frames, caplog):
+def test_one_pass_of_vbr_sees_as_far_as_the_memory_allows(width, height, settings, frames, caplog):
     config = vp9gpu.Config(width=width, height=height, lookahead="auto", **settings)
     assert (config.lookahead, notices(caplog)) == (frames, [])
 

@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vp9gpu import Config
+from vp9gpu._core.live import live_settings
 from vp9gpu._opencl.arena import ALIGNMENT, Arenas, Block, Divider, aligned
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
-from vp9gpu._stages.pictures import PicturePool
+from vp9gpu._stages.sources import SourcePool
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype
 
@@ -122,27 +123,34 @@ def test_a_divider_hands_out_aligned_parts_up_to_the_blocks_end():
         divider.take(1)
 
 
-def pool_of(geometry, pictures, fields):
+def pool_of(size, pictures, own_fields, shared_fields):
     """It gets exactly the bytes that it asks for."""
-    block = Block(None, ALIGNMENT, ALIGNMENT + PicturePool.nbytes(geometry, pictures, fields))
-    return PicturePool(Divider(block), geometry, pictures, fields), block
+    own = replace(
+        live_settings(Config(width=size[0], height=size[1])),
+        source_pictures=pictures,
+        resident_sources=pictures,
+        own_fields=own_fields,
+        shared_fields=shared_fields,
+    )
+    block = Block(None, ALIGNMENT, ALIGNMENT + SourcePool.nbytes(own))
+    return SourcePool(Divider(block), own, None, None), block
 
 
 @pytest.mark.parametrize("size", [(1, 1), (65, 49), (1920, 1080)])
 def test_pictures_and_fields_fill_their_block_without_overlap(size):
     geometry = Geometry(*size)
-    pool, block = pool_of(geometry, 3, 6)
+    pool, block = pool_of(size, 3, 2, 3)
     spans = []
     for picture in [pool.take() for _ in range(3)]:
         spans.append((picture.offset, geometry.picture_bytes + geometry.small_picture_bytes))
         field_bytes = geometry.sbs * record_dtype("SuperblockMotion").itemsize
-        spans += [(pool.add_field(picture, distance), field_bytes) for distance in (-1, 4)]
+        spans += [(pool.add_field(picture, distance), field_bytes) for distance in (-1, 4, 5)]
     spans = [(block.start, 0), *sorted(spans), (block.end, 0)]
     assert all(start + aligned(size) == after for (start, size), (after, _) in pairwise(spans))
 
 
 def test_a_picture_comes_back_with_its_fields():
-    pool, _ = pool_of(Geometry(16, 16), 2, 3)
+    pool, _ = pool_of((16, 16), 2, 1, 1)
     first, second = pool.take(), pool.take()
     fields = {distance: pool.add_field(first, distance) for distance in (-1, 2)}
     kept = {-1: pool.add_field(second, -1)}
@@ -153,22 +161,24 @@ def test_a_picture_comes_back_with_its_fields():
     assert {pool.add_field(first, distance) for distance in (1, 3)} == {*fields.values()}
 
 
-def test_a_picture_can_keep_some_of_its_fields(runtime):
-    pool, _ = pool_of(Geometry(16, 16), 1, 2)
+def test_a_picture_can_keep_its_first_fields():
+    pool, _ = pool_of((16, 16), 1, 2, 1)
     picture = pool.take()
-    near, far = (pool.add_field(picture, distance) for distance in (-1, 8))
-    pool.keep_fields(picture, {-1, 3})
+    near, *far = (pool.add_field(picture, distance) for distance in (-1, 8, 9))
+    pool.keep_fields(picture, 1)
     assert picture.motion == {-1: near}
-    assert pool.add_field(picture, 2) == far
+    assert [pool.add_field(picture, distance) for distance in (2, 3)] == far
 
 
-def test_releasing_all_leaves_each_picture_and_field_free_once(runtime):
-    pool, _ = pool_of(Geometry(16, 16), 3, 3)
-    pool.add_field(pool.take(), -1)
+def test_releasing_all_leaves_each_picture_and_field_free_once():
+    pool, _ = pool_of((16, 16), 3, 1, 1)
+    first = pool.take()
+    pool.add_field(first, -1), pool.add_field(first, 1)
     pool.release_all()
     assert pool.available == 3
-    pictures = {pool.take() for _ in range(3)}
+    pictures = [pool.take() for _ in range(3)]
     assert [picture.motion for picture in pictures] == [{}] * 3
     assert len({pool.add_field(picture, -1) for picture in pictures}) == 3
+    pool.add_field(pictures[0], 1)
     with pytest.raises(IndexError):
-        pool.add_field(pictures.pop(), 1)
+        pool.add_field(pictures[1], 1)

@@ -240,7 +240,7 @@ def test_any_sub_frames(tall, sub_frames):
 @pytest.mark.parametrize("sub_frames", [2, 4])
 def test_frames_that_share_sub_frames_may_outgrow_the_first_map(monkeypatch, sub_frames):
     frames, settings = scenes.noise(40, 72, 10), {"lookahead": 12, "lossless": True}
-    monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 1)
+    monkeypatch.setattr("vp9gpu._core.lookahead_settings._FRAMES_AT_ONCE", 1)
     alone = Clip(frames, **settings)
     monkeypatch.undo()
     assert alone.encode(sub_frames=sub_frames) == alone.expected
@@ -279,7 +279,7 @@ def test_any_coder_may_run_late(late, monkeypatch):
     """Its launches wait on the device until the other coders' have had time to run."""
     frames = scenes.moving(40, 40, 42)
     settings = {"lookahead": 10, "max_delay": 64, "keyframe_max_distance": 19, **QUALITY}
-    monkeypatch.setattr("vp9gpu._core.lookahead._MOST_UPPER_FRAMES", 0)
+    monkeypatch.setattr("vp9gpu._core.lookahead_settings._MOST_UPPER_FRAMES", 0)
     alone = Clip(frames, **settings)
     monkeypatch.undo()
     add, gates = Coder.add, []

@@ -13,7 +13,7 @@ from writer_frames import between_guard_pages
 
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
-from vp9gpu._core.lookahead import lookahead_settings
+from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.runtime import runtime_for

@@ -199,7 +199,7 @@ def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkey
     monkeypatch.setattr(Launch, "call_for", noted)
     for module in ("settings", "coder"):
         monkeypatch.setattr(f"vp9gpu._stages.{module}.LAUNCH_SUPERBLOCKS", 2 * 6)
-    monkeypatch.setattr("vp9gpu._core.lookahead._FRAMES_AT_ONCE", 2)
+    monkeypatch.setattr("vp9gpu._core.lookahead_settings._FRAMES_AT_ONCE", 2)
     assert payloads(encode(streams[0][0], **settings)) == expected
     with guarded_arena(48 << 20):
         encode_in_step(streams)

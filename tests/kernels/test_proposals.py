@@ -15,7 +15,7 @@ from writer_frames import z_order
 from vp9gpu import Config
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._core.live import live_settings
-from vp9gpu._core.lookahead import lookahead_settings
+from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.sub_frames import SubFrames
@@ -49,7 +49,8 @@ def search_pairs(frames, pairs, tools=None, between=0, spare_jobs=0, **settings)
         live,
         presets=(replace(live.presets[0], **tools or {}),),
         source_pictures=len(frames),
-        motion_fields=len(pairs),
+        resident_sources=len(frames),
+        shared_fields=len(pairs),
         searches_at_once=len(pairs) + spare_jobs,
     )
     with open_stages(runtime, stage_settings) as stages:

@@ -8,78 +8,30 @@ import time
 from collections import deque
 from collections.abc import Container, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from vp9gpu._config import Config
-from vp9gpu._control.level import geometry_of
-from vp9gpu._control.lookahead.plan import Group, GroupFrame
-from vp9gpu._control.lookahead.planner import LookaheadPlanner, longest_group
+from vp9gpu._control.lookahead.plan import Group, GroupFrame, frames_of
+from vp9gpu._control.lookahead.planner import LookaheadPlanner
 from vp9gpu._control.lookahead.presets import lookahead_preset
 from vp9gpu._control.lookahead.propagation import propagation_order
-from vp9gpu._control.lookahead.pyramid import HELD_ANCHORS, most_frames
-from vp9gpu._control.lookahead.short_scenes import most_filtered, most_joined
 from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._core.group_launches import Coded, GroupLaunches
-from vp9gpu._core.pipeline import PLAN, PREVIOUS, Arrival, Deliver, Pipeline, SourceFrame
+from vp9gpu._core.pipeline import PLAN, PREVIOUS, Arrival, Deliver, Pipeline
+from vp9gpu._core.source_window import SourceWindow
 from vp9gpu._native.writer import SubFrames
 from vp9gpu._packet import Planes
 from vp9gpu._stages.frame_params import Job
 from vp9gpu._stages.lookahead import Filtered, Related
 from vp9gpu._stages.motion import Search
 from vp9gpu._stages.pictures import Picture
-from vp9gpu._stages.settings import StageSettings, is_small, jobs_at_once, stage_settings
 from vp9gpu._stages.stages import Planned, Stages
 from vp9gpu._vp9.records import const
 from vp9gpu._vp9.superframe import show_existing_frame, superframe
 
-_SEARCHES_AT_ONCE, _SMALL_SEARCHES_AT_ONCE = 16, 32
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
-_FRAMES_AT_ONCE = 8
-_SAMPLES_AT_ONCE = 4 * 1920 * 1088  # more in a launch would only take memory
-_SPARE_SOURCES = 4  # for the frames that arrive while a group is analysed
-_LEAST_SPARE_FILTERED = 4
-_LAUNCHES_OF_RESULTS, _LEAST_RESULTS = 5, 8
-_MOST_UPPER_FRAMES = 4  # of a group, for the second coder
-
-
-def lookahead_settings(config: Config) -> StageSettings:
-    preset, window = lookahead_preset(config), (config.lookahead or 0) + 1
-    group, geometry = longest_group(preset, config), geometry_of(config)
-    joined = most_joined(group, config, geometry.sbs)
-    fitting = max(_SAMPLES_AT_ONCE // (config.width * config.height), 1)
-    at_once = min(fitting, max(_FRAMES_AT_ONCE, joined // 2), group)
-    searches = _SMALL_SEARCHES_AT_ONCE if is_small(geometry) else _SEARCHES_AT_ONCE
-    upper = min(group // 4, _MOST_UPPER_FRAMES) if at_once > 1 else 0  # One large frame fills it.
-    # Finalists take memory, and their presets are slow enough to need none to spare.
-    is_slow = any(tools.finalists for tools in preset.all_tools)
-    sources = window + 1 + group + (0 if is_slow else _SPARE_SOURCES)
-    launches = _LAUNCHES_OF_RESULTS - 1 if is_slow else _LAUNCHES_OF_RESULTS
-    reach = preset.filter_reach
-    # Each height counts with what it reaches further than the one below.
-    gains = [above - below for below, above in pairwise((0, *reach.inner))]
-    inner = sum(gain * (most_frames(group, height) - 1) for height, gain in enumerate(gains))
-    filtered = most_frames(group, next(height for height, gain in enumerate(gains) if gain))
-    # A long joined group filters more key frames and anchors, each with its own scene's frames.
-    neighbours = 2 * (max(reach.key, reach.anchor) + inner + joined - group // 2)
-    # The group before is still being coded when this one is filtered.
-    spare_filtered = max(0 if is_slow else filtered, _LEAST_SPARE_FILTERED)
-    # The next group's upper frames, and a key frame before them, may go before this one's lower.
-    overtaking = upper + 1 if upper else 0
-    return stage_settings(
-        config,
-        presets=preset.all_tools,
-        source_pictures=sources,
-        motion_fields=(1 + const.DIRECTIONS) * sources + neighbours,
-        coded_pictures=HELD_ANCHORS + max(most_frames(group, 1), joined) + overtaking,
-        filtered_pictures=max(filtered + spare_filtered, most_filtered(joined)),
-        results=max(launches * at_once, _LEAST_RESULTS),
-        searches_at_once=jobs_at_once(geometry, searches),
-        frames_at_once=at_once,
-        upper_frames=upper,
-        lookahead=window,
-    )
+_FILTER_REACH = const.MAX_NEIGHBOURS // 2
 
 
 @dataclass(slots=True)
@@ -100,6 +52,16 @@ class _Output:
     feedback: list[tuple[FramePlan, int, Rates]] = field(default_factory=list)
 
 
+def _batches(groups: Sequence[Group], most_frames: int) -> list[list[Group]]:
+    """Consecutive groups, of at most so many frames together."""
+    batches: list[list[Group]] = []
+    for group in groups:
+        if not batches or group.span.stop > batches[-1][0].span.start + most_frames:
+            batches.append([])
+        batches[-1].append(group)
+    return batches
+
+
 class LookaheadPipeline(Pipeline):
     def __init__(self, stages: Stages, config: Config, deliver: Deliver) -> None:
         super().__init__(stages, config, deliver)
@@ -107,10 +69,9 @@ class LookaheadPipeline(Pipeline):
         self._analysis = stages.lookahead
         samples = stages.settings.geometry.superblock_samples()
         self._planner = LookaheadPlanner(lookahead_preset(config), config, samples)
-        self._sources: dict[int, SourceFrame] = {}  # by display index, once searched
+        self._sources = SourceWindow(stages.sources, self._planner)
         self._arrivals: deque[Arrival] = deque()  # of the frames not yet shown
         self._least_searches = max(_LEAST_SEARCHES, stages.motion.capacity // 2)
-        self._searches_done, self._last_anchor = 0, -1
         self._closings: deque[int] = deque()  # how many frames had been added at each
         self._launches = GroupLaunches(stages)
         self._on_device: deque[Coded] = deque()  # or on their way; in coding order, like the next
@@ -147,7 +108,10 @@ class LookaheadPipeline(Pipeline):
         moved = self._fetch() | self._collect()
         is_awaited = bool(self._on_device) and not (self._on_device[0].job or self._written)
         moved |= self._launches.advance(is_awaited=is_awaited) | self._take_searched()
-        return next(self._planning) | self._upload() | self._search() | moved
+        moved |= next(self._planning)
+        if self._arrived:
+            self._sources.make_room(len(self._arrived))
+        return self._upload() | self._search() | moved
 
     def _window_end(self) -> int:
         while self._closings and self._closings[0] <= self._planner.start:
@@ -174,16 +138,15 @@ class LookaheadPipeline(Pipeline):
             self._planner.grouping.add(
                 arrival.config, arrival.seconds, arrival.wants_key, source.difficulty
             )
-            self._sources[source.display_index] = source
+            self._sources.add(source.picture)
             self._arrivals.append(arrival)
-            self._searches_done += 1
         return moved
 
     def _plan_groups(self) -> Generator[bool, None, None]:
         """Yields False while it waits, and True after each step, so that the coders are fed."""
         planner = self._planner
         while True:
-            while self._searches_done < self._window_end():
+            while self._sources.end < self._window_end():
                 yield False
             self._is_between_groups = False
             yield from self._analyse(planner.look_ahead(self._window_end()))
@@ -216,14 +179,8 @@ class LookaheadPipeline(Pipeline):
 
     def _pass_over(self, group: Group) -> None:
         for frame in group.frames:
-            self._release_source(frame)
+            self._sources.release(frame)
             self._deliver_drop(self._arrivals.popleft())
-
-    def _related(self, frame: GroupFrame, distances: Sequence[int]) -> Related:
-        index, sources = frame.spec.display_index, self._sources
-        return Related(
-            sources[index].picture, {each: sources[index + each].picture for each in distances}
-        )
 
     def _search_between(
         self, wanted: Sequence[Related], exhaustive: Container[Picture] = ()
@@ -250,25 +207,35 @@ class LookaheadPipeline(Pipeline):
             yield True
 
     def _analyse(self, groups: Sequence[Group]) -> Iterator[bool]:
-        """Estimates the new groups' costs, and propagates importance through the whole window."""
-        planner, sources = self._planner, self._sources
-        new = [self._related(frame, frame.neighbours) for each in groups for frame in each.frames]
-        exhaustive = {
-            sources[frame.spec.display_index].picture
-            for each in groups
-            for frame in planner.searched_exhaustively(each)
-        }
-        yield from self._search_between(new, exhaustive)
+        """Estimates the new groups' costs, and propagates importance through the whole window.
+        Once that has ended, the next group's pictures are on the device for any queue."""
+        planner, sources, settings = self._planner, self._sources, self.stages.settings
+        fits = settings.resident_sources == settings.source_pictures
+        for batch in _batches(groups, settings.lookahead if fits else planner.longest):
+            yield from self._estimate(batch)
+        if not isinstance(planner.own_pass, FirstPass):
+            span = planner.window[0].span
+            yield from sources.make_resident(range(span.start, span.stop + _FILTER_REACH))
         levels = propagation_order(planner.window)
-        self._analysis.analyse(
-            new,
-            [[sources[frame.spec.display_index].picture for frame in level] for level in levels],
-            planner.cost_model(),
+        self._analysis.propagate(
+            [list(map(sources.of, level)) for level in levels],
             planner.last_gain,
-            sources[planner.window[-1].span[-1]].picture,
+            sources[planner.window[-1].span[-1]],
         )
         self._analysed = [frame for level in levels for frame in level]
         yield True
+
+    def _estimate(self, groups: Sequence[Group]) -> Iterator[bool]:
+        planner, sources = self._planner, self._sources
+        yield from sources.make_resident(range(groups[0].span.start - 1, groups[-1].span.stop))
+        related = [sources.related(frame, frame.neighbours) for frame in frames_of(groups)]
+        exhaustive = {
+            sources.of(frame) for each in groups for frame in planner.searched_exhaustively(each)
+        }
+        yield from self._search_between(related, exhaustive)
+        while not self._analysis.can_estimate():
+            yield False
+        self._analysis.estimate(related, planner.cost_model())
 
     def _summaries(self) -> Generator[bool, None, Summaries]:
         while not self._analysis.has_analysed():
@@ -280,19 +247,19 @@ class LookaheadPipeline(Pipeline):
         """Enqueues the temporal filter. The device waits for it, and the host need not."""
         planner, pool = self._planner, self.stages.sources
         wanted = {
-            frame: self._related(frame, distances)
+            frame: self._sources.related(frame, distances)
             for frame, distances in planner.filter_neighbours().items()
         }
         assert len(wanted) <= self.stages.settings.filtered_pictures
         while not self._analysis.can_filter(len(wanted)):
             yield False
-        kept = [set(related.picture.motion) for related in wanted.values()]
+        kept = [len(related.picture.motion) for related in wanted.values()]
         yield from self._search_between(list(wanted.values()))
         pictures = self._analysis.filter(
             [(related, planner.temporal_strength(frame)) for frame, related in wanted.items()]
         )
-        for related, distances_before in zip(wanted.values(), kept, strict=True):
-            pool.keep_fields(related.picture, distances_before)
+        for related, count in zip(wanted.values(), kept, strict=True):
+            pool.keep_fields(related.picture, count)
         return dict(zip(wanted, pictures, strict=True))
 
     def _code(
@@ -301,7 +268,7 @@ class LookaheadPipeline(Pipeline):
         """Starts those of the group's frames that have plans. They come in coding order."""
         planned = {}
         for frame, plan in plans.items():
-            original = self._sources[frame.spec.display_index].picture
+            original = self._sources.of(frame)
             source, done = filtered.get(frame, (original, None))
             planned[frame] = Planned(plan, source, original, done)
         return self._launches.add(group, planned)
@@ -364,15 +331,7 @@ class LookaheadPipeline(Pipeline):
         self._written.append((coded, job))
         if job.source is not job.original:
             self._analysis.filtered.release(job.source)
-        self._release_source(coded.frame)
-
-    def _release_source(self, frame: GroupFrame) -> None:
-        """An anchor's goes with the next anchor, whose group is searched against it."""
-        index = frame.spec.display_index
-        if frame.spec.is_anchor:
-            index, self._last_anchor = self._last_anchor, index
-        if index >= 0:
-            self.stages.sources.release(self._sources.pop(index).picture)
+        self._sources.release(coded.frame)
 
     def _collect(self) -> bool:
         before = len(self._written)

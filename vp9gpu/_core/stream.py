@@ -9,7 +9,8 @@ import numpy as np
 
 from vp9gpu._config import Config
 from vp9gpu._core.live import LEAST_FULL_DELAY, LivePipeline, live_settings
-from vp9gpu._core.lookahead import LookaheadPipeline, lookahead_settings
+from vp9gpu._core.lookahead import LookaheadPipeline
+from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.pipeline import Arrival, Pipeline
 from vp9gpu._core.submitter import Client, Submitter, submitter_for
 from vp9gpu._frames.copy import copy_arrays

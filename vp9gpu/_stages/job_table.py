@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyopencl as cl
 
-from vp9gpu._opencl.runtime import Runtime, pinned, start_upload
+from vp9gpu._opencl.runtime import Runtime, has_ended, pinned, start_upload
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype, records_in
 
@@ -36,6 +36,11 @@ class JobTable:
         self.job_bytes = [row.data for row in memory.reshape(capacity, -1)]
         self.buffer = buffer or table_buffer(runtime, record, capacity)
         self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the records may change."""
+        return self._upload is None or has_ended(self._upload)
 
     def set_geometry(self, geometry: Geometry) -> None:
         """In every job."""

@@ -1,7 +1,8 @@
 """The stages that only look-ahead has: costs, their propagation, and the temporal filter.
 
 They share the queue of the motion search, and so follow the searches enqueued before them.
-`analyse` must wait for the last analysis to end, and `filter` for `can_filter`.
+`estimate` must wait for `can_estimate`, `propagate` for the last one to end, and `filter` for
+`can_filter`.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import lookahead_program
 from vp9gpu._stages.settings import StageSettings, jobs_at_once
+from vp9gpu._stages.sources import SourcePool
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
@@ -57,7 +59,7 @@ class LookaheadStages:
         runtime: Runtime,
         queue: cl.CommandQueue,
         memory: Divider,
-        sources: PicturePool,
+        sources: SourcePool,
         layout: SubFrameLayout,
         settings: StageSettings,
         clock: StageClock | None,
@@ -105,24 +107,27 @@ class LookaheadStages:
         """Whether `summaries` are ready, and any queue may use the searches enqueued before."""
         return is_done(self._analysed)
 
-    def analyse(
-        self,
-        new: Sequence[Related],
-        levels: Sequence[Sequence[Picture]],
-        model: CostModel,
-        last_gain: float,
-        last: Picture,
-    ) -> None:
-        """Estimates the costs of the `new` pictures, each against its past and future reference,
-        and propagates importance through `levels` in their order. That of `last` gets a gain."""
-        for index, related in enumerate(new):
+    def can_estimate(self) -> bool:
+        return self._estimates.is_free
+
+    def estimate(self, pictures: Sequence[Related], model: CostModel) -> None:
+        """The pictures' costs, each against its past and future reference."""
+        for index, related in enumerate(pictures):
             self._fill(self._estimates.jobs[index], related, model)
             self._jobs[related.picture] = bytes(self._estimates.job_bytes[index])
-        if new:
-            self._estimates.upload(len(new))
-        for first in range(0, len(new), self._estimates_at_once):
+        self._estimates.upload(len(pictures))
+        for first in range(0, len(pictures), self._estimates_at_once):
             self._first.bind(first)
-            self._estimate(min(len(new) - first, self._estimates_at_once))
+            self._estimate(min(len(pictures) - first, self._estimates_at_once))
+        self._queue.flush()
+
+    def propagate(
+        self, levels: Sequence[Sequence[Picture]], last_gain: float, last: Picture
+    ) -> None:
+        """Passes importance through `levels` in their order. That of `last` gets a gain.
+
+        It reads only costs, which stay on the device when their pictures are evicted.
+        """
         window = list(chain.from_iterable(levels))
         self._propagations.replace_first(map(self._jobs.__getitem__, window))
         self._propagations.jobs[window.index(last)].gain = round(_SHARE_ONE * last_gain)
@@ -152,7 +157,7 @@ class LookaheadStages:
         job.gain = _SHARE_ONE
 
     def summaries(self, count: int) -> NDArray[np.void]:
-        """[picture][superblock], for the first pictures in the order of `analyse`'s levels."""
+        """[picture][superblock], for the first pictures in the order of `propagate`'s levels."""
         views = self._summaries.views
         parts = [view.reshape(self._capacity, -1)[:count] for view in views]
         return np.concatenate(parts, axis=1).view(_SUMMARY)

@@ -7,7 +7,6 @@ from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
 from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.geometry import Geometry
-from vp9gpu._vp9.records import const
 
 _SMALL_SUPERBLOCKS = 128
 _LEAST_SIDE_SBS = 16
@@ -29,7 +28,12 @@ class StageSettings:
     profile_stages: bool
 
     source_pictures: int
-    motion_fields: int
+    resident_sources: int
+    """How many of those the device holds. Any others are evicted to the host."""
+    own_fields: int
+    """The motion fields that each source has room for."""
+    shared_fields: int = 0
+    """For the sources that need more."""
     coded_pictures: int
     """For frames that others refer to."""
     results: int
@@ -89,11 +93,10 @@ def for_short_stream(settings: StageSettings, most_frames: int | None) -> StageS
     if most_frames is None:
         return settings
     most = 1 << (most_frames - 1).bit_length()  # Streams of like length still swap their stages.
-    spared_sources = max(settings.source_pictures - most, 0)
     return replace(
         settings,
-        source_pictures=settings.source_pictures - spared_sources,
-        motion_fields=settings.motion_fields - (1 + const.DIRECTIONS) * spared_sources,
+        source_pictures=min(settings.source_pictures, most),
+        resident_sources=min(settings.resident_sources, most),
         coded_pictures=min(settings.coded_pictures, most),
         filtered_pictures=min(settings.filtered_pictures, most),
         results=min(settings.results, most),

@@ -22,6 +22,7 @@ from vp9gpu._stages.program import main_program
 from vp9gpu._stages.results import ResultPool, Results
 from vp9gpu._stages.schedules import Coverage
 from vp9gpu._stages.settings import StageSettings, is_small, side_octave
+from vp9gpu._stages.sources import SourcePool
 from vp9gpu._stages.sub_frames import SubFrameLayout
 from vp9gpu._stages.workspace import BlankWorkspace, Workspace
 
@@ -69,7 +70,7 @@ class Stages:
         geometry, coded = settings.geometry, settings.coded_pictures + _leaf_pictures(settings)
         workspaces = _workspace_sets(settings) * sum(_frames_at_once(settings).values())
         return (
-            PicturePool.nbytes(geometry, settings.source_pictures, settings.motion_fields)
+            SourcePool.nbytes(settings)
             + PicturePool.nbytes(geometry, coded)
             + workspaces * Workspace.nbytes(settings)
             + (BlankWorkspace.nbytes(settings) if settings.lookahead else 0)
@@ -89,14 +90,12 @@ class Stages:
         # Ingest, searches and analysis share it, so a source may be freed while they read it.
         self._queue, self._spare_queue = (runtime.queue(clock is not None) for _ in range(2))
         block.clear(self._queue)
-        self.sources = PicturePool(
-            memory, geometry, settings.source_pictures, settings.motion_fields
-        )
+        self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
+        self.sources = SourcePool(memory, settings, self._queue, self.ingest.allocate)
         self._targets = PicturePool(memory, geometry, settings.coded_pictures)
         self._leaves = PicturePool(memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
         self._blank = BlankWorkspace(memory, settings) if settings.lookahead else None
-        self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
         self.motion = MotionSearch(runtime, self._queue, arena, layout, settings, clock)
         self.lookahead = None
@@ -238,6 +237,7 @@ class Stages:
     def close(self) -> None:
         """Afterwards no command uses the block."""
         self.ingest.close()
+        self.sources.close()
         for coder in self.coders:
             coder.forget(self)
             coder.wait_for_device()

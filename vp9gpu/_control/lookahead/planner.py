@@ -56,13 +56,14 @@ class LookaheadPlanner:
     def __init__(self, preset: LookaheadPreset, config: Config, samples: NDArray[np.int64]) -> None:
         self._preset = preset
         self._lookahead = config.lookahead or 0
-        self._longest = longest_group(preset, config)
+        self.longest = longest_group(preset, config)
+        """The most frames in a group."""
         if config.rate_control == "cbr":  # A group's first packet takes most of its bits.
             frames = int(buffer_levels_ms(config)[1] * config.fps / 1000)
-            self._longest = min(self._longest, max(frames, 1))
-        self._most_joined = most_joined(self._longest, config, len(samples))
+            self.longest = min(self.longest, max(frames, 1))
+        self._most_joined = most_joined(self.longest, config, len(samples))
         distance = hidden_distance(config)
-        self.grouping = Grouping(int(samples.sum()), self._longest, shortest=distance)
+        self.grouping = Grouping(int(samples.sum()), self.longest, shortest=distance)
         self._pyramids = Pyramids(level_of(config).reference_slots, distance)
         self.window: deque[Group] = deque()
         """The groups that are laid out and not yet planned."""
@@ -101,7 +102,7 @@ class LookaheadPlanner:
         """
         self._end, self._is_closed = end, end < self.wanted_end
         grouping, new = self.grouping, []
-        sight = min(self._longest + SIGHT_PAST_GROUP, self._lookahead + 1)
+        sight = min(self.longest + SIGHT_PAST_GROUP, self._lookahead + 1)
         while grouping.start + (1 if self._is_closed else sight) <= end:
             span, is_key = grouping.next_group(min(grouping.start + sight, end))
             self._follow_level(span)
@@ -145,7 +146,7 @@ class LookaheadPlanner:
 
     def _is_last(self, group: Group) -> bool:
         """Whether too few frames follow it to make up for its forecast's error."""
-        return self._is_closed and self._end - group.span.stop <= self._longest // 2
+        return self._is_closed and self._end - group.span.stop <= self.longest // 2
 
     def _lands_rate(self, group: Group) -> bool:
         """The default bitrate is only a guess, and not worth the time that landing on it takes."""
