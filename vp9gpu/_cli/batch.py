@@ -80,7 +80,7 @@ GROUPS = {
              "devices"),
         _own("--streams", "jobs or chunks at once on each device (4 to 12)", _integer(1, 256),
              "streams"),
-        _own("--processes", "the most that share a batch of small clips (1 to 4)",
+        _own("--processes", "the most that share a batch of small clips (1 to 6)",
              _integer(1, 64), "processes"),
         _own("--chunk-seconds", "cut longer inputs into chunks, to encode side by side", _SECONDS,
              "chunk_seconds"),
