@@ -1,5 +1,6 @@
 """At the default preset, a frame that few lean on tries intra blocks only where they may pay."""
 
+import itertools
 from unittest import mock
 
 import pytest
@@ -54,3 +55,12 @@ def test_with_look_ahead(gain, is_tried):
         plans = plans_of(scenes.moving(*SIZE, FRAMES), lookahead=20)
     by_level = {(plan.spec.level, plan.has_intra) for plan in plans}
     assert by_level == {(0, True), (1, True), (2, True), (3, is_tried), (4, False)}
+
+
+def test_frames_of_one_height_try_intra_blocks_together():
+    """Or else they would part in their launch, and each part take a whole result buffer."""
+    frames = scenes.moving(*SIZE, FRAMES)
+    gains = itertools.cycle((0.2, 0, 0))
+    with mock.patch("vp9gpu._control.plan.Difficulty.intra_gain", property(lambda _: next(gains))):
+        plans = plans_of(frames, lookahead=20)
+    assert [plan.has_intra for plan in plans if plan.spec.level == 3] == [True] * 4

@@ -1,9 +1,13 @@
 """One frame's plan, from the base step and the importance of its superblocks."""
 
+import math
+from collections.abc import Mapping
+
 from vp9gpu._config import Config, pixel_format_of
 from vp9gpu._control.exact import Floats, each_exp2
 from vp9gpu._control.headers import frame_header
-from vp9gpu._control.lookahead.plan import ByHeight, GroupFrame
+from vp9gpu._control.lookahead.groups import SeenFrame
+from vp9gpu._control.lookahead.plan import ByHeight, Group, GroupFrame, inner_by_height
 from vp9gpu._control.lookahead.quantizers import LambdaMap, frame_quantizers
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.presets import Preset
@@ -22,6 +26,15 @@ _GOLDEN_KINDS = 1 << const.REF_GOLDEN | 1 << const.REF_GOLDEN_ALTREF
 def step_ratios(step_octaves: Floats, mean_octaves: Floats) -> Floats:
     """Of frames' steps to the base step."""
     return each_exp2(step_octaves - _STRENGTH * mean_octaves)
+
+
+def intra_gains(group: Group, seen: Mapping[int, SeenFrame]) -> dict[int, float]:
+    """The mean for each height. Its frames share launches, so all try intra blocks or none."""
+    gains = {}
+    for level in inner_by_height(group.frames):
+        own = (seen[frame.spec.display_index].difficulty.intra_gain for frame in level)
+        gains[level[0].height] = math.fsum(own) / len(level)
+    return gains
 
 
 def frame_plan(

@@ -12,7 +12,13 @@ from vp9gpu._config import Config, buffer_levels_ms, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import hidden_distance, level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
-from vp9gpu._control.lookahead.frame_plans import CONTEXTS, STEP_OCTAVES, frame_plan, step_ratios
+from vp9gpu._control.lookahead.frame_plans import (
+    CONTEXTS,
+    STEP_OCTAVES,
+    frame_plan,
+    intra_gains,
+    step_ratios,
+)
 from vp9gpu._control.lookahead.groups import SIGHT_PAST_GROUP, Grouping, SeenFrame
 from vp9gpu._control.lookahead.plan import CostModel, FilterStrength, Group, GroupFrame, frames_of
 from vp9gpu._control.lookahead.presets import LookaheadPreset
@@ -84,6 +90,7 @@ class LookaheadPlanner:
         self._group: Group  # being coded, with what follows
         self._seen: dict[int, SeenFrame] = {}
         self._is_screen = False
+        self._intra_gains: dict[int, float] = {}
         self._lambdas: dict[GroupFrame, LambdaMap] = {}
         self._rates: dict[int, Rates] = {}
         self._feedback: deque[tuple[Group, Written]] = deque()
@@ -306,6 +313,7 @@ class LookaheadPlanner:
         group = self._group = self.window.popleft()
         self._seen = {index: self.grouping.frames[index] for index in group.span}
         self._is_screen = self._shows_screen(group)
+        self._intra_gains = intra_gains(group, self._seen)
         self._lambdas = summaries.lambda_maps(group.frames)
         self._statistics.remove_first(len(group.frames))
         self._planned += 1
@@ -378,7 +386,7 @@ class LookaheadPlanner:
         is_frequent = frame.spec.is_key and self._group.is_joined
         tools = self._preset.frequent_key if is_frequent else self._preset.tools.of(frame)
         tools = for_screen(tools) if self._is_screen else tools
-        gain = self._seen[frame.spec.display_index].difficulty.intra_gain
+        gain = self._intra_gains.get(frame.height, 0)
         return frame_plan(frame, self._lambdas[frame], step, config, tools, rates, gain)
 
 
