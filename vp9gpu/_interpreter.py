@@ -18,4 +18,6 @@ def child_command(module: str, *arguments: str) -> list[str]:
 
 def child_environment() -> dict[str, str]:
     """An empty entry stands for the current folder, which may have changed since the import."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join(str(each or _HOME) for each in sys.path)}
+    path = os.pathsep.join(str(each or _HOME) for each in sys.path)
+    # No child uses BLAS, whose threads would spin on every core while NumPy loads.
+    return os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
