@@ -1,4 +1,4 @@
-"""The tools of look-ahead's presets, switched on in a live stream."""
+"""Tools of look-ahead's presets and of large pictures, switched on in a small live stream."""
 
 from dataclasses import replace
 from unittest import mock
@@ -8,7 +8,8 @@ import pytest
 import scenes
 from round_trip import fixed, payloads, round_trip
 
-from vp9gpu._control.presets import ALL_TOOLS, PRESETS, PRUNING_RATE
+from vp9gpu import Config
+from vp9gpu._control.presets import ALL_TOOLS, PRESETS, PRUNING_RATE, preset_for
 
 SPEED = 5
 WIDTH, HEIGHT = 187, 125
@@ -117,3 +118,16 @@ def test_pruning_at_the_presets_rate_costs_next_to_nothing():
 def test_pruning_is_refused_where_a_frame_is_decided_again(name):
     with pytest.raises(ValueError, match="least_part_rate"):
         replace(ALL_TOOLS, least_part_rate=PRUNING_RATE, **{name: 2})
+
+
+def test_large_live_pictures_have_tools_of_their_own_at_the_default_preset(monkeypatch):
+    def is_usual(width, height, speed):
+        return preset_for(Config(width=width, height=height, speed=speed)) is PRESETS[speed]
+
+    assert is_usual(2560, 1600, 7) and is_usual(3840, 2160, 6) and not is_usual(3840, 2160, 7)
+    frames = scenes.moving(WIDTH, HEIGHT, 8)
+    usual = round_trip(frames, **fixed(28))
+    monkeypatch.setattr("vp9gpu._control.presets._LARGE_SAMPLES", WIDTH * HEIGHT)
+    large = round_trip(frames, **fixed(28))
+    assert payloads(large) != payloads(usual)
+    assert np.mean([a.psnr - b.psnr for a, b in zip(usual, large, strict=True)]) < 0.1

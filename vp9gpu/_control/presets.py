@@ -272,10 +272,15 @@ PRESETS = {
         size_delay=6,
     ),
 }
+_LARGE_SAMPLES = 3200 * 1800
+_FOR_LARGE_PICTURES = {7: replace(PRESETS[7], search_depth=(2, 1), calibrate=2)}
+"""Their smallest blocks seldom move by themselves, and so get no search or trial of their own."""
 
 
 def preset_for(config: Config) -> Preset:
     preset = PRESETS[config.speed]
+    if config.width * config.height >= _LARGE_SAMPLES:
+        preset = _FOR_LARGE_PICTURES.get(config.speed, preset)
     return for_screen(preset) if config.content == "screen" else preset
 
 
