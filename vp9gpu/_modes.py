@@ -15,7 +15,7 @@ _GROUP_FRAMES = 32
 _VBR_LOOKAHEAD = DEFAULT_LOOKAHEAD + 5 * _GROUP_FRAMES
 _FULL_SIZE = 1920 * 1080  # A smaller picture may take about as much memory as this one.
 _USUAL_GROUPS = 5  # So many further groups double a stream's memory.
-_EVICTED_GROUPS = 9  # of the full size, which take 1.2 GB of the host's memory
+_EVICTED_BYTES = 900_000_000  # of frames, which with borders and motion take 1.3 GB of the host
 
 
 def rules_out_lookahead(settings: Mapping[str, Any]) -> str | None:
@@ -40,7 +40,7 @@ def resident_lookahead(width: int, height: int) -> int:
     return DEFAULT_LOOKAHEAD + further * _GROUP_FRAMES
 
 
-def default_lookahead(settings: Mapping[str, Any]) -> int:
+def default_lookahead(settings: Mapping[str, Any], frame_bytes: int) -> int:
     """For a caller who does not wait for packets. A single pass can save bits only for the scenes
     in sight, so vbr sees further where the memory allows. The default bitrate is only a guess, and
     not worth the host's memory."""
@@ -49,8 +49,7 @@ def default_lookahead(settings: Mapping[str, Any]) -> int:
     is_fixed = settings["lossless"] or settings["min_q"] == settings["max_q"]
     if settings["rate_control"] != "vbr" or settings["passes"] == 2 or is_fixed:
         return DEFAULT_LOOKAHEAD
-    width, height = settings["width"], settings["height"]
-    frames = resident_lookahead(width, height)
+    frames = resident_lookahead(settings["width"], settings["height"])
     if settings["bitrate_kbps"] is not None:
-        frames += _EVICTED_GROUPS * _FULL_SIZE // (width * height) * _GROUP_FRAMES
+        frames += _EVICTED_BYTES // (_GROUP_FRAMES * frame_bytes) * _GROUP_FRAMES
     return min(frames, _VBR_LOOKAHEAD)

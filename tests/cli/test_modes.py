@@ -62,6 +62,8 @@ def test_the_mode_of_a_file_and_of_a_pipe(line, from_file, from_pipe):
         (1920, 1080, {"bitrate_kbps": 4000}, DEFAULT),
         (2560, 1440, {"bitrate_kbps": 4000}, DEFAULT),
         (3840, 2160, {"bitrate_kbps": 4000}, 129),
+        (1920, 1080, {"bitrate_kbps": 4000, "bit_depth": 10}, 193),
+        (1920, 1080, {"bitrate_kbps": 4000, "profile": 3}, 129),
         (7680, 4320, {"bitrate_kbps": 4000}, SHORT),
         *[
             (640, 480, own, SHORT)

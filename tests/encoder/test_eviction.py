@@ -1,13 +1,15 @@
 """A long look-ahead whose far pictures wait on the host gives the bytes of one that holds all."""
 
+import weakref
 from dataclasses import replace
 from unittest import mock
 
 import media
 import numpy as np
+import pyopencl as cl
 import pytest
 import scenes
-from round_trip import encode, payloads
+from round_trip import encode, encoder_for, feed, payloads
 from sharing import close_kept_stages
 
 import vp9gpu
@@ -17,8 +19,7 @@ from vp9gpu._core import lookahead_settings as sizing
 from vp9gpu._core import stream
 from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.submitter import reusing_stages
-from vp9gpu._opencl.runtime import OutOfMemoryError
-from vp9gpu._stages.ingest import Ingest
+from vp9gpu._opencl.runtime import Runtime, failure, start_upload
 from vp9gpu._stages.sources import SourcePool
 from vp9gpu._stages.stages import Stages
 
@@ -97,7 +98,7 @@ def test_the_host_holds_no_more_than_the_device_lacks(monkeypatch):
 
     def note(pool, picture):
         evict(pool, picture)
-        held.add(pool.evicted[picture].ctypes.data)
+        held.add(pool.evicted[picture].memory.ctypes.data)
 
     evictions.side_effect = note
     encode(FRAMES, bitrate_kbps=20, max_delay=64, **FAR)
@@ -105,14 +106,48 @@ def test_the_host_holds_no_more_than_the_device_lacks(monkeypatch):
     assert 0 < len(held) <= settings.source_pictures - settings.resident_sources + 1
 
 
-def test_a_host_without_the_memory_names_the_lookahead(monkeypatch):
+def test_a_driver_may_read_an_upload_as_it_is_enqueued(monkeypatch):
+    settings = FAR | {"bitrate_kbps": 20, "max_delay": 64}
+    expected = payloads(encode(FRAMES, **settings))
     evict_as_at_1080p(monkeypatch)
+    monkeypatch.setattr(
+        "vp9gpu._stages.sources.start_upload",
+        lambda queue, arena, memory, offset: start_upload(queue, arena, memory.copy(), offset),
+    )
+    assert payloads(encode(FRAMES, **settings)) == expected
+
+
+def test_closing_in_the_middle_frees_the_hosts_memory(monkeypatch):
+    evictions = evict_as_at_1080p(monkeypatch)
+    with encoder_for(FRAMES, bitrate_kbps=20, **FAR) as encoder:
+        feed(encoder, FRAMES[:200])
+        pool = evictions.call_args.args[0]
+        memories = [weakref.ref(each.memory) for each in pool.evicted.copy().values()]
+    assert memories and not any(memory() is not None for memory in memories)
+
+
+def test_a_host_without_the_memory_names_the_lookahead(monkeypatch):
+    evictions = evict_as_at_1080p(monkeypatch)
+    host_buffer = Runtime.host_buffer
+
+    def refuse_once_evicting(runtime, nbytes):
+        if evictions.called:
+            raise failure(cl.status_code.OUT_OF_HOST_MEMORY, "refused")
+        return host_buffer(runtime, nbytes)
+
     close_kept_stages()
-    init = SourcePool.__init__
-    refuse = mock.Mock(Ingest.allocate, side_effect=OutOfMemoryError("no pinned memory"))
-    monkeypatch.setattr(SourcePool, "__init__", lambda *own: init(*own[:-1], refuse))
-    with pytest.raises(vp9gpu.DeviceError, match=r"no pinned memory.*lower lookahead"):
+    monkeypatch.setattr(Runtime, "host_buffer", refuse_once_evicting)
+    with pytest.raises(vp9gpu.DeviceError, match=r"the host is out of memory.*lower lookahead"):
         encode(FRAMES, bitrate_kbps=20, **FAR)
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (2560, 1440), (3840, 2160), (4096, 2160)])
+@pytest.mark.parametrize("profile", range(4))
+def test_the_default_lookahead_keeps_to_its_share_of_the_host(size, profile):
+    shape = {"width": size[0], "height": size[1], "profile": profile}
+    settings = lookahead_settings(Config(lookahead="auto", bitrate_kbps=4000, **shape))
+    evicted = replace(settings, resident_sources=settings.source_pictures)
+    assert SourcePool.nbytes(evicted) - SourcePool.nbytes(settings) < 1.3e9
 
 
 @pytest.mark.parametrize("size", [(1920, 1080), (2560, 1440), (3840, 2160)])

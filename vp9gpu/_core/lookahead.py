@@ -31,7 +31,7 @@ from vp9gpu._vp9.records import const
 from vp9gpu._vp9.superframe import show_existing_frame, superframe
 
 _LEAST_SEARCHES = 8  # of frames against the one before, unless the planner waits for them
-_FILTER_REACH = const.MAX_NEIGHBOURS // 2
+_FILTER_REACH = const.MAX_NEIGHBOURS // 2  # which no preset's can pass
 
 
 @dataclass(slots=True)
@@ -52,14 +52,14 @@ class _Output:
     feedback: list[tuple[FramePlan, int, Rates]] = field(default_factory=list)
 
 
-def _batches(groups: Sequence[Group], most_frames: int) -> list[list[Group]]:
-    """Consecutive groups, of at most so many frames together."""
-    batches: list[list[Group]] = []
+def _consecutive(groups: Sequence[Group], most_frames: int) -> list[list[Group]]:
+    """Sets of neighbouring groups, of at most so many frames together."""
+    parts: list[list[Group]] = []
     for group in groups:
-        if not batches or group.span.stop > batches[-1][0].span.start + most_frames:
-            batches.append([])
-        batches[-1].append(group)
-    return batches
+        if not parts or group.span.stop > parts[-1][0].span.start + most_frames:
+            parts.append([])
+        parts[-1].append(group)
+    return parts
 
 
 class LookaheadPipeline(Pipeline):
@@ -210,9 +210,10 @@ class LookaheadPipeline(Pipeline):
         """Estimates the new groups' costs, and propagates importance through the whole window.
         Once that has ended, the next group's pictures are on the device for any queue."""
         planner, sources, settings = self._planner, self._sources, self.stages.settings
-        fits = settings.resident_sources == settings.source_pictures
-        for batch in _batches(groups, settings.lookahead if fits else planner.longest):
-            yield from self._estimate(batch)
+        for part in _consecutive(
+            groups, planner.longest if settings.evicts else settings.lookahead
+        ):
+            yield from self._estimate(part)
         if not isinstance(planner.own_pass, FirstPass):
             span = planner.window[0].span
             yield from sources.make_resident(range(span.start, span.stop + _FILTER_REACH))

@@ -1,7 +1,7 @@
 """The source pictures that a look-ahead stream holds, and which of them are on the device.
 
-A picture is needed there twice: when its group's costs are estimated, at the window's far end, and
-when that group is filtered and coded. If the device has too few places, it is evicted in between.
+Once searched, a picture is needed there when its group's costs are estimated, and when that group
+is filtered and coded. If the device has too few places, it is evicted meanwhile.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -48,23 +48,25 @@ class SourceWindow:
     def make_room(self, arrivals: int) -> None:
         """For so many new frames, as far as the pool has pictures for them."""
         pool = self._pool
-        if (lacking := min(arrivals, pool.unused) - pool.free_places) > 0:
+        if (lacking := min(arrivals, pool.free_pictures) - pool.free_places) > 0:
             for picture in self._evictable()[-lacking:]:
                 pool.evict(picture)
 
     def make_resident(self, indices: range) -> Iterator[bool]:
         """Enqueues the return of those frames, which then stay until the next call. Yields False
-        while it waits for the coders to free a place."""
+        while it waits for their eviction to end, or for the coders to free a place."""
         pool, self._needed = self._pool, indices
-        if not pool.evicted:
-            return
-        evictable: list[Picture] = []
-        for picture in [each for each in map(self._pictures.get, indices) if each in pool.evicted]:
-            while not (pool.free_places or (evictable := evictable or self._evictable())):
+        wanted = [each for each in map(self._pictures.get, indices) if each in pool.evicted]
+        while not all(map(pool.can_restore, wanted)):
+            yield False
+        while wanted:
+            evictable = self._evictable()
+            while wanted and (pool.free_places or evictable):
+                if not pool.free_places:
+                    pool.evict(evictable.pop())
+                pool.restore(wanted.pop())
+            if wanted:
                 yield False
-            if not pool.free_places:
-                pool.evict(evictable.pop())
-            pool.restore(picture)
 
     def _evictable(self) -> list[Picture]:
         """The one that will be needed last comes last. Frames that are in no group yet are needed

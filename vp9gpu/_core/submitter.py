@@ -298,7 +298,7 @@ def _stream_errors(settings: StageSettings) -> Iterator[None]:
     except OutOfMemoryError as error:
         if not settings.lookahead:
             raise
-        raise OutOfMemoryError(error.detail, "lower lookahead") from error.__cause__
+        raise OutOfMemoryError(error.detail, error.owner, "lower lookahead") from error.__cause__
 
 
 _submitters: dict[Runtime, Submitter] = {}

@@ -35,12 +35,14 @@ _STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
 
 
 class OutOfMemoryError(DeviceError):
-    def __init__(self, detail: str, advice: str = "encode fewer or smaller streams") -> None:
-        super().__init__(detail, advice)
-        self.detail, self._advice = detail, advice
+    def __init__(
+        self, detail: str, owner: str = "device", advice: str = "encode fewer or smaller streams"
+    ) -> None:
+        super().__init__(detail, owner, advice)
+        self.detail, self.owner, self._advice = detail, owner, advice
 
     def __str__(self) -> str:
-        return f"the device is out of memory ({self.detail}): free some, or {self._advice}"
+        return f"the {self.owner} is out of memory ({self.detail}): free some, or {self._advice}"
 
 
 class Runtime:
@@ -217,8 +219,11 @@ def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.
 
     It lives as long as the array and its views.
     """
-    with device_errors():
-        buffer = runtime.host_buffer(nbytes)
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        array, _ = cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype(np.uint8))
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+    try:
+        with device_errors():
+            buffer = runtime.host_buffer(nbytes)
+            array, _ = cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype("B"))
+    except OutOfMemoryError as error:
+        raise OutOfMemoryError(error.detail, "host") from error.__cause__
     return cast(NDArray[np.uint8], array)

@@ -48,6 +48,10 @@ class StageSettings:
     """The most frames whose importance is propagated at once."""
     filtered_pictures: int = 0
 
+    @property
+    def evicts(self) -> bool:
+        return self.resident_sources < self.source_pictures
+
 
 def is_small(geometry: Geometry) -> bool:
     """Whether its frames take the host longer than a GPU."""

@@ -6,16 +6,22 @@ copy thus moves them all. Copies go on the queue of ingest and the searches, whi
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._opencl.arena import Divider, aligned
-from vp9gpu._opencl.runtime import has_ended, start_upload
+from vp9gpu._opencl.runtime import has_ended, is_done, start_upload
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._vp9.records import record_dtype
+
+
+class _Evicted(NamedTuple):
+    memory: NDArray[np.uint8]
+    filled: cl.Event
 
 
 def _field_bytes(settings: StageSettings) -> int:
@@ -46,20 +52,19 @@ class SourcePool:
         parts = _parts_of_place(settings)
         places = [list(map(memory.take, parts)) for _ in range(settings.resident_sources)]
         start, *fields = places[0]
-        self._own_fields = [offset - start for offset in fields]
-        self._place_bytes = self._own_fields[-1] + parts[-1]
+        self._field_steps = [offset - start for offset in fields]  # from a picture to its own
+        self._place_bytes = self._field_steps[-1] + parts[-1]
         self._free_places = deque(place[0] for place in places)
         self._free_fields = [memory.take(parts[-1]) for _ in range(settings.shared_fields)]
         self.pictures: Sequence[Picture] = [Picture(0) for _ in range(settings.source_pictures)]
         self._free = deque(self.pictures)
-        self.evicted: dict[Picture, NDArray[np.uint8]] = {}
+        self.evicted: dict[Picture, _Evicted] = {}
         """Their offsets mean nothing until they are restored."""
         self._free_memory: list[NDArray[np.uint8]] = []
         self._copies: deque[cl.Event] = deque()  # pyopencl waits for one that is dropped
 
     @property
-    def unused(self) -> int:
-        """How many more pictures the pool has, with or without places for them."""
+    def free_pictures(self) -> int:
         return len(self._free)
 
     @property
@@ -68,6 +73,7 @@ class SourcePool:
 
     @property
     def available(self) -> int:
+        """How many pictures can be taken. Each needs a place."""
         return min(len(self._free), len(self._free_places))
 
     def take(self) -> Picture:
@@ -79,8 +85,8 @@ class SourcePool:
     def add_field(self, picture: Picture, distance: int) -> int:
         """Gives a resident picture a motion field, for a search to fill."""
         count = len(picture.motion)
-        is_own = count < len(self._own_fields)
-        offset = picture.offset + self._own_fields[count] if is_own else self._free_fields.pop()
+        is_own = count < len(self._field_steps)
+        offset = picture.offset + self._field_steps[count] if is_own else self._free_fields.pop()
         picture.motion[distance] = offset
         return offset
 
@@ -88,25 +94,29 @@ class SourcePool:
         """Takes back all but the picture's first motion fields."""
         while len(picture.motion) > count:
             _, offset = picture.motion.popitem()
-            if len(picture.motion) >= len(self._own_fields):
+            if len(picture.motion) >= len(self._field_steps):
                 self._free_fields.append(offset)
 
     def evict(self, picture: Picture) -> None:
         """Frees its place. No other queue may be using it, and it must have no shared field."""
-        assert len(picture.motion) <= len(self._own_fields)
+        assert len(picture.motion) <= len(self._field_steps)
         memory = self._free_memory.pop() if self._free_memory else self._allocate(self._place_bytes)
-        self.evicted[picture] = memory
-        self._keep(
-            cl.enqueue_copy(
-                self._queue, memory, self._arena, src_offset=picture.offset, is_blocking=False
-            )
+        read = cl.enqueue_copy(
+            self._queue, memory, self._arena, src_offset=picture.offset, is_blocking=False
         )
+        self._keep(read)
+        self._queue.flush()
+        self.evicted[picture] = _Evicted(memory, read)
         self._free_places.append(picture.offset)
+
+    def can_restore(self, picture: Picture) -> bool:
+        """A driver may read an upload's memory as soon as it is enqueued."""
+        return is_done(self.evicted[picture].filled)
 
     def restore(self, picture: Picture) -> None:
         """Brings an evicted picture back, into a free place."""
-        picture.offset, memory = self._free_places.popleft(), self.evicted.pop(picture)
-        for distance, own in zip(picture.motion, self._own_fields, strict=False):
+        picture.offset, memory = self._free_places.popleft(), self.evicted.pop(picture).memory
+        for distance, own in zip(picture.motion, self._field_steps, strict=False):
             picture.motion[distance] = picture.offset + own
         self._keep(start_upload(self._queue, self._arena, memory, picture.offset))
         self._free_memory.append(memory)
@@ -120,7 +130,7 @@ class SourcePool:
         """Takes back a picture and its motion fields."""
         self.keep_fields(picture, 0)
         if picture in self.evicted:
-            self._free_memory.append(self.evicted.pop(picture))
+            self._free_memory.append(self.evicted.pop(picture).memory)
         else:
             self._free_places.append(picture.offset)
         self._free.append(picture)

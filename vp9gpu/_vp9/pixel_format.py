@@ -49,6 +49,10 @@ class PixelFormat:
             return height, width
         return -(-height >> self.subsampling_y), -(-width >> self.subsampling_x)
 
+    def frame_bytes(self, width: int, height: int) -> int:
+        rows, columns = self.plane_shape(1, width, height)
+        return (width * height + 2 * rows * columns) * self.dtype.itemsize
+
 
 PIXEL_FORMATS = tuple(
     PixelFormat(depth, *subsampling)
