@@ -185,6 +185,23 @@ def test_a_signal_codes_the_frames_that_lookahead_holds():
     assert play("out.webm").pictures == FRAMES
 
 
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_two_signals_before_the_first_packet(is_terminal, folder, capfd, monkeypatch):
+    def interrupt_twice(*_):
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr("vp9gpu._cli.console._ECHO_SECONDS", -1)
+    monkeypatch.setattr("vp9gpu._session.session.Session.flush", interrupt_twice)
+    (folder / "out.webm").write_bytes(b"older")
+    assert main(["in.y4m", "-o", "out.webm"]) == 128 + signal.SIGINT
+    said = capfd.readouterr().err
+    assert ("finishing the frames read so far" in said) == is_terminal
+    assert said.endswith("vp9gpu: no frame was written\nvp9gpu: stopped by SIGINT\n")
+    assert (folder / "out.webm").read_bytes() == b"older"
+
+
 def test_a_closed_pipe_ends_the_run_while_the_input_is_silent():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*COMMAND, "-", "--ivf", "-o", "-"], bufsize=0, **pipes) as process:

@@ -64,10 +64,12 @@ class Interruption:
         self.stop = threading.Event()
         self.signal: int | None = None
         self._is_deferred = False
+        self._reply = ""
         self._first_at = 0.0
 
-    def defer(self) -> None:
-        self._is_deferred = True
+    def defer(self, reply: str = "") -> None:
+        """A terminal gets the `reply` to that first signal."""
+        self._is_deferred, self._reply = True, reply
 
     def handle(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:
@@ -75,6 +77,9 @@ class Interruption:
             self.stop.set()
             if not self._is_deferred:
                 raise KeyboardInterrupt
+            if self._reply and has_terminal():
+                with suppress(OSError):  # The signal may have come within a write to `sys.stderr`.
+                    os.write(2, f"\n{self._reply}\n".encode())
         elif number != _system.HANG_UP and time.monotonic() - self._first_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 

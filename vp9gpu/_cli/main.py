@@ -88,17 +88,25 @@ def _encode(options: argparse.Namespace, interruption: Interruption) -> None:
     _check_files(options)
     is_checked = options.test_decode in ("fatal", "warn")
     listeners: list[Callable[[vp9gpu.Packet], object]] = []
+    has_packets = False
 
     def on_start(stream: "vp9gpu.StreamInfo") -> None:
         _announce(stream, "statistics" if only_analyses else stream.container, options.verbose)
         listeners.extend(_open_reports(options, stream, stack, is_checked=is_checked))
-        interruption.defer()
+        interruption.defer(f"{PROGRAM}: finishing the frames read so far; Ctrl-C again drops them")
 
     def on_packet(packet: "vp9gpu.Packet") -> None:
+        nonlocal has_packets
+        has_packets = True
         for listener in listeners:
             listener(packet)
 
+    def note_if_empty(kind: type[BaseException] | None, *_: object) -> None:
+        if kind is KeyboardInterrupt and not has_packets:
+            say(f"{PROGRAM}: no frame was written")
+
     with ExitStack() as stack:
+        stack.push(note_if_empty)
         summary = vp9gpu.encode(
             _standard(0, "r") if options.input == "-" else options.input,
             _standard(1, "w") if options.output == "-" else options.output,
