@@ -1,7 +1,9 @@
 """A long look-ahead whose far pictures wait on the host gives the bytes of one that holds all."""
 
+import threading
 import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest import mock
 
 import media
@@ -110,6 +112,13 @@ def test_a_driver_may_read_an_upload_as_it_is_enqueued(monkeypatch):
     settings = FAR | {"bitrate_kbps": 20, "max_delay": 64}
     expected = payloads(encode(FRAMES, **settings))
     evict_as_at_1080p(monkeypatch)
+
+    def late_read(queue, *arguments, **keywords):
+        gate = cl.UserEvent(queue.context)
+        threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+        return cl.enqueue_copy(queue, *arguments, wait_for=[gate], **keywords)
+
+    monkeypatch.setattr("vp9gpu._stages.sources.cl", SimpleNamespace(enqueue_copy=late_read))
     monkeypatch.setattr(
         "vp9gpu._stages.sources.start_upload",
         lambda queue, arena, memory, offset: start_upload(queue, arena, memory.copy(), offset),
