@@ -1,8 +1,9 @@
-"""At the default preset, a frame that few lean on tries intra blocks only where they may pay."""
+"""From preset 7 on, a frame that few lean on tries intra blocks only where they may pay."""
 
 import itertools
 from unittest import mock
 
+import numpy as np
 import pytest
 import scenes
 from round_trip import encode, fixed
@@ -40,7 +41,8 @@ def plans_of(frames, **settings):
         (flickering, {}, True),
         (steady, {"speed": 6}, True),
         (steady, {"content": "screen"}, True),
-        (flickering, {"speed": 9}, False),
+        (steady, {"speed": 9}, False),
+        (flickering, {"speed": 9}, True),
     ],
 )
 def test_live(frames, settings, is_tried):
@@ -64,3 +66,12 @@ def test_frames_of_one_height_try_intra_blocks_together():
     with mock.patch("vp9gpu._control.plan.Difficulty.intra_gain", property(lambda _: next(gains))):
         plans = plans_of(frames, lookahead=20)
     assert [plan.has_intra for plan in plans if plan.spec.level == 3] == [True] * 4
+
+
+@pytest.mark.parametrize("speed", [7, 8, 9])
+@pytest.mark.parametrize("lookahead", [0, 20])
+def test_every_frame_of_a_fade_tries_intra_blocks(speed, lookahead):
+    ground = scenes.window(scenes.texture(0, 4), 192, 64, 0, 0)
+    scene = np.vstack([np.full((64, 192), 150), ground])
+    frames = [scenes.planes((scene * (8 + n) // 32).astype(np.uint8)) for n in range(FRAMES)]
+    assert all(plan.has_intra for plan in plans_of(frames, speed=speed, lookahead=lookahead))

@@ -9,8 +9,6 @@ from vp9gpu._vp9.records import const, record_dtype
 
 _BIT = const.RATE_ONE_BIT
 _LEAST_INTRA_PHASES = 3
-UNREACHABLE_GAIN = 1.0
-"""As `least_intra_gain`."""
 
 
 class Step(IntEnum):
@@ -216,6 +214,8 @@ ALL_TOOLS = replace(
 _CAREFUL_PRUNING_RATE, PRUNING_RATE = 12 * _BIT, 18 * _BIT
 CLEAR_INTRA_GAIN = 0.06
 """Fades and fast motion pass it, and what a steady camera brings in at the edges does not."""
+FADE_INTRA_GAIN = 0.12
+"""Little but a fade passes it. There motion alone would fetch texture for its brightness."""
 # Live presets raise `intra_weight`. Intra blocks are tried from the source's neighbours, which
 # flatters them, and they form chains that the next frame waits for.
 _LIVE = replace(
@@ -251,7 +251,7 @@ PRESETS = {
         decide_depth=2,
         hadamard=False,
         calibrate=2,
-        least_intra_gain=UNREACHABLE_GAIN,
+        least_intra_gain=FADE_INTRA_GAIN,
         size_delay=6,
     ),
     9: replace(
@@ -266,7 +266,7 @@ PRESETS = {
         hadamard=False,
         calibrate=0,
         depth_scale=(264, 260, 256, 256),
-        least_intra_gain=UNREACHABLE_GAIN,
+        least_intra_gain=FADE_INTRA_GAIN,
         tx_depth=1,
         estimate_delay=3,
         size_delay=6,

@@ -7,9 +7,9 @@ from vp9gpu._control.lookahead.plan import ByHeight
 from vp9gpu._control.presets import (
     ALL_TOOLS,
     CLEAR_INTRA_GAIN,
+    FADE_INTRA_GAIN,
     PRESETS,
     PRUNING_RATE,
-    UNREACHABLE_GAIN,
     Borrow,
     Candidates,
     Preset,
@@ -95,13 +95,13 @@ _PRUNED_MIDDLE = replace(
 _PRUNED_LOW = replace(
     _uncalibrated(_varied(_PRUNED_MIDDLE, 2, 1)), least_intra_gain=CLEAR_INTRA_GAIN
 )
-_LEAF = replace(_PRUNED_LOW, variations=(2, 0, 0), least_intra_gain=UNREACHABLE_GAIN)
+_LEAF = replace(_PRUNED_LOW, variations=(2, 0, 0), least_intra_gain=FADE_INTRA_GAIN)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
-_SHALLOW_LEAF = replace(_SHALLOW, least_intra_gain=UNREACHABLE_GAIN, filter_search=False)
+_SHALLOW_LEAF = replace(_SHALLOW, least_intra_gain=FADE_INTRA_GAIN, filter_search=False)
 _SHORT_REACH = replace(_QUICK, centres=3, reach=16, most_reach=40)
-_SHALLOW_INTER = replace(_SHALLOW, least_intra_gain=UNREACHABLE_GAIN)
+_SHALLOW_INTER = replace(_SHALLOW, least_intra_gain=FADE_INTRA_GAIN)
 _ROUGH = replace(_uncalibrated(_SHALLOW_INTER), variations=(2, 2, 0), tx_depth=1)
 _NEAREST = Ref.LAST | Ref.ALTREF | Ref.LAST_ALTREF
 _ROUGH_LEAF = replace(
