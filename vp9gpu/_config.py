@@ -229,7 +229,8 @@ class Config:
         self._apply_crf()
         self._apply_target_size()
         if self.lookahead is None and (is_auto or self.crf is not None or self.passes == 2):
-            frame_bytes = pixel_format_of(self).frame_bytes(self.width, self.height)
+            own = pixel_format_of(self)
+            frame_bytes = own.samples(self.width, self.height) * own.dtype.itemsize
             values["lookahead"] = default_lookahead(values, frame_bytes)
         self._settle_mode()
         self._settle_passes()

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -112,7 +111,7 @@ class Geometry:
     @cached_property
     def samples(self) -> int:
         """Of the true picture, in all planes."""
-        return sum(prod(self.plane_shape(plane)) for plane in range(const.PLANES))
+        return self.pixel_format.samples(self.width, self.height)
 
     def planes(self, picture: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
         """Views of the true picture in a host copy of a device picture's bytes."""

@@ -49,9 +49,10 @@ class PixelFormat:
             return height, width
         return -(-height >> self.subsampling_y), -(-width >> self.subsampling_x)
 
-    def frame_bytes(self, width: int, height: int) -> int:
+    def samples(self, width: int, height: int) -> int:
+        """In all planes."""
         rows, columns = self.plane_shape(1, width, height)
-        return (width * height + 2 * rows * columns) * self.dtype.itemsize
+        return width * height + 2 * rows * columns
 
 
 PIXEL_FORMATS = tuple(
