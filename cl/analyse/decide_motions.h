@@ -56,9 +56,21 @@ INLINE const __local Motion *borrowed_motion(DecideArgs args, Node node, int ind
     }
 }
 
-/* A candidate before the variations, in the order of kernel_records.h. */
+/* The motion that a node's parent chose for it, or else its best match, with any filter. That is
+ * so often the best of the node's own, that it saves a round of variations. */
+INLINE Motion early_variation(DecideArgs args, Node node, int filter)
+{
+    const Motion likeliest = args.scratch->best_motions[node.index];
+    const bool is_wanted = args.frame->tools.early_variations[node.depth];
+    return make_motion(is_wanted ? likeliest.reference : REF_NONE, likeliest.mv[0], likeliest.mv[1],
+                       filter);
+}
+
+/* A candidate of the first round, in the order of kernel_records.h. */
 BULKY Motion first_motion(DecideArgs args, Node node, int candidate)
 {
+    if (candidate >= EARLY_CANDIDATES)
+        return early_variation(args, node, candidate - EARLY_CANDIDATES);
     if (candidate >= BORROWED_CANDIDATES)
         return *borrowed_motion(args, node, candidate - BORROWED_CANDIDATES);
     Motion motion;
@@ -128,7 +140,7 @@ INLINE bool is_usable(FramePointer frame, Motion motion, int candidate)
     const uint2 reach = max(abs(unpack_mv(motion.mv[0])), abs(unpack_mv(motion.mv[1])));
     return is_inter(motion) && frame->reference_mask >> motion.reference & 1
         && max(reach.x, reach.y) <= MAX_MV
-        && (candidate >= VARIED_CANDIDATES || frame->tools.candidates >> candidate & 1);
+        && (candidate >= EARLY_CANDIDATES || frame->tools.candidates >> candidate & 1);
 }
 
 /* A motion's first or second vector. The filter does nothing to one of whole samples. */
@@ -178,12 +190,12 @@ INLINE void place_vector(__local DecideScratch *scratch, int entry)
     }
 }
 
-/* Lists candidates `first` to `end`, and queues the usable, new ones. The first half of the group
- * owns the candidates, and the second their vectors. Holds two barriers. */
+/* Lists candidates `first` to `end`, and queues the usable, new ones. The group's first work-items
+ * own the candidates, and its last their vectors. Holds two barriers. */
 INLINE void list_motions(DecideArgs args, Node node, int first, int end)
 {
     __local DecideScratch *scratch = args.scratch;
-    const int item = own_item(), candidate = first + item, entry = item - DECIDE_GROUP / 2;
+    const int item = own_item(), candidate = first + item, entry = DECIDE_GROUP - 1 - item;
     Motion motion = make_motion(REF_NONE, 0, 0, 0);
     if (candidate < end) {
         motion = listed_motion(args, node, first, item);
@@ -205,7 +217,7 @@ INLINE void list_motions(DecideArgs args, Node node, int first, int end)
         if (earliest == candidate || !predicts_alike(motion, scratch->motions[earliest]))
             scratch->queue[atomic_inc(&scratch->queued)] = candidate;
     }
-    if (entry >= 0 && entry < 2 * (end - first))
+    if (entry < 2 * (end - first))
         place_vector(scratch, entry);
     LOCAL_BARRIER();
     scratch->first_vectors[item] = UINT_MAX;

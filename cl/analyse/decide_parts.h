@@ -44,7 +44,7 @@ enum { FROM_PREVIOUS = MVREF_NEIGHBOURS, FROM_ABOVE, FROM_LEFT, PART_NEIGHBOURS 
 /* One or two make a motion. Candidates that share one share its prediction. */
 typedef struct { uint mv, reference_and_filter; } Vector;
 #define MAX_VECTORS (2 * VARIED_CANDIDATES)
-STATIC_ASSERT(vectors_have_owners, MAX_VECTORS <= DECIDE_GROUP / 2);
+STATIC_ASSERT(vectors_have_owners, MAX_VECTORS <= DECIDE_GROUP);
 #define HELD_PREDICTIONS ((8 << 10) / (int)sizeof(Pixels8x8))
 
 typedef struct {

@@ -84,6 +84,7 @@ void search(FramePointer restrict jobs, Arena arena)
     LOCAL_BARRIER();
 
     bool searching = frame->reference_mask >> (REF_LAST + reference) & 1;
+    const int last_depth = searching ? frame->tools.search_depth[is_older] : 0;
     uint best = 0, best_error = 0;
     int buffer = 0, depth = 0;
     do {
@@ -138,12 +139,12 @@ void search(FramePointer restrict jobs, Arena arena)
         } while (step);
 
         /* A node that is not searched further hands its vector down to all below it. */
-        const bool is_last = depth == frame->tools.search_depth[is_older];
+        const bool is_last = depth == last_depth;
         for (int below = depth; below <= (is_last ? DEPTHS - 1 : depth); below++)
             if (point == 0 && z % (UNITS_PER_SB >> 2 * below) == 0) {
                 const Match match = {best, best_error >> 2 * (below - depth)};
                 matches[node_at(below, z)] = match;
             }
         searching &= best_error > frame->tools.search_floor;
-    } while (depth++ < frame->tools.search_depth[is_older]);
+    } while (depth++ < last_depth);
 }

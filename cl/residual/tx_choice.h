@@ -28,7 +28,7 @@ INLINE int choose_tx_size(FramePointer frame, const __global ResidualCosts *cost
     for (int tx_size = largest; tx_size >= smallest_tried_tx(frame, size); tx_size--) {
         const uint cost = costs->luma[tx_size] + costs->chroma[chroma_tx_size(size, tx_size)]
             + frame->rates.skip[1][0] + frame->rates.tx_size[largest][1][tx_size]
-            + frame->tools.coding_penalty;
+            + frame->tools.coding_penalty + (tx_size == TX_4X4 ? frame->tools.tx_4x4_penalty : 0);
         if (cost < least) {
             least = cost;
             best = tx_size;

@@ -218,7 +218,7 @@ enum {
 };
 
 /* Where each group starts in a node's list of candidate motions. The first four groups have one
- * for each REF_* from LAST on. Tools.candidates has a bit for each before the variations. */
+ * for each REF_* from LAST on. Tools.candidates has a bit for each before the early variations. */
 enum {
     INTER_KINDS = REF_KINDS - REF_LAST,
     NEAREST_CANDIDATES = NEARESTMV * INTER_KINDS,
@@ -227,18 +227,19 @@ enum {
     MATCH_CANDIDATES = NEWMV * INTER_KINDS,                   /* the search's vectors */
     CHILD_CANDIDATES = INTER_MODES * INTER_KINDS,             /* each child's best match */
     BORROWED_CANDIDATES = CHILD_CANDIDATES + 4,               /* by BORROW_* */
-    VARIED_CANDIDATES = BORROWED_CANDIDATES + BORROW_SOURCES, /* variations of the best so far */
+    EARLY_CANDIDATES = BORROWED_CANDIDATES + BORROW_SOURCES,  /* the likeliest, by filter */
+    VARIED_CANDIDATES = EARLY_CANDIDATES + FILTERS,           /* variations of the best so far */
     MAX_VARIATIONS = 16, MAX_VARIATION_ROUNDS = 3
 };
 
 /* The settings of a preset that kernels read; vp9gpu/_control/presets.py explains each. */
 typedef struct {
     uint32_t search_steps[2], search_depth[2], search_floor;
-    uint32_t phases, candidates, variations[3], variation_rounds, finalists;
+    uint32_t phases, candidates, early_variations[3], variations[3], variation_rounds, finalists;
     uint32_t rectangles, decide_depth, split_margin[2], least_part_rate;
     uint32_t hadamard, calibrate, depth_scale[DEPTHS];
     uint32_t block_overhead, new_mv_weight, compound_match;
-    uint32_t intra_modes, intra_gate, intra_weight, tx_depth, coding_penalty;
+    uint32_t intra_modes, intra_gate, intra_weight, tx_depth, coding_penalty, tx_4x4_penalty;
     uint32_t level_passes, filter_search;
 } Tools;
 

@@ -244,7 +244,7 @@ def patches(side, spacing, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("tx_size", "speed"), [(0, 5), (1, 5), (2, 5), (3, 5), (1, 7), (2, 7), (3, 7), (2, 9)]
+    ("tx_size", "speed"), [(size, speed) for size in range(4) for speed in (5, 7)] + [(2, 9)]
 )
 def test_the_transform_size_is_that_of_the_residual(tx_size, speed):
     side = 4 << tx_size

@@ -1,4 +1,4 @@
-"""Tools of look-ahead's presets and of large pictures, switched on in a small live stream."""
+"""Tools that only some presets have, switched on in a small live stream."""
 
 from dataclasses import replace
 from unittest import mock
@@ -6,10 +6,11 @@ from unittest import mock
 import numpy as np
 import pytest
 import scenes
-from round_trip import fixed, payloads, round_trip
+from round_trip import fixed, payloads, round_trip, written_frames
 
 from vp9gpu import Config
 from vp9gpu._control.presets import ALL_TOOLS, PRESETS, PRUNING_RATE, preset_for
+from vp9gpu._vp9.records import const
 
 SPEED = 5
 WIDTH, HEIGHT = 187, 125
@@ -87,6 +88,25 @@ def test_more_rounds_of_variations_find_cheaper_motion():
     frames = scenes.moving(WIDTH, HEIGHT, 6, grain=1)
     coarse = {"search_steps": ((), ())}
     assert size_ratio(frames, coarse | {"variation_rounds": 3}, coarse) < 0.995
+
+
+def test_early_variations_gain_most_of_what_a_round_of_other_filters_does():
+    frames, none = scenes.moving(WIDTH, HEIGHT, 12, grain=2), {"variations": (0, 0, 0)}
+    early = size_ratio(frames, none | {"early_variations": (True,) * 3}, none)
+    late = size_ratio(frames, {"variations": (2, 2, 2)}, none)
+    assert late < 0.99
+    assert 1 - early > 0.7 * (1 - late)
+
+
+def test_the_penalty_for_4x4_transforms_makes_them_rarer_in_inter_blocks():
+    def count(penalty):
+        with written_frames(WIDTH, HEIGHT) as written:
+            coded_with(scenes.moving(WIDTH, HEIGHT, 4, grain=2), 12, tx_4x4_penalty=penalty)
+        units = np.concatenate([frame.units.ravel() for frame in written])
+        is_coded_inter = (units["reference"] != const.REF_INTRA) & (units["skip"] == 0)
+        return np.count_nonzero(is_coded_inter & (units["tx_size"] == const.TX_4X4))
+
+    assert count(0) > count(PRESETS[7].tx_4x4_penalty) > count(1 << 24) == 0
 
 
 def test_a_second_pass_of_the_decision_finds_cheaper_motion():

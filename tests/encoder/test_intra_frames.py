@@ -47,8 +47,9 @@ def plans_of(frames, **settings):
 )
 def test_live(frames, settings, is_tried):
     plans = plans_of(frames(), **settings)
-    assert all(plan.has_intra for plan in plans if plan.spec.is_anchor)
-    assert {plan.has_intra for plan in plans[6:] if not plan.spec.is_anchor} == {is_tried}
+    assert plans[1].has_intra, "it opens the scene"
+    by_kind = {(plan.spec.is_anchor, plan.has_intra) for plan in plans[6:]}
+    assert by_kind == {(True, is_tried or settings.get("speed") != 9), (False, is_tried)}
 
 
 @pytest.mark.parametrize(("gain", "is_tried"), [(0.05, False), (0.07, True)])

@@ -25,6 +25,7 @@ _LASTING_BOOST = 0.18
 _LASTING_LAMBDA = 0.1  # the same for the rise of other frames' lambda step
 _SERIAL_FRAMES = 4  # after a change of scene, each frame waits for the size of the one before
 _SERIAL_FRAMES_AT_NEW_RATE = 2
+_LARGE_SAMPLES = 1280 * 720  # a smaller picture takes the host longer than a GPU
 _NOISE_FLOOR = 0.15  # a sample: even a still picture costs something
 
 
@@ -120,7 +121,7 @@ class LivePlanner:
         opens_scene = is_key or self._gop.since_key == 1 or self._since_scene <= 1
         if opens_scene:
             self._gop.restart_pattern()
-        spec = self._gop.spec(index, is_key)
+        spec = self._gop.spec(index, is_key, wants_golden=opens_scene or self._golden_pays())
         if spec.is_anchor:
             if self._since_scene:
                 self._aq.update(difficulty, self._last_base)
@@ -140,6 +141,11 @@ class LivePlanner:
             opens_scene=opens_scene,
         )
 
+    def _golden_pays(self) -> bool:
+        """Where the picture is soon renewed, an old reference is hardly ever chosen."""
+        is_lasting = self._aq.mean_octaves >= self._preset.least_golden_octaves
+        return is_lasting or self._samples < _LARGE_SAMPLES
+
     def plan(self, draft: Draft) -> FramePlan:
         spec, gop, config = draft.frame.spec, self._gop, self._config
         if draft.needs_all_sizes and not draft.attempts:
@@ -158,7 +164,11 @@ class LivePlanner:
             error_resilient=gop.is_error_resilient,
         )
         ratio = 1 if spec.is_anchor else self._lambda_ratio
-        gains_by_intra = draft.difficulty.intra_gain >= self._preset.least_intra_gain
+        has_intra = (
+            (spec.is_anchor and self._preset.anchor_intra)
+            or draft.is_unlike_recent
+            or draft.difficulty.intra_gain >= self._preset.least_intra_gain
+        )
         return FramePlan(
             spec=spec,
             header=header,
@@ -166,7 +176,7 @@ class LivePlanner:
             quantizers=[Quantizer(i, ratio * own) for i, own in enumerate(steps or (step,))],
             quantizer_map=segment_map,
             rates=self.feedback.rates(header),
-            has_intra=spec.is_anchor or draft.is_unlike_recent or gains_by_intra,
+            has_intra=has_intra,
             use_prev_frame_mvs=not spec.is_key and not gop.is_error_resilient,
             previous_references=gop.previous_references(spec),
             static_threshold=config.static_threshold,

@@ -101,6 +101,8 @@ class Preset:
     """In samples, of the search at full size that poorly matched macroblocks of screens get."""
 
     references: int = 2
+    least_golden_octaves: float = 0
+    """Large live pictures use GOLDEN only while coding errors last 2 to this many frames."""
     compound: bool = True
     search_steps: tuple[tuple[Step, ...], tuple[Step, ...]] = (_QUICK_STEPS, _QUICK_STEPS)
     """For LAST and for older references: the rounds at each node, after its starting vectors."""
@@ -115,6 +117,8 @@ class Preset:
     phases: int = 1
     """With more, more superblocks are decided knowing their real neighbours."""
     candidates: Candidates = _LIKELY_CANDIDATES
+    early_variations: tuple[bool, bool, bool] = (False, False, False)
+    """By depth, whether the candidates include the node's likeliest motion with each filter."""
     variations: tuple[int, int, int] = (2, 2, 2)
     """By depth, of a node's best motion: the two other filters, and then other vectors."""
     variation_rounds: int = 1
@@ -154,11 +158,15 @@ class Preset:
     least_intra_gain: float = 0
     """Anchors may have intra blocks, as may live frames much harder than the last. Others only if
     flat blocks would save this share of what motion leaves against the frame before."""
+    anchor_intra: bool = True
+    """If not, live anchors need that gain too."""
 
     tx_depth: int = 2
     """How many sizes under its largest transform an inter block tries."""
     coding_penalty: int = 110
     """For what a block with a residual does to its neighbours' contexts."""
+    tx_4x4_penalty: int = 0
+    """For an inter block with such transforms, whose edges make long chains in the loop filter."""
 
     rounding: float = 0.37
     """Of a step: what is added to a coefficient to find the highest level that is tried."""
@@ -212,6 +220,8 @@ ALL_TOOLS = replace(
     filter_search=True,
 )
 _CAREFUL_PRUNING_RATE, PRUNING_RATE = 12 * _BIT, 18 * _BIT
+BELOW_THE_ROOT = (False, True, True)
+"""The depths at which a node's parent has chosen a motion for it."""
 CLEAR_INTRA_GAIN = 0.06
 """Fades and fast motion pass it, and what a steady camera brings in at the edges does not."""
 FADE_INTRA_GAIN = 0.12
@@ -238,20 +248,28 @@ PRESETS = {
     6: replace(_LIVE, phases=3, variations=(6, 6, 6)),
     7: replace(
         _LIVE,
+        least_golden_octaves=1,
         hadamard=False,
         search_floor=80 * _BIT,
+        early_variations=BELOW_THE_ROOT,
+        variations=(2, 0, 0),
         least_part_rate=PRUNING_RATE,
         least_intra_gain=CLEAR_INTRA_GAIN,
+        tx_depth=3,
+        tx_4x4_penalty=6 * _BIT,
     ),
     8: replace(
         _DEFAULT,
         compound=False,
         search_depth=(2, 1),
         candidates=_FEW_CANDIDATES,
+        early_variations=BELOW_THE_ROOT,
+        variations=(2, 0, 0),
         decide_depth=2,
         hadamard=False,
         calibrate=2,
         least_intra_gain=FADE_INTRA_GAIN,
+        tx_4x4_penalty=3 * _BIT,
         size_delay=6,
     ),
     9: replace(
@@ -261,12 +279,14 @@ PRESETS = {
         compound=False,
         search_depth=(2, 1),
         candidates=_FEW_CANDIDATES,
-        variations=(2, 2, 0),
+        early_variations=BELOW_THE_ROOT,
+        variations=(2, 0, 0),
         decide_depth=2,
         hadamard=False,
         calibrate=0,
         depth_scale=(264, 260, 256, 256),
         least_intra_gain=FADE_INTRA_GAIN,
+        anchor_intra=False,
         tx_depth=1,
         estimate_delay=3,
         size_delay=6,
@@ -297,6 +317,7 @@ def for_screen(preset: Preset) -> Preset:
         intra_modes=10,
         least_intra_gain=0,
         tx_depth=3,
+        tx_4x4_penalty=0,
     )
 
 

@@ -6,6 +6,7 @@ from vp9gpu._config import Config
 from vp9gpu._control.lookahead.plan import ByHeight
 from vp9gpu._control.presets import (
     ALL_TOOLS,
+    BELOW_THE_ROOT,
     CLEAR_INTRA_GAIN,
     FADE_INTRA_GAIN,
     PRESETS,
@@ -88,14 +89,19 @@ _DEFAULT = replace(
 _VARIED = _varied(_DEFAULT, 10, 2)
 _TWICE = replace(_VARIED, passes=2)
 # Chains of intra blocks in the upper frames hold up a whole group, so they must win by more.
-_PRUNED = replace(_VARIED, least_part_rate=PRUNING_RATE, intra_weight=280)
+_PRUNED = replace(
+    _varied(_DEFAULT, 10, 1),
+    early_variations=BELOW_THE_ROOT,
+    least_part_rate=PRUNING_RATE,
+    intra_weight=280,
+)
 _PRUNED_MIDDLE = replace(
-    _varied(_PRUNED, 6, 1), search_floor=80 * _BIT, hadamard=False, intra_layers=(1, 3)
+    _PRUNED, search_floor=80 * _BIT, variations=(6, 6, 0), hadamard=False, intra_layers=(1, 3)
 )
 _PRUNED_LOW = replace(
-    _uncalibrated(_varied(_PRUNED_MIDDLE, 2, 1)), least_intra_gain=CLEAR_INTRA_GAIN
+    _uncalibrated(_PRUNED_MIDDLE), variations=(2, 0, 0), least_intra_gain=CLEAR_INTRA_GAIN
 )
-_LEAF = replace(_PRUNED_LOW, variations=(2, 0, 0), least_intra_gain=FADE_INTRA_GAIN)
+_LEAF = replace(_PRUNED_LOW, early_variations=(False,) * 3, least_intra_gain=FADE_INTRA_GAIN)
 
 _QUICK = replace(_for_files(Preset()), phases=2, hadamard=False, level_passes=1, most_reach=48)
 _SHALLOW = replace(_QUICK, phases=1, search_depth=(2, 2), decide_depth=2, calibrate=2)
