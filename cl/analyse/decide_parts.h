@@ -46,6 +46,10 @@ typedef struct { uint mv, reference_and_filter; } Vector;
 #define MAX_VECTORS (2 * VARIED_CANDIDATES)
 STATIC_ASSERT(vectors_have_owners, MAX_VECTORS <= DECIDE_GROUP);
 #define HELD_PREDICTIONS ((8 << 10) / (int)sizeof(Pixels8x8))
+/* Each mode has a candidate for each single reference, which has no second vector. */
+STATIC_ASSERT(a_unit_of_every_vector_is_held,
+              MAX_VECTORS - INTER_MODES * REFERENCES <= HELD_PREDICTIONS);
+STATIC_ASSERT(candidates_have_bits, EARLY_CANDIDATES <= 32);
 
 typedef struct {
     int index, depth;

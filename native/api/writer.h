@@ -85,6 +85,8 @@ typedef struct {
     const uint8_t *data; /* owned by the writer, and valid until the next call on it */
     size_t size;
     int64_t work_ns; /* that threads spent on the frame, summed */
+    /* How many of its blocks have each REF_*. */
+    uint32_t references[REF_KINDS];
 } Result;
 
 typedef struct Writer Writer;

@@ -32,6 +32,7 @@ typedef struct WriterFrame {
     SuperblockMap *maps; /* in raster order */
 
     /* Choose. */
+    Usage usage;
     FrameChoices choices;
 
     /* Inherit and model. */

@@ -25,14 +25,15 @@ void vp9w_make_choices(StoredSegments *segments, WriterFrame *frame)
 {
     if (has_failed(frame))
         return;
-    Usage usage = {.filters = {0}};
+    Usage *usage = &frame->usage;
+    *usage = (Usage){.filters = {0}};
     for (const Slice *slice = frame->slices; slice < frame->slices + frame->layout->slice_count;
          slice++) {
-        add_counts(usage.filters, slice->usage.filters, FILTERS);
-        add_counts(usage.references, slice->usage.references, REF_KINDS);
-        add_counts(usage.segments, slice->usage.segments, SEGMENTS);
+        add_counts(usage->filters, slice->usage.filters, FILTERS);
+        add_counts(usage->references, slice->usage.references, REF_KINDS);
+        add_counts(usage->segments, slice->usage.segments, SEGMENTS);
     }
-    choose_filter(&frame->choices, &usage);
-    frame->choices.reference_mode = reference_mode_for(&usage);
-    vp9w_choose_segmentation(frame, &usage, segments);
+    choose_filter(&frame->choices, usage);
+    frame->choices.reference_mode = reference_mode_for(usage);
+    vp9w_choose_segmentation(frame, usage, segments);
 }

@@ -1,4 +1,7 @@
 #include "api/writer.h"
+
+#include <string.h>
+
 #include "syntax/uncompressed_header.h"
 #include "writer/scheduler.h"
 
@@ -131,6 +134,8 @@ Result vp9w_collect(Writer *writer, Rates *rates)
                         .y = frame->fault.mi_row * UNIT_SIZE};
     if (rates)
         *rates = frame->rates;
-    return (Result){
+    Result result = {
         .data = frame->packet.data, .size = frame->packet_size, .work_ns = frame->work_ns};
+    memcpy(result.references, frame->usage.references, sizeof result.references);
+    return result;
 }

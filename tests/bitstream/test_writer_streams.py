@@ -12,6 +12,7 @@ from writer_frames import (
     Frame,
     RandomFrames,
     Style,
+    opened,
     random_stream,
     transforms_of,
     with_headers,
@@ -49,6 +50,16 @@ def test_candidates_near_the_clamping_limits(width, height):
     style = Style(split=0.3, intra=0, skip=0.9, new_vector=0, references=(const.REF_LAST,))
     frames = [source.draw(KEY), *(source.draw(INTER, style) for _ in range(12))]
     assert_stream_means(frames, write(frames))
+
+
+def test_blocks_are_counted_by_reference():
+    frames = random_stream(513, 72, 6, seed=3)
+    with opened(513, 72, log2_tile_columns=1) as writer:
+        for frame in frames:
+            writer.submit(frame.header, frame.sub_frames())
+            writer.collect()
+            kinds = [block.reference for block in frame.blocks]
+            assert writer.references == np.bincount(kinds, minlength=const.REF_KINDS).tolist()
 
 
 def test_the_check_notices_a_wrong_vector():

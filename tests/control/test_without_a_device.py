@@ -18,7 +18,7 @@ def planned_frames(**settings):
     from vp9gpu._control.plan import Difficulty
     from vp9gpu._control.presets import preset_for
     from vp9gpu._vp9.geometry import Geometry
-    from vp9gpu._vp9.records import record_dtype
+    from vp9gpu._vp9.records import const, record_dtype
 
     config = Config(width=320, height=192, bitrate_kbps=KBPS, rate_control="cbr", **settings)
     samples = Geometry(config.width, config.height).superblock_samples()
@@ -40,7 +40,7 @@ def planned_frames(**settings):
                 break
         planner.commit(draft)
         planner.feedback.note_estimate(index, bits)
-        planner.feedback.note_size(index, bits, plan.header, None)
+        planner.feedback.note_size(index, bits, plan.header, None, [1] * const.REF_KINDS)
         frames.append([plan.spec.is_key, plan.header.qindex, bits])
     return frames
 

@@ -1,5 +1,6 @@
-"""At the default preset, a large live picture uses GOLDEN only while coding errors last."""
+"""At the default preset, only live anchors search GOLDEN while blocks do not choose it."""
 
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -7,59 +8,75 @@ import pytest
 import scenes
 from round_trip import fixed, payloads, round_trip, written_frames
 
+from vp9gpu._control.presets import PRESETS
 from vp9gpu._stages.stages import Stages
 from vp9gpu._vp9.records import const
 
-WIDTH, HEIGHT, FRAMES = 128, 64, 24
-SETTLED = 14  # the first frame whose GOLDEN always differs from its other references
+WIDTH, HEIGHT, FRAMES = 192, 64, 36
+SETTLED = 20  # frames into a scene
 GOLDEN_KINDS = (const.REF_GOLDEN, const.REF_GOLDEN_ALTREF)
 
 
-def still():
-    return scenes.pan(WIDTH, HEIGHT, [(0, 0)] * FRAMES)
+def still(seed=0):
+    return scenes.pan(WIDTH, HEIGHT, [(0, 0)] * FRAMES, seed)
 
 
-def grainy():
-    return scenes.moving(WIDTH, HEIGHT, FRAMES, grain=6)
-
-
-def is_large(large=True):
-    return mock.patch("vp9gpu._control.live_planner._LARGE_SAMPLES", WIDTH * HEIGHT + (not large))
+def covered():
+    """A still and noisy camera. After a while, something swings across its picture."""
+    ground = scenes.window(scenes.texture(0), WIDTH, HEIGHT, 0, 0)
+    thing, rng = scenes.window(scenes.texture(3), 64, HEIGHT, 0, 0), np.random.default_rng(0)
+    frames = []
+    for number in range(2 * FRAMES):
+        luma, left = ground.copy(), 6 * (20 - abs(max(number - 24, 0) % 40 - 20))
+        luma[:, left : left + 64] = thing
+        noisy = np.clip(luma + rng.normal(0, 1, luma.shape), 0, 255)
+        frames.append(scenes.planes(noisy.astype(np.uint8)))
+    return frames
 
 
 def golden_offers(frames, **settings):
-    """Whether each frame may use GOLDEN. None does against its plan."""
+    """Whether each frame but the anchors may use GOLDEN, by its number."""
     with (
         mock.patch.object(Stages, "code", autospec=True, side_effect=Stages.code) as code,
         written_frames(WIDTH, HEIGHT) as written,
     ):
-        round_trip(frames, **fixed(20), **settings)
-    masks = [call.args[1][0].plan.spec.reference_mask for call in code.call_args_list]
-    offers = [any(mask >> kind & 1 for kind in GOLDEN_KINDS) for mask in masks]
-    for frame, is_offered in zip(written, offers, strict=True):
+        round_trip(frames, **fixed(30), **settings)
+    offers = {}
+    for frame, call in zip(written, code.call_args_list, strict=True):
+        spec = call.args[1][0].plan.spec
+        is_offered = any(spec.reference_mask >> kind & 1 for kind in GOLDEN_KINDS)
         assert is_offered or not np.isin(frame.units["reference"], GOLDEN_KINDS).any()
+        if not spec.is_anchor:
+            offers[spec.display_index] = is_offered
     return offers
 
 
-@pytest.mark.parametrize(
-    ("frames", "large", "speed", "is_offered"),
-    [
-        (grainy, True, 7, False),
-        (still, True, 7, True),
-        (grainy, False, 7, True),
-        (grainy, True, 6, True),
-    ],
-)
-def test_where_it_is_offered(frames, large, speed, is_offered):
-    with is_large(large):
-        assert set(golden_offers(frames(), speed=speed)[SETTLED:]) == {is_offered}
+@pytest.mark.parametrize(("speed", "is_offered"), [(6, True), (7, False)])
+def test_a_still_picture_does_without_it(speed, is_offered):
+    offers = golden_offers(still(), speed=speed)
+    assert {own for number, own in offers.items() if number >= SETTLED} == {is_offered}
 
 
-def test_it_returns_when_the_picture_comes_to_rest():
-    frames = grainy()
-    frames += frames[-1:] * FRAMES
-    with is_large():
-        offers = golden_offers(frames)
-        assert (offers[FRAMES - 1], offers[-1]) == (False, True)
-        prompt, delayed = (round_trip(frames, max_delay=delay) for delay in (0, 24))
-    assert payloads(prompt) == payloads(delayed)
+def test_a_new_scene_gets_it_again():
+    offers = golden_offers(still() + still(seed=5), keyframe_max_distance=None)
+    assert [offers[number] for number in (FRAMES - 2, FRAMES + 3, 2 * FRAMES - 2)] == [0, 1, 0]
+
+
+def test_the_anchors_bring_it_back_for_a_background_that_is_uncovered():
+    def size(share):
+        with mock.patch.dict(PRESETS, {7: replace(PRESETS[7], least_golden_share=share)}):
+            return sum(map(len, payloads(round_trip(covered(), **fixed(30)))))
+
+    offers = golden_offers(covered())
+    assert not offers[SETTLED + 1] and offers[max(offers)]
+    always, on_anchors = size(0), size(2)
+    assert on_anchors > 1.1 * always
+    assert size(PRESETS[7].least_golden_share) - always < (on_anchors - always) / 4
+
+
+def test_neither_timing_nor_an_unused_bitrate_changes_the_choice():
+    streams = [
+        payloads(round_trip(covered(), **fixed(30), max_delay=delay, bitrate_kbps=kbps))
+        for delay, kbps in ((0, 10), (24, 10_000))
+    ]
+    assert streams[0] == streams[1]

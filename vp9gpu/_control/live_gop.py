@@ -57,7 +57,7 @@ class LiveGop:
         self._pattern_start = self._next
 
     def spec(self, display_index: int, is_key: bool, *, wants_golden: bool = True) -> FrameSpec:
-        """The next frame's. Nothing changes until `advance`."""
+        """The next frame's. An anchor always gets GOLDEN. Nothing changes until `advance`."""
         if is_key:
             return key_frame(display_index, self._next)
         layers = self._layers
@@ -69,7 +69,7 @@ class LiveGop:
         mask = 1 << const.REF_LAST
         if altref != last or self.has_compound:
             mask |= self._altref_kinds
-        if wants_golden and golden not in (last, altref):
+        if (wants_golden or place == 0) and golden not in (last, altref):
             mask |= self._golden_kinds
         # Later frames need only these and this one, so in four slots it replaces its own LAST.
         needed = {self._golden, *self._anchors}

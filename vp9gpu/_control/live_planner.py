@@ -25,7 +25,7 @@ _LASTING_BOOST = 0.18
 _LASTING_LAMBDA = 0.1  # the same for the rise of other frames' lambda step
 _SERIAL_FRAMES = 4  # after a change of scene, each frame waits for the size of the one before
 _SERIAL_FRAMES_AT_NEW_RATE = 2
-_LARGE_SAMPLES = 1280 * 720  # a smaller picture takes the host longer than a GPU
+_GOLDEN_FRAMES = 16  # for which GOLDEN is offered, from a scene's start or a frame that used it
 _NOISE_FLOOR = 0.15  # a sample: even a still picture costs something
 
 
@@ -58,7 +58,7 @@ class LivePlanner:
         self._aq = AdaptiveQuantization(samples)
         self._rate = RateControl(config, self._gop.period)
         self.slots = self._gop.slots
-        self.feedback = Feedback(self._rate)
+        self.feedback = Feedback(self._rate, preset.least_golden_share)
         self._last_key = self._since_scene = 0
         self._anchor_ratio = _ANCHOR_RATIO
         self._lambda_ratio = 1.0
@@ -121,7 +121,8 @@ class LivePlanner:
         opens_scene = is_key or self._gop.since_key == 1 or self._since_scene <= 1
         if opens_scene:
             self._gop.restart_pattern()
-        spec = self._gop.spec(index, is_key, wants_golden=opens_scene or self._golden_pays())
+        golden_idle = min(self._since_scene, index - self.feedback.golden_used_at)
+        spec = self._gop.spec(index, is_key, wants_golden=golden_idle < _GOLDEN_FRAMES)
         if spec.is_anchor:
             if self._since_scene:
                 self._aq.update(difficulty, self._last_base)
@@ -140,11 +141,6 @@ class LivePlanner:
             anchor_ratio=self._anchor_ratio,
             opens_scene=opens_scene,
         )
-
-    def _golden_pays(self) -> bool:
-        """Where the picture is soon renewed, an old reference is hardly ever chosen."""
-        is_lasting = self._aq.mean_octaves >= self._preset.least_golden_octaves
-        return is_lasting or self._samples < _LARGE_SAMPLES
 
     def plan(self, draft: Draft) -> FramePlan:
         spec, gop, config = draft.frame.spec, self._gop, self._config
@@ -165,7 +161,7 @@ class LivePlanner:
         )
         ratio = 1 if spec.is_anchor else self._lambda_ratio
         has_intra = (
-            (spec.is_anchor and self._preset.anchor_intra)
+            (spec.is_anchor and self._preset.live_anchor_intra)
             or draft.is_unlike_recent
             or draft.difficulty.intra_gain >= self._preset.least_intra_gain
         )

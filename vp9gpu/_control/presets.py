@@ -101,8 +101,8 @@ class Preset:
     """In samples, of the search at full size that poorly matched macroblocks of screens get."""
 
     references: int = 2
-    least_golden_octaves: float = 0
-    """Large live pictures use GOLDEN only while coding errors last 2 to this many frames."""
+    least_golden_share: float = 0
+    """Live, only anchors search GOLDEN unless this share of a recent frame's blocks chose it."""
     compound: bool = True
     search_steps: tuple[tuple[Step, ...], tuple[Step, ...]] = (_QUICK_STEPS, _QUICK_STEPS)
     """For LAST and for older references: the rounds at each node, after its starting vectors."""
@@ -156,10 +156,10 @@ class Preset:
     intra_phases: int = 0
     """From 3 on, intra regions are decided again, by real transforms, in so many phases."""
     least_intra_gain: float = 0
-    """Anchors may have intra blocks, as may live frames much harder than the last. Others only if
-    flat blocks would save this share of what motion leaves against the frame before."""
-    anchor_intra: bool = True
-    """If not, live anchors need that gain too."""
+    """A frame may have intra blocks if flat ones would save this share of what motion leaves
+    against the frame before. A live frame much harder than the last always may."""
+    live_anchor_intra: bool = True
+    """Whether a live anchor always may, as one with look-ahead does."""
 
     tx_depth: int = 2
     """How many sizes under its largest transform an inter block tries."""
@@ -248,7 +248,7 @@ PRESETS = {
     6: replace(_LIVE, phases=3, variations=(6, 6, 6)),
     7: replace(
         _LIVE,
-        least_golden_octaves=1,
+        least_golden_share=0.015,
         hadamard=False,
         search_floor=80 * _BIT,
         early_variations=BELOW_THE_ROOT,
@@ -286,7 +286,7 @@ PRESETS = {
         calibrate=0,
         depth_scale=(264, 260, 256, 256),
         least_intra_gain=FADE_INTRA_GAIN,
-        anchor_intra=False,
+        live_anchor_intra=False,
         tx_depth=1,
         estimate_delay=3,
         size_delay=6,

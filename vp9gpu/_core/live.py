@@ -198,12 +198,12 @@ class LivePipeline(Pipeline):
     def _collect(self) -> bool:
         source, job = self._written[0].source, self._written[0].job
         if job is None:
-            self._planner.feedback.note_size(source.display_index, 0, None, None)
+            self._planner.feedback.note_drop(source.display_index)
             self._deliver_drop(source.arrival)
         elif written := self._poll_writer():
             (data, rates), plan, results = written, job.plan, job.results
             self._planner.feedback.note_size(
-                source.display_index, 8 * len(data), plan.header, rates
+                source.display_index, 8 * len(data), plan.header, rates, self._writer.references
             )
             self._deliver_packet(
                 source.arrival, plan, data, results.squared_error(), results.reconstruction()

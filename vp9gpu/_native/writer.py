@@ -47,6 +47,8 @@ class BitstreamWriter:
         self._opened = [opened[0]]  # until it is closed
         self.work_ms = 0.0
         """What its threads have spent on the frames collected."""
+        self.references: list[int] = []
+        """How many blocks of the last one have each REF_*."""
         self._in_flight: deque[list[Any]] = deque()  # keeps the memory that C is reading alive
         self._pid = os.getpid()
         self._finaliser = weakref.finalize(self, _close, self._opened, self._in_flight, self._pid)
@@ -95,6 +97,7 @@ class BitstreamWriter:
         if result.status:
             raise _error(result.status, result.x, result.y)
         self.work_ms += result.work_ns / 1e6
+        self.references = ffi.unpack(result.references, lib.REF_KINDS)
         return bytes(ffi.buffer(result.data, result.size))
 
     def close(self) -> None:
