@@ -10,13 +10,13 @@ GENERATED = Path("build/generated")
 KERNELS = Path("cl")
 RECORDS = KERNELS / "shared/bitstream_records.h"
 TABLES = Path("vp9gpu/_vp9/tables.json")
-API = tuple(f"api/{name}.h" for name in ("writer", "copy", "handoff", "launch", "read", "relay"))
+API = tuple(f"api/{name}.h" for name in ("writer", "commands", "copy", "handoff", "read", "relay"))
 FOR_TESTS = ("base/cpu.h", "entropy/boolcoder.h", "entropy/lanes.h")
 INTERFACES = (*API, *FOR_TESTS)
 SOURCES = [str(path) for path in sorted(NATIVE.rglob("*.c"))]
 INCLUDES = [str(NATIVE), str(KERNELS), str(GENERATED)]
 OPTIONS = ["-std=c11", "-O3", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
-KEEP_THE_GIL = ("vp9w_submit", "vp9w_expect", "vp9w_ready", "vp9w_collect")
+KEEP_THE_GIL = ("vp9w_submit", "vp9w_expect", "vp9w_ready", "vp9w_collect", "vp9c_poll_event")
 """Handing the GIL to another thread and back would take far longer than these calls."""
 
 

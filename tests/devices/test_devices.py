@@ -17,7 +17,7 @@ from vp9gpu._config import Config
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl import discovery, nvidia_buffers
 from vp9gpu._opencl.advice import driver_advice
-from vp9gpu._opencl.runtime import device_errors, is_done, pinned, runtime_for
+from vp9gpu._opencl.runtime import device_errors, pinned, runtime_for
 from vp9gpu._opencl.traits import POCL, Traits, traits_of
 
 CONFIG = Config(width=16, height=16)
@@ -360,18 +360,6 @@ def test_pinned_memory_comes_from_nvidias_extension_where_there_is_one(monkeypat
     with pytest.raises(DeviceError, match=r"out of memory \(clCreateBufferNV"):
         pinned(runtime, queue, 101)
     assert asked == [(runtime.context.int_ptr, 1, 100), (runtime.context.int_ptr, 1, 101)]
-
-
-def test_an_event_tells_when_it_is_done_and_raises_when_failed():
-    context = runtime_for(CONFIG).context
-    event = cl.UserEvent(context)
-    assert not is_done(event)
-    event.set_status(cl.command_execution_status.COMPLETE)
-    assert is_done(event)
-    failed = cl.UserEvent(context)
-    failed.set_status(cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
-    with pytest.raises(DeviceError, match="out of memory"):
-        is_done(failed)
 
 
 def test_build_logs_show_only_on_failure(capfd, recwarn):

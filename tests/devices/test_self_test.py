@@ -183,14 +183,14 @@ def test_a_verdict_is_for_one_driver_and_build(tmp_path, monkeypatch):
 @pytest.mark.parametrize("schedule", ["wait", "steps"])
 def test_the_streams_launch_every_coding_kernel(monkeypatch, schedule):
     monkeypatch.setenv("VP9GPU_SCHEDULE", schedule)
-    launched, call_for = set(), Launch.call_for
+    launched, command_for = set(), Launch.command_for
 
     def noted(launch, jobs):
         launched.add(launch._kernel.function_name)
-        return call_for(launch, jobs)
+        return command_for(launch, jobs)
 
     close_kept_stages()
-    monkeypatch.setattr(Launch, "call_for", noted)
+    monkeypatch.setattr(Launch, "command_for", noted)
     for stream in STREAMS["lookahead"].values():
         stream()
     text = "".join(map(source.read, program.FILES + program.LOOKAHEAD_FILES))

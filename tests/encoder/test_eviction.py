@@ -3,7 +3,6 @@
 import threading
 import weakref
 from dataclasses import replace
-from types import SimpleNamespace
 from unittest import mock
 
 import media
@@ -21,7 +20,8 @@ from vp9gpu._core import lookahead_settings as sizing
 from vp9gpu._core import stream
 from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.submitter import reusing_stages
-from vp9gpu._opencl.runtime import Runtime, failure, start_upload
+from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.runtime import Runtime, failure
 from vp9gpu._stages.sources import SourcePool
 from vp9gpu._stages.stages import Stages
 
@@ -112,17 +112,20 @@ def test_a_driver_may_read_an_upload_as_it_is_enqueued(monkeypatch):
     settings = FAR | {"bitrate_kbps": 20, "max_delay": 64}
     expected = payloads(encode(FRAMES, **settings))
     evict_as_at_1080p(monkeypatch)
+    read, write, copies = Queue.read, Queue.write, []
 
-    def late_read(queue, *arguments, **keywords):
-        gate = cl.UserEvent(queue.context)
+    def late_read(queue, *arguments):
+        gate = cl.UserEvent(queue.direct.context)
         threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
-        return cl.enqueue_copy(queue, *arguments, wait_for=[gate], **keywords)
+        cl.enqueue_barrier(queue.direct, [gate])
+        read(queue, *arguments)
 
-    monkeypatch.setattr("vp9gpu._stages.sources.cl", SimpleNamespace(enqueue_copy=late_read))
-    monkeypatch.setattr(
-        "vp9gpu._stages.sources.start_upload",
-        lambda queue, arena, memory, offset: start_upload(queue, arena, memory.copy(), offset),
-    )
+    def early_write(queue, buffer, memory, offset=0):
+        copies.append(memoryview(bytes(memory)))
+        write(queue, buffer, copies[-1], offset)
+
+    monkeypatch.setattr(Queue, "read", late_read)
+    monkeypatch.setattr(Queue, "write", early_write)
     assert payloads(encode(FRAMES, **settings)) == expected
 
 

@@ -286,8 +286,8 @@ def test_any_coder_may_run_late(late, monkeypatch):
 
     def add_behind_gate(coder, stream, jobs, after=()):
         if coder is stream.coders[late]:
-            gate = cl.UserEvent(coder._queue.context)
-            cl.enqueue_barrier(coder._queue, [gate])
+            gate = cl.UserEvent(coder._queue.direct.context)
+            cl.enqueue_barrier(coder._queue.direct, [gate])
             gates.append(threading.Timer(0.1, gate.set_status, [0]))
             gates[-1].start()
         add(coder, stream, jobs, after)

@@ -83,7 +83,7 @@ def test_a_profiled_stream_shares_neither_that_queue_nor_an_arena(monkeypatch):
     with reusing_stages(4), ExitStack() as stack:
         plain, other, profiled = (
             stack.enter_context(encoder_for(frames, profile_stages=flag))._stream.call(
-                lambda pipeline: (pipeline.stages.block.arena, pipeline.stages._spare_queue)
+                lambda pipeline: (pipeline.stages.block.arena, pipeline.stages._queue.direct)
             )
             for flag in (False, False, True)
         )
@@ -98,8 +98,9 @@ class Scatter:
         self.rng, self.made = np.random.RandomState(0), []
         construct, submit = SubFrames.__init__, BitstreamWriter.submit
 
-        def guarded(instance, runtime, queue, *shape):
-            construct(instance, runtime, queue, *shape)
+        def guarded(instance, runtime, *shape):
+            construct(instance, runtime, *shape)
+            queue = runtime.queue()
             parent = instance.buffers[0].get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
             cl.enqueue_fill_buffer(queue, parent, np.uint8(GUARD), 0, parent.size).wait()
             self.made.append((queue, parent, self.offsets, instance.sizes))

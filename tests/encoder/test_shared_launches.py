@@ -189,14 +189,14 @@ def test_several_frames_of_one_stream(monkeypatch, schedule):
 def test_launches_of_large_pictures_take_fewer_of_them_for_the_same_bytes(monkeypatch, lookahead):
     streams = [(scenes.moving(*SIZE, 10, n), (), fixed(30)) for n in range(3)]
     settings = {"lookahead": lookahead, "max_delay": 12, **fixed(30)}
-    expected, most, launch = payloads(encode(streams[0][0], **settings)), {}, Launch.call_for
+    expected, most, launch = payloads(encode(streams[0][0], **settings)), {}, Launch.command_for
 
     def noted(self, jobs):
         name = self._kernel.function_name
         most[name] = max(most.get(name, 0), jobs)
         return launch(self, jobs)
 
-    monkeypatch.setattr(Launch, "call_for", noted)
+    monkeypatch.setattr(Launch, "command_for", noted)
     for module in ("settings", "coder"):
         monkeypatch.setattr(f"vp9gpu._stages.{module}.LAUNCH_SUPERBLOCKS", 2 * 6)
     monkeypatch.setattr("vp9gpu._core.lookahead_settings._FRAMES_AT_ONCE", 2)

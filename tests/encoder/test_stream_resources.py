@@ -18,7 +18,8 @@ from vp9gpu._core.submitter import reusing_stages
 from vp9gpu._encoder import SessionEncoder
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._opencl.arena import Arenas
-from vp9gpu._opencl.runtime import is_done, runtime_for
+from vp9gpu._opencl.queues import Event
+from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.stages import Stages
 from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS
@@ -70,9 +71,10 @@ def refused_call(*_):
 
 
 def failed_command(*_):
-    event = cl.UserEvent(runtime_for(Config(width=16, height=16)).context)
-    event.set_status(cl.status_code.OUT_OF_RESOURCES)
-    is_done(event)
+    event = Event(None)
+    event.made = cl.UserEvent(runtime_for(Config(width=16, height=16)).context)
+    event.made.set_status(cl.status_code.OUT_OF_RESOURCES)
+    event.is_done()
 
 
 def encode_past_a_failure(clips, break_last):

@@ -16,7 +16,8 @@ from ingest_rig import Rig
 
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
-from vp9gpu._opencl.runtime import start_upload
+from vp9gpu._opencl.launches import Launch
+from vp9gpu._opencl.queues import Queue
 from vp9gpu._stages import staging
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
 from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS, StagingPool
@@ -284,13 +285,13 @@ def test_a_stalled_device_holds_up_the_caller_and_adds_no_buffers():
     with ThreadPoolExecutor(1) as pool:
         rest = pool.submit(feed, range(SPARE_BUFFERS, BUFFERS))
         try:
-            rig.ingest.poll()
+            rig.poll()
             with pytest.raises(TimeoutError):
                 rest.result(timeout=0.1)
         finally:
             gate.set_status(cl.command_execution_status.COMPLETE)
             while not wait([rest], timeout=0.001).done:
-                rig.ingest.poll()
+                rig.poll()
         rest.result()
     for number, picture in enumerate(rig.pictures):
         assert_same(rig.read(picture), [number] * 3)
@@ -342,10 +343,8 @@ def test_neighbours_share_a_copy_and_a_launch(format, frames, pictures, copies, 
     expected = [rig.resized(layout, each) for each in samples]
     run = rig.ingest.staging.lend(layout, rig.ingest.allocate, 6)
     with (
-        mock.patch("vp9gpu._stages.ingest.start_upload", wraps=start_upload) as copy,
-        mock.patch.object(
-            cl, "enqueue_nd_range_kernel", wraps=cl.enqueue_nd_range_kernel
-        ) as launch,
+        mock.patch.object(Queue, "write", autospec=True, side_effect=Queue.write) as copy,
+        mock.patch.object(Launch, "__call__", autospec=True, side_effect=Launch.__call__) as launch,
     ):
         for frame, picture in zip(frames, pictures, strict=True):
             run[frame].data[:] = samples[frame]

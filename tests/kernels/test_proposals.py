@@ -80,8 +80,8 @@ def search_pairs(frames, pairs, tools=None, between=0, spare_jobs=0, **settings)
 def section(sub_frames, job, capacity):
     """Copies of one job's vectors and sums, from all the sub-frames."""
     vectors, sums = [], []
-    for view in sub_frames.views:
-        own = view.reshape(capacity, -1)[job]
+    for view in sub_frames.views():
+        own = np.asarray(view).reshape(capacity, -1)[job]
         head, tail = np.split(
             own, [own.size // (SUMS.itemsize + PROPOSAL.itemsize) * SUMS.itemsize]
         )

@@ -1,5 +1,7 @@
 """The first stage on its own, which needs only the small program."""
 
+import threading
+
 import numpy as np
 import pyopencl as cl
 
@@ -8,6 +10,7 @@ from vp9gpu._core.live import live_settings
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._opencl.arena import ALIGNMENT, aligned
+from vp9gpu._opencl.queues import Queue
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
 from vp9gpu._stages.ingest import Ingest
 from vp9gpu._stages.pictures import Picture
@@ -24,12 +27,13 @@ class Rig:
         self.config = Config(width=width, height=height, **settings)
         self.runtime = runtime = runtime_for(self.config)
         self.queue = runtime.queue()
+        self._own_queue, self._turn = Queue(self.queue), threading.Lock()
         settings = live_settings(self.config)
         self.geometry = geometry = settings.geometry
         self._span = aligned(geometry.picture_bytes + geometry.small_picture_bytes) + 2 * ALIGNMENT
         self._arena = device_buffer(runtime, np.full(pictures * self._span, GUARD, np.uint8))
         self.pictures = list(map(Picture, range(ALIGNMENT, self._arena.size, self._span)))
-        self.ingest = Ingest(runtime, self.queue, runtime.queue(), self._arena, settings, None)
+        self.ingest = Ingest(runtime, self._own_queue, runtime.queue(), self._arena, settings, None)
 
     def acquire(self, layout):
         return self.ingest.staging.lend(layout, self.ingest.allocate)[0]
@@ -42,11 +46,19 @@ class Rig:
 
     def upload(self, staged, picture):
         staged.post()
-        self.ingest.upload(staged, picture)
+        with self._turn:
+            self.ingest.upload(staged, picture)
+            self._own_queue.flush()
+
+    def poll(self):
+        """Another thread may be uploading."""
+        with self._turn:
+            self.ingest.poll()
 
     def read(self, picture):
         """Its planes. Its guard bytes are then laid over it, for the next upload."""
         self.ingest.convert()
+        self._own_queue.flush()
         geometry, start = self.geometry, picture.offset - ALIGNMENT
         found, expected = np.empty(self._span, np.uint8), np.full(self._span, GUARD, np.uint8)
         cl.enqueue_copy(self.queue, found, self._arena, src_offset=start)

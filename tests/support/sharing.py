@@ -44,7 +44,7 @@ def guarded_arena(nbytes):
         if block.arena is not arena:
             free(arenas, block)
 
-    def clear_now(block, own_queue, after=None):
+    def clear_now(block, own_queue, after=()):
         clear(block, own_queue, after)
         own_queue.finish()
 

@@ -204,6 +204,7 @@ class Submitter:
         for client, pipeline in busy.items():
             try:
                 moved |= pipeline.advance()
+                pipeline.stages.flush()
             except Exception as error:
                 self._fail(client, error)
             for coder in pipeline.stages.coders:

@@ -17,7 +17,7 @@ from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype
 
 # Each sub-frame's superblock rows, and its bytes as `bitstream_records.h` lays them out.
-SubFrames = Sequence[tuple[int, NDArray[np.uint8]]]
+SubFrames = Sequence[tuple[int, memoryview]]
 
 _HEADER_POINTER = ffi.typeof("FrameHeader *")
 _RATES_POINTER = ffi.typeof("Rates *")

@@ -3,11 +3,13 @@
 OpenCL 1.2 has no arrays of buffers. Kernels get one arena, and find all else by its offset.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyopencl as cl
 
+from vp9gpu._opencl.queues import Event, Queue
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
@@ -33,10 +35,12 @@ class Block:
     def is_whole_arena(self) -> bool:
         return self.end - self.start == int(self.arena.size)
 
-    def clear(self, queue: cl.CommandQueue, after: list[cl.Event] | None = None) -> None:
+    def clear(self, queue: Queue, after: Iterable[Event] = ()) -> None:
+        queue.flush()
+        zero, awaited = np.zeros(1, np.uint32), [event.flushed() for event in after]
         for start in range(self.start, self.end, _FILL_BYTES):
             size = min(self.end - start, _FILL_BYTES)
-            cl.enqueue_fill_buffer(queue, self.arena, np.zeros(1, np.uint32), start, size, after)
+            cl.enqueue_fill_buffer(queue.direct, self.arena, zero, start, size, awaited)
 
 
 class Divider:

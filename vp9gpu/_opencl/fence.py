@@ -5,16 +5,20 @@ given before it. A copy's event waits for its own queue alone.
 """
 
 import numpy as np
-import pyopencl as cl
 
+from vp9gpu._native import commands
+from vp9gpu._opencl.queues import Event, Queue
 from vp9gpu._opencl.runtime import Runtime, device_buffer
+
+_BYTES = 4
 
 
 class Fence:
-    def __init__(self, runtime: Runtime, queue: cl.CommandQueue) -> None:
-        self._queue, self._bytes = queue, device_buffer(runtime, np.zeros(2, np.uint32))
+    def __init__(self, runtime: Runtime, queue: Queue) -> None:
+        self._queue, self._buffer = queue, device_buffer(runtime, np.zeros(2 * _BYTES, np.uint8))
+        self._copy = commands.copy(self._buffer.int_ptr, _BYTES, _BYTES)
 
-    def __call__(self) -> cl.Event:
+    def __call__(self) -> Event:
         """Ends once the queue has done all that it has been given."""
-        # This is what `cl.enqueue_copy` comes to, in half the time.
-        return cl._cl._enqueue_copy_buffer(self._queue, self._bytes, self._bytes, 4, 0, 4)  # noqa: SLF001
+        self._queue.commands.append(self._copy)
+        return self._queue.event()

@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from vp9gpu._native.launch import LaunchList, Size
-from vp9gpu._opencl.loader import function_address
-from vp9gpu._opencl.runtime import failure
-
-_STATUSES: Any = cl.status_code
-_Call = tuple[cl.CommandQueue, cl.Kernel, Size, Size]
+from vp9gpu._native import commands
+from vp9gpu._opencl.queues import Event, Queue
 
 
 @cache
@@ -37,18 +33,19 @@ class StageClock:
     """Sums the device time of each stage's launches."""
 
     def __init__(self) -> None:
-        self._events: list[tuple[str, cl.Event]] = []
+        self._events: list[tuple[str, Event]] = []
         self.totals_ms: dict[str, float] = defaultdict(float)
 
-    def note(self, stage: str, event: cl.Event) -> None:
+    def note(self, stage: str, event: Event) -> None:
         self._events.append((stage, event))
 
     def gather(self) -> None:
         """Adds up the launches that have finished."""
         running = []
         for stage, event in self._events:
-            if event.command_execution_status == cl.command_execution_status.COMPLETE:
-                self.totals_ms[stage] += (event.profile.end - event.profile.start) / 1e6
+            if event.is_done():
+                profile = event.flushed().profile
+                self.totals_ms[stage] += (profile.end - profile.start) / 1e6
             else:
                 running.append((stage, event))
         self._events = running
@@ -65,14 +62,20 @@ class Variable:
     """An argument that changes from frame to frame, in all the launches prepared before."""
 
     def __init__(self) -> None:
-        self.uses: list[tuple[cl.Kernel, int]] = []
+        self.uses: list[tuple[Queue, int, int]] = []
+        """The queue, the kernel's handle and the argument's index."""
         self._value: cl.Buffer | int | None = None
 
     def bind(self, value: cl.Buffer | int) -> None:
-        if value is not self._value:
-            self._value = value
-            for kernel, index in self.uses:
-                _set_argument(kernel, index, value)
+        if value is self._value:
+            return
+        self._value = value
+        for queue, kernel, index in self.uses:
+            queue.commands.append(
+                commands.int_argument(kernel, index, value)
+                if isinstance(value, int)
+                else commands.buffer_argument(kernel, index, value.int_ptr)
+            )
 
 
 class Launch:
@@ -80,64 +83,57 @@ class Launch:
 
     def __init__(
         self,
-        queue: cl.CommandQueue,
+        queue: Queue,
         kernel: cl.Kernel,
         group: tuple[int, int],
         groups: tuple[int, int],
         arguments: tuple[Any, ...],
-        note: Callable[[cl.Event], None] | None,
+        note: Callable[[Event], None] | None,
     ) -> None:
-        self._queue, self._kernel, self.note = queue, kernel, note
-        self._group = (*group, 1)
+        self.queue, self.note = queue, note
+        self._kernel, self._group = kernel, (*group, 1)
         self._across, self._down = group[0] * groups[0], group[1] * groups[1]
         self._arguments = arguments  # which a kernel does not keep alive
+        self._commands: dict[int, commands.Command] = {}
         for index, argument in enumerate(arguments):
             if isinstance(argument, Variable):
-                argument.uses.append((kernel, index))
+                argument.uses.append((queue, kernel.int_ptr, index))
             else:
                 _set_argument(kernel, index, argument)
 
-    def call_for(self, jobs: int) -> _Call:
-        """The queue, the kernel and both sizes for so many jobs, which dimension 2 counts."""
-        return self._queue, self._kernel, (self._across, self._down, jobs), self._group
+    def command_for(self, jobs: int) -> commands.Command:
+        """Dimension 2 counts the jobs."""
+        if jobs not in self._commands:
+            size = self._across, self._down, jobs
+            self._commands[jobs] = commands.launch(self._kernel.int_ptr, size, self._group)
+        return self._commands[jobs]
 
-    def __call__(self, jobs: int = 1, after: list[cl.Event] | None = None) -> cl.Event:
-        event = cl.enqueue_nd_range_kernel(*self.call_for(jobs), None, after)
+    def __call__(self, jobs: int = 1) -> None:
+        self.queue.commands.append(self.command_for(jobs))
         if self.note:
-            self.note(event)
-        return event
+            self.note(self.queue.event())
 
 
 class Series:
-    """Launches that are always made one after another, which then takes no step of Python's."""
+    """Launches that always follow each other on one queue, and so take Python a single step."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
-        self._launches = launches
+        self._launches, self._queue = launches, launches[0].queue
         self._is_timed = any(launch.note for launch in launches)
-        self._list_for = cache(partial(_launch_list, launches))
+        self._commands_for = cache(lambda jobs: [each.command_for(jobs) for each in launches])
 
-    def __call__(self, jobs: int) -> cl.Event:
-        """Returns the last one's event."""
+    def __call__(self, jobs: int) -> None:
         if self._is_timed:
-            return [launch(jobs) for launch in self._launches][-1]
-        status, event = self._list_for(jobs)()
-        if status:
-            raise failure(status, f"a launch was refused: {_STATUSES.to_string(status, '%d')}")
-        return cl.Event.from_int_ptr(event, retain=False)
-
-
-def _launch_list(launches: Sequence[Launch], jobs: int) -> LaunchList:
-    calls = (launch.call_for(jobs) for launch in launches)
-    handles = ((queue.int_ptr, kernel.int_ptr, size, group) for queue, kernel, size, group in calls)
-    return LaunchList(function_address("clEnqueueNDRangeKernel"), handles)
+            for launch in self._launches:
+                launch(jobs)
+        else:
+            self._queue.commands += self._commands_for(jobs)
 
 
 class Launcher:
     """Prepares the launches of one program on one queue."""
 
-    def __init__(
-        self, program: cl.Program, queue: cl.CommandQueue, clock: StageClock | None
-    ) -> None:
+    def __init__(self, program: cl.Program, queue: Queue, clock: StageClock | None) -> None:
         _remember_invokers()
         self._program = program
         self.queue = queue

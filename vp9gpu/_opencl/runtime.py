@@ -31,7 +31,6 @@ _OUT_OF_MEMORY = (
     cl.status_code.OUT_OF_HOST_MEMORY,
     cl.status_code.INVALID_BUFFER_SIZE,
 )
-_STATUS: Any = cl.event_info.COMMAND_EXECUTION_STATUS
 
 
 class OutOfMemoryError(DeviceError):
@@ -173,45 +172,9 @@ def failure(code: int | None, detail: str) -> DeviceError:
     return DeviceError(f"the OpenCL device failed: {detail}")
 
 
-def has_ended(event: cl.Event) -> bool:
-    """Whether the event's command has finished, so that what it read can be changed.
-
-    Raises if it failed.
-    """
-    status: Any = event.get_info(_STATUS)
-    if status < 0:
-        raise failure(status, f"a command ended with status {status}")
-    return not status  # which is COMPLETE
-
-
-def is_done(event: cl.Event) -> bool:
-    """Like `has_ended`, and the host and any queue then see what it wrote. It releases the GIL."""
-    if not has_ended(event):
-        return False
-    event.wait()  # OpenCL makes this a point of synchronisation, and not the query.
-    return True
-
-
-def spin_until_done(event: cl.Event) -> None:
-    """The driver's own wait, which keeps a core busy on NVIDIA. `is_done` reports a failure."""
-    with suppress(cl.Error):
-        event.wait()
-
-
 def device_buffer(runtime: Runtime, contents: NDArray[Any]) -> cl.Buffer:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     return cl.Buffer(runtime.context, flags, hostbuf=contents)
-
-
-def start_upload(
-    queue: cl.CommandQueue,
-    buffer: cl.Buffer,
-    data: NDArray[Any],
-    offset: int = 0,
-    after: list[cl.Event] | None = None,
-) -> cl.Event:
-    """What `cl.enqueue_copy` comes to, in half the time. Dropping the event waits for the copy."""
-    return cl._cl._enqueue_write_buffer(queue, buffer, data, offset, after, False)  # noqa: SLF001
 
 
 def pinned(runtime: Runtime, queue: cl.CommandQueue, nbytes: int) -> NDArray[np.uint8]:

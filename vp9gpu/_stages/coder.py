@@ -14,7 +14,8 @@ from vp9gpu._control.presets import Preset
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.runtime import Runtime, has_ended
+from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
 from vp9gpu._stages.job_table import JobTable, table_buffer
@@ -79,7 +80,7 @@ class _Table:
     jobs: JobTable
     kinds: list[FrameKind | None]
     """Which each record was last filled for."""
-    mapped: cl.Event | None = None
+    mapped: Event | None = None
 
 
 def _needs_picture(job: Job) -> bool:
@@ -87,16 +88,12 @@ def _needs_picture(job: Job) -> bool:
     return bool(job.plan.spec.refresh_mask or buffer.errors or buffer.pictures)
 
 
-def _fenced(last_launch: cl.Event, fence: Fence | None) -> cl.Event:
-    return fence() if fence else last_launch
-
-
 class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings, coverage: Coverage) -> None:
         self._runtime, self._settings, clock = runtime, settings, settings.clock
-        self._queue, self._pack_queue = (runtime.queue(clock is not None) for _ in range(2))
-        self._fence, self._pack_fence = (
-            Fence(runtime, queue) if settings.has_lookahead else None
+        self._queue, self._pack_queue = (Queue(runtime.queue(clock is not None)) for _ in range(2))
+        self._event, self._pack_event = (
+            Fence(runtime, queue) if settings.has_lookahead else queue.event
             for queue in (self._queue, self._pack_queue)
         )
         self._arena, self._bit_depth = settings.arena, settings.pixel_format.bit_depth
@@ -114,7 +111,7 @@ class Coder:
         self._gathering_s = _GATHERING_S[settings.role]
         self._waiting_since = 0.0
         self._serial = 0
-        self._packed: list[cl.Event] = []  # The last pack reads the job table and the workspaces.
+        self._packed: list[Event] = []  # The last pack reads the job table and the workspaces.
 
     def _launches_for(self, coverage: Coverage) -> CodingLaunches:
         settings = self._settings
@@ -164,8 +161,8 @@ class Coder:
 
     @property
     def is_running(self) -> bool:
-        with suppress(cl.Error, DeviceError):  # The streams learn of it when they poll.
-            return bool((mapped := self._tables[-1].mapped) and not has_ended(mapped))
+        with suppress(DeviceError):  # The streams learn of it when they poll.
+            return bool((mapped := self._tables[-1].mapped) and not mapped.is_done())
         return False
 
     def launch(self) -> bool:
@@ -174,7 +171,7 @@ class Coder:
             return False
         table = self._tables[0]
         earlier = self._tables[-_SHARED_LAUNCHES_IN_FLIGHT] if len(self._streams) > 1 else table
-        if earlier.mapped and not has_ended(earlier.mapped):
+        if earlier.mapped and not earlier.mapped.is_done():
             return False
         if not (ready := self._gather()):
             return False
@@ -188,8 +185,10 @@ class Coder:
             fill_params(params, table.jobs.job_bytes[index], job, self._serial, self._bit_depth)
         awaited = [job.finished for job in after] + [job.filtered for job in jobs]
         unused = const.MAX_SUPERBLOCKS - jobs[-1].workspace.geometry.sbs
-        table.jobs.upload(len(jobs), self._packed + [event for event in awaited if event], unused)
-        settled = _fenced(self._launches.codings[kind](len(jobs)), self._fence)
+        self._queue.wait_for({*self._packed, *filter(None, awaited)})
+        table.jobs.upload(len(jobs), unused)
+        self._launches.codings[kind](len(jobs))
+        settled = self._event()
         if any(map(_needs_picture, jobs)):
             self._finish_pictures(kind, jobs)
         else:
@@ -228,28 +227,31 @@ class Coder:
                     self._waiting[stream] = waiting
         return kind and _Ready(kind, jobs, superblocks, after)
 
-    def _pack(self, jobs: Sequence[Job], settled: cl.Event) -> tuple[cl.Event, cl.Event]:
+    def _pack(self, jobs: Sequence[Job], settled: Event) -> tuple[Event, Event]:
         """Returns the last launch and the last map. All launches go before all maps, since a card
         takes a while to turn from kernels to copies and back."""
         buffers, after = [], [settled]
         for index, job in enumerate(jobs):
             if not (results := job.results).index:  # The others go with the first of their buffer.
                 buffers.append(buffer := results.buffer)
-                packed = results.pool.packer.pack(buffer.sub_frames, index, buffer.users, after)
+                results.pool.packer.pack(buffer.sub_frames, index, buffer.users, after)
                 after = []
-        packed = _fenced(packed, self._pack_fence)
+        packed = self._pack_event()
         for buffer in buffers:
-            mapped = buffer.map(self._pack_queue)
+            buffer.map(self._pack_queue)
+        mapped = self._pack_queue.event()
         self._pack_queue.flush()
+        for buffer in buffers:
+            buffer.events.append(mapped)
         return packed, mapped
 
     def _finish_pictures(self, kind: FrameKind, jobs: Sequence[Job]) -> None:
         """Makes references of them. A recode overwrites its picture, so nothing waits for that."""
         launches, count = self._launches, len(jobs)
-        finished = (launches.finish_lossless if kind.is_lossless else launches.finish_lossy)(count)
+        (launches.finish_lossless if kind.is_lossless else launches.finish_lossy)(count)
         if any(job.results.buffer.errors for job in jobs):
-            finished = launches.measure_error(count)
-        finished = _fenced(finished, self._fence)
+            launches.measure_error(count)
+        finished = self._event()
         for job in jobs:
             buffer, job.finished = job.results.buffer, finished
             if buffer.errors or buffer.pictures:

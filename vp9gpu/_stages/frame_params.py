@@ -6,12 +6,12 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from vp9gpu._control.lambdas import quantizer_fields
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.presets import Preset, tools
 from vp9gpu._native.writer import default_rates
+from vp9gpu._opencl.queues import Event
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.results import Results
 from vp9gpu._stages.workspace import BlankWorkspace, Workspace
@@ -59,7 +59,7 @@ class Job:
     source: Picture
     original: Picture
     """The source before any filter."""
-    filtered: cl.Event | None
+    filtered: Event | None
     """The end of that filter."""
     target: Picture
     references: list[Picture]
@@ -67,7 +67,7 @@ class Job:
     previous: Workspace | BlankWorkspace
     """Of the frame whose vectors and matches this one builds on."""
     results: Results
-    finished: cl.Event | None = None
+    finished: Event | None = None
     """Once it is launched: its last use of its pictures."""
 
 

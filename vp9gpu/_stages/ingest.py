@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._frames.notices import note_clipping
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.runtime import Runtime, has_ended, is_done, pinned, start_upload
+from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._stages.conversion import Conversion, ingest_program
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.settings import StageSettings
@@ -27,7 +28,7 @@ class Ingest:
     def __init__(
         self,
         runtime: Runtime,
-        queue: cl.CommandQueue,
+        queue: Queue,
         spare_queue: cl.CommandQueue,
         arena: cl.Buffer,
         settings: StageSettings,
@@ -40,9 +41,9 @@ class Ingest:
         self._conversion: Conversion  # of the frames gathered
         self._gathered: list[Picture] = []
         self._uncopied: list[Staged] = []  # the last of those, side by side in one loan
-        self._copies: deque[tuple[cl.Event, Loan | None]] = deque()
+        self._copies: deque[tuple[Event, Loan]] = deque()
         self._clip_flags: dict[FrameLayout, NDArray[np.uint8]] = {}
-        self._clip_reads: deque[tuple[cl.Event, NDArray[np.uint8]]] = deque()
+        self._clip_reads: deque[tuple[Event, NDArray[np.uint8]]] = deque()
         self._has_clipped = False
         # Pictures are not freed before they are filled, so no more conversions can be under way.
         shape = settings.source_pictures, settings.searches_at_once
@@ -70,7 +71,6 @@ class Ingest:
             self.convert()
         elif staged.is_last:
             self._copy()  # A reader may be waiting for the buffer.
-            self._queue.flush()
 
     def _copy(self) -> None:
         frames, conversion = self._uncopied, self._conversion
@@ -78,8 +78,8 @@ class Ingest:
         assert first.loan
         data = first.loan.memory[first.start : last.start + last.layout.nbytes]
         offset = (len(self._gathered) - len(frames)) * conversion.spacing
-        copy = start_upload(self._queue, conversion.frame, data, offset)
-        self._copies.append((copy, first.loan))
+        self._queue.write(conversion.frame, data.data, offset)
+        self._copies.append((copy := self._queue.event(), first.loan))
         if self._clock:
             self._clock.note("upload", copy)
         while frames:
@@ -94,15 +94,14 @@ class Ingest:
         conversion = self._conversion
         offsets = next(self._offsets)[: len(self._gathered)]
         offsets[:] = [picture.offset for picture in self._gathered]
-        self._copies.append((start_upload(self._queue, conversion.addresses, offsets), None))
+        self._queue.write(conversion.addresses, offsets.data)
         for launch in conversion.launches:
             launch(len(self._gathered))
         self._gathered.clear()
         if conversion.clipped is not None and not self._has_clipped:
             flag = self._clip_flags[conversion.layout]
-            read = cl.enqueue_copy(self._queue, flag, conversion.clipped, is_blocking=False)
-            self._clip_reads.append((read, flag))
-        self._queue.flush()
+            self._queue.read(conversion.clipped, flag.data)
+            self._clip_reads.append((self._queue.event(), flag))
 
     @property
     def is_idle(self) -> bool:
@@ -110,13 +109,13 @@ class Ingest:
 
     def poll(self) -> None:
         """Gives back the staging buffers that the device has copied."""
-        while self._copies and has_ended(self._copies[0][0]):
+        while self._copies and self._copies[0][0].is_done():
             self._copies.popleft()
         if self._clip_reads:
             self._note_clipping()
 
     def _note_clipping(self) -> None:
-        while self._clip_reads and is_done(self._clip_reads[0][0]):
+        while self._clip_reads and self._clip_reads[0][0].is_done():
             if self._clip_reads.popleft()[1][0] and not self._has_clipped:
                 self._has_clipped = True
                 note_clipping()
@@ -124,6 +123,7 @@ class Ingest:
     def _prepare(self, layout: FrameLayout) -> Conversion:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
+            self._queue.flush()
             oldest = next(iter(self._conversions))
             del self._conversions[oldest]
             self._clip_flags.pop(oldest, None)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyopencl as cl
 
-from vp9gpu._opencl.runtime import Runtime, has_ended, pinned, start_upload
+from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype, records_in
 
@@ -20,7 +22,7 @@ class JobTable:
     def __init__(
         self,
         runtime: Runtime,
-        queue: cl.CommandQueue,
+        queue: Queue,
         record: str,
         capacity: int,
         buffer: cl.Buffer | None = None,
@@ -29,31 +31,21 @@ class JobTable:
         self._queue = queue
         self._dtype = record_dtype(record)
         size = self._dtype.itemsize
-        memory = pinned(runtime, queue, capacity * size)
+        memory = pinned(runtime, queue.direct, capacity * size)
         memory.fill(0)
-        self._memory = memory
+        self._memory = memory.data
         self.jobs = list(records_in(record, memory))
         self.job_bytes = [row.data for row in memory.reshape(capacity, -1)]
         self.buffer = buffer or table_buffer(runtime, record, capacity)
-        self._upload: cl.Event | None = None  # pyopencl waits for a copy when its event is dropped
-
-    @property
-    def is_free(self) -> bool:
-        """Whether the records may change."""
-        return self._upload is None or has_ended(self._upload)
 
     def set_geometry(self, geometry: Geometry) -> None:
         """In every job."""
-        self._memory.view(self._dtype)["geometry"] = geometry.record()
+        np.frombuffer(self._memory, self._dtype)["geometry"] = geometry.record()
 
     def replace_first(self, jobs: Iterable[bytes]) -> None:
         data = b"".join(jobs)
-        self._memory.data[: len(data)] = data
+        self._memory[: len(data)] = data
 
-    def upload(
-        self, count: int, after: list[cl.Event] | None = None, unused_bytes: int = 0
-    ) -> cl.Event:
+    def upload(self, count: int, unused_bytes: int = 0) -> None:
         """Enqueues the copy of the first jobs, less so many bytes at the end of the last."""
-        head = self._memory[: count * self._dtype.itemsize - unused_bytes]
-        self._upload = start_upload(self._queue, self.buffer, head, 0, after)
-        return self._upload
+        self._queue.write(self.buffer, self._memory[: count * self._dtype.itemsize - unused_bytes])

@@ -10,14 +10,14 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._control.lookahead.plan import CostModel, FilterStrength
 from vp9gpu._opencl.arena import Divider, aligned
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, StageClock, Variable
-from vp9gpu._opencl.runtime import Runtime, has_ended, is_done
+from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture, PicturePool
 from vp9gpu._stages.program import lookahead_program
@@ -45,7 +45,7 @@ class Related(NamedTuple):
 
 class Filtered(NamedTuple):
     picture: Picture
-    done: cl.Event
+    done: Event
 
 
 class LookaheadStages:
@@ -57,7 +57,7 @@ class LookaheadStages:
     def __init__(
         self,
         runtime: Runtime,
-        queue: cl.CommandQueue,
+        queue: Queue,
         memory: Divider,
         sources: SourcePool,
         layout: SubFrameLayout,
@@ -75,10 +75,11 @@ class LookaheadStages:
             JobTable(runtime, queue, "FilterJob", max(settings.filtered_pictures, 1)),
         )
         self.resize(geometry)
-        self._summaries = SubFrames(runtime, queue, layout, capacity * _SUMMARY.itemsize)
-        self._analysed: cl.Event
+        self._summaries = SubFrames(runtime, layout, capacity * _SUMMARY.itemsize)
+        self._uploaded: Event | None = None  # the estimates' table
+        self._analysed: Event
         self._fence = Fence(runtime, queue)
-        self._filtered: cl.Event | None = None
+        self._filtered: Event | None = None
 
         launcher = Launcher(lookahead_program(runtime, geometry.pixel_format), queue, clock)
         arena, sbs = memory.arena, (geometry.sbs, 1)
@@ -105,10 +106,10 @@ class LookaheadStages:
 
     def has_analysed(self) -> bool:
         """Whether `summaries` are ready, and any queue may use the searches enqueued before."""
-        return is_done(self._analysed)
+        return self._analysed.is_done()
 
     def can_estimate(self) -> bool:
-        return self._estimates.is_free
+        return self._uploaded is None or self._uploaded.is_done()
 
     def estimate(self, pictures: Sequence[Related], model: CostModel) -> None:
         """The pictures' costs, each against its past and future reference."""
@@ -116,10 +117,10 @@ class LookaheadStages:
             self._fill(self._estimates.jobs[index], related, model)
             self._jobs[related.picture] = bytes(self._estimates.job_bytes[index])
         self._estimates.upload(len(pictures))
+        self._uploaded = self._queue.event()
         for first in range(0, len(pictures), self._estimates_at_once):
             self._first.bind(first)
             self._estimate(min(len(pictures) - first, self._estimates_at_once))
-        self._queue.flush()
 
     def propagate(
         self, levels: Sequence[Sequence[Picture]], last_gain: float, last: Picture
@@ -138,11 +139,11 @@ class LookaheadStages:
             self._first.bind(first)
             self._propagate(len(level))
             first += len(level)
-        self._summaries.lend(self._sub_frames)
+        self._summaries.lend(self._sub_frames, self._queue)
         for pack in self._packs:
             pack(len(window))
-        self._analysed = self._summaries.map_all(self._summaries.sizes)
-        self._queue.flush()
+        self._summaries.map_all(self._summaries.sizes, self._queue)
+        self._analysed = self._queue.event()
 
     def _fill(self, job: Any, related: Related, model: CostModel) -> None:
         picture, others = related
@@ -158,12 +159,12 @@ class LookaheadStages:
 
     def summaries(self, count: int) -> NDArray[np.void]:
         """[picture][superblock], for the first pictures in the order of `propagate`'s levels."""
-        views = self._summaries.views
-        parts = [view.reshape(self._capacity, -1)[:count] for view in views]
+        views = self._summaries.views()
+        parts = [np.asarray(view).reshape(self._capacity, -1)[:count] for view in views]
         return np.concatenate(parts, axis=1).view(_SUMMARY)
 
     def can_filter(self, count: int) -> bool:
-        is_over = self._filtered is None or has_ended(self._filtered)
+        is_over = self._filtered is None or self._filtered.is_done()
         return is_over and self.filtered.available >= count
 
     def filter(self, pictures: Sequence[tuple[Related, FilterStrength]]) -> list[Filtered]:
@@ -184,8 +185,8 @@ class LookaheadStages:
         self._filters.upload(len(pictures))
         self._filter(len(pictures))
         self._filtered = done = self._fence()
-        self._queue.flush()
+        self._queue.flush()  # The device filters while the host plans.
         return [Filtered(target, done) for target in targets]
 
     def close(self) -> None:
-        self._summaries.unmap_all()
+        self._summaries.unmap_all(self._queue)

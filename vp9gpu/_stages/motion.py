@@ -12,7 +12,8 @@ import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._opencl.launches import Launcher, Series, StageClock
-from vp9gpu._opencl.runtime import Runtime, is_done, spin_until_done
+from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.program import lookahead_program, main_program
@@ -48,7 +49,7 @@ class _Launched(NamedTuple):
     sub_frames: SubFrames
     searches: int
     """Whose sums were mapped."""
-    done: cl.Event
+    done: Event
     """The map, or else the upload: the table is then free, and the queue keeps the order."""
 
 
@@ -58,7 +59,7 @@ class MotionSearch:
     def __init__(
         self,
         runtime: Runtime,
-        queue: cl.CommandQueue,
+        queue: Queue,
         arena: cl.Buffer,
         layout: SubFrameLayout,
         settings: StageSettings,
@@ -73,7 +74,7 @@ class MotionSearch:
         self._idle = [
             (
                 JobTable(runtime, queue, "MotionJob", capacity, buffer=jobs),
-                SubFrames(runtime, queue, layout, capacity * _SUPERBLOCK_BYTES),
+                SubFrames(runtime, layout, capacity * _SUPERBLOCK_BYTES),
             )
             for _ in range(_LAUNCHES_IN_FLIGHT)
         ]
@@ -123,39 +124,43 @@ class MotionSearch:
             job.guide, job.guide_scale = search.guide
             job.reach = min(preset.reach + preset.reach_growth * search.between, preset.most_reach)
             job.exhaustive_reach = search.is_exhaustive * preset.exhaustive_reach
-        done = table.upload(len(searches))
+        table.upload(len(searches))
+        done = None if wants_sums else self._queue.event()
         is_exhaustive = any(search.is_exhaustive for search in searches)
         (self._exhaustive if is_exhaustive else self._usual)(len(searches))
         if wants_sums:
-            sub_frames.lend(self._sub_frames)
+            sub_frames.lend(self._sub_frames, self._queue)
             for pack in self._packs:
                 pack(len(searches))
-            done = sub_frames.map_all(sub_frames.sizes)
+            sub_frames.map_all(sub_frames.sizes, self._queue)
+        done = done or self._queue.event()
         self._launched.append(_Launched(table, sub_frames, wants_sums * len(searches), done))
-        self._queue.flush()
 
     def wait(self) -> bool:
         """Until the oldest launch has finished. False if there is none."""
         if self._launched:
-            spin_until_done(self._launched[0].done)
+            self._launched[0].done.wait()
         return bool(self._launched)
 
     def unmap_idle(self) -> None:
         """Spares the next `start` that work."""
         for _, sub_frames in self._idle:
-            sub_frames.unmap_all()
+            sub_frames.unmap_all(self._queue)
+        self._queue.flush()
 
     def poll(self) -> list[Difficulty]:
         """The sums of the oldest launch if it has any and has finished, after which any queue may
         use its pictures and fields."""
-        if not self._launched or not is_done(self._launched[0].done):
+        if not self._launched or not self._launched[0].done.is_done():
             return []
         table, sub_frames, count, _ = self._launched.popleft()
         self._idle.append((table, sub_frames))
         if not count:
             return []
-        parts = zip(sub_frames.views, self._sums_bytes, strict=True)
-        heads = [view.reshape(self.capacity, -1)[:count, :length] for view, length in parts]
+        parts = zip(sub_frames.views(), self._sums_bytes, strict=True)
+        heads = [
+            np.asarray(view).reshape(self.capacity, -1)[:count, :length] for view, length in parts
+        ]
         sums = np.concatenate(heads, axis=1)
         totals = (self._ones @ sums.view(np.uint32).reshape(count, -1, len(_SUM_NAMES))).tolist()
         return [
@@ -166,4 +171,4 @@ class MotionSearch:
     def close(self) -> None:
         self.unmap_idle()
         for launched in self._launched:
-            launched.sub_frames.unmap_all()
+            launched.sub_frames.unmap_all(self._queue)

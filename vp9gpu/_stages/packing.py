@@ -3,6 +3,7 @@
 import pyopencl as cl
 
 from vp9gpu._opencl.launches import Launcher, Variable
+from vp9gpu._opencl.queues import Event
 from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.records import const
 
@@ -19,12 +20,9 @@ class Packer:
             for groups, own in layout.launches(self._sub_frames)
         ]
 
-    def pack(
-        self, sub_frames: SubFrames, first_job: int, jobs: int, after: list[cl.Event]
-    ) -> cl.Event:
-        """Returns the last launch."""
+    def pack(self, sub_frames: SubFrames, first_job: int, jobs: int, after: list[Event]) -> None:
         sub_frames.lend(self._sub_frames, self._queue)
         self._first_job.bind(first_job)
+        self._queue.wait_for(after)
         for launch in self._launches:
-            packed, after = launch(jobs, after), []
-        return packed
+            launch(jobs)

@@ -9,7 +9,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._opencl.runtime import Runtime, is_done, pinned, spin_until_done
+from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._packet import Planes
 from vp9gpu._stages.packing import Packer
 from vp9gpu._stages.settings import StageSettings
@@ -24,7 +25,7 @@ _LEVEL_BYTES = 2
 # What is mapped at first, for each superblock. To map more can block for several frames' time.
 _FIRST_LEVELS, _FIRST_LOOKAHEAD_LEVELS = 512, 2048
 
-Parts = list[tuple[int, NDArray[np.uint8]]]
+Parts = list[tuple[int, memoryview]]
 """Each sub-frame's rows, and its bytes from one frame's records on."""
 
 
@@ -53,7 +54,7 @@ class ResultBuffer:
     def __init__(
         self,
         runtime: Runtime,
-        spare_queue: cl.CommandQueue,
+        spare_queue: Queue,
         layout: SubFrameLayout,
         settings: StageSettings,
         capacity: int,
@@ -63,7 +64,7 @@ class ResultBuffer:
         self._spare_queue = spare_queue
         record = geometry.per_superblock.superblock_bytes
         most = record + geometry.per_superblock.sb_samples * _LEVEL_BYTES
-        self.sub_frames = SubFrames(runtime, spare_queue, layout, capacity * most)
+        self.sub_frames = SubFrames(runtime, layout, capacity * most)
         self._places: list[list[_Place]] = [[] for _ in range(capacity)]
         for rows, count in zip(layout.rows, layout.superblocks, strict=True):
             for index, places in enumerate(self._places):
@@ -74,11 +75,13 @@ class ResultBuffer:
         self._lengths = [count * usual for count in layout.superblocks]
 
         def for_each_frame(nbytes: int) -> list[NDArray[np.uint8]]:
-            return list(pinned(runtime, spare_queue, capacity * nbytes).reshape(capacity, -1))
+            memory = pinned(runtime, spare_queue.direct, capacity * nbytes)
+            return list(memory.reshape(capacity, -1))
 
         self.errors = for_each_frame(8 * const.PLANES * geometry.sbs) if settings.psnr else []
         self.pictures = for_each_frame(geometry.picture_bytes) if settings.reconstruction else []
-        self._events: list[cl.Event] = []  # none until the frames are launched
+        self.events: list[Event] = []
+        """Of the maps and the copies, from the frames' launch until they are fetched."""
         self._count = 0
         self.fetched: list[_Fetched] = []
         self.users = 0
@@ -86,7 +89,7 @@ class ResultBuffer:
 
     def map_once(self) -> None:
         """NVIDIA's driver blocks in the first map, which must not wait behind kernels."""
-        self.sub_frames.map_all(self._lengths)
+        self.sub_frames.map_all(self._lengths, self._spare_queue)
         self._spare_queue.finish()
 
     def expect(self, count: int) -> None:
@@ -94,59 +97,56 @@ class ResultBuffer:
         self._count = self.users = count
         self.fetched = []
 
-    def map(self, queue: cl.CommandQueue) -> cl.Event:
+    def map(self, queue: Queue) -> None:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
-        self._events.append(self.sub_frames.map_all(self._lengths, queue))
-        return self._events[-1]
+        self.sub_frames.map_all(self._lengths, queue)
 
     def copy_extras(
-        self, index: int, queue: cl.CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
-    ) -> cl.Event:
+        self, index: int, queue: Queue, arena: cl.Buffer, errors_at: int, picture_at: int
+    ) -> Event:
         """Enqueues the copies of a frame's squared errors and picture, and returns the last."""
         for own, offset in ((self.errors, errors_at), (self.pictures, picture_at)):
             if own:
-                self._events.append(
-                    cl.enqueue_copy(queue, own[index], arena, src_offset=offset, is_blocking=False)
-                )
-        return self._events[-1]
+                queue.read(arena, own[index].data, offset)
+        self.events.append(queue.event())
+        return self.events[-1]
 
     def wait(self) -> bool:
         """Until `fetch` has something to do. False if the frames are not on the device."""
-        for event in self._events:
-            spin_until_done(event)
-        return bool(self._events)
+        for event in self.events:
+            event.wait()
+        return bool(self.events)
 
     def fetch(self) -> bool:
         """Fills `fetched` if the device is done."""
-        if not self._events or not all(map(is_done, self._events)):
+        if not self.events or not all(map(Event.is_done, self.events)):
             return False
-        self._events = []
-        fetched, is_cut_short = [], False
+        self.events = []
+        fetched, is_cut_short, views = [], False, self.sub_frames.views()
         for places in self._places[: self._count]:
             parts, estimate = [], 0
-            for view, (rows, start, totals, end) in zip(self.sub_frames.views, places, strict=True):
+            for view, (rows, start, totals, end) in zip(views, places, strict=True):
                 levels, bits, filter_level = _TOTALS.unpack_from(view, totals)
                 estimate += bits
-                parts.append((rows, view[start:] if start else view))
+                parts.append((rows, view[start:]))
                 if end + levels * _LEVEL_BYTES > len(view):
                     is_cut_short = True
             fetched.append(_Fetched(parts, estimate, filter_level))
         if is_cut_short:
-            self._map_more()
+            self._map_more(views)
             return False
         self.fetched = fetched
         return True
 
-    def _map_more(self) -> None:
+    def _map_more(self, views: list[memoryview]) -> None:
         """Twice the levels that end with the last frame's."""
         for index, (_, _, totals, end) in enumerate(self._places[self._count - 1]):
-            level_bytes = (
-                _TOTALS.unpack_from(self.sub_frames.views[index], totals)[0] * _LEVEL_BYTES
-            )
+            level_bytes = _TOTALS.unpack_from(views[index], totals)[0] * _LEVEL_BYTES
             if end + level_bytes > self._lengths[index]:
                 self._lengths[index] = min(end + 2 * level_bytes, self.sub_frames.sizes[index])
-        self.sub_frames.unmap_all()
-        self._events = [self.sub_frames.map_all(self._lengths)]
+        self.sub_frames.unmap_all(self._spare_queue)
+        self.map(self._spare_queue)
+        self.events = [self._spare_queue.event()]
         self._spare_queue.flush()
 
 
@@ -197,13 +197,14 @@ class ResultPool:
     def __init__(
         self,
         runtime: Runtime,
-        spare_queue: cl.CommandQueue,
+        spare_queue: Queue,
         packer: Packer,
         settings: StageSettings,
         least_capacity: int,
     ) -> None:
         self.geometry = settings.geometry
         self.packer, self._least_capacity = packer, least_capacity
+        self._spare_queue = spare_queue
         self._make = partial(ResultBuffer, runtime, spare_queue, packer.layout, settings)
         self._all = [] if settings.lookahead else [self._make(1) for _ in range(settings.results)]
         self._free: list[list[ResultBuffer]] = [[] for _ in range(settings.frames_at_once + 1)]
@@ -234,4 +235,4 @@ class ResultPool:
 
     def close(self) -> None:
         for buffer in self._all:
-            buffer.sub_frames.unmap_all()
+            buffer.sub_frames.unmap_all(self._spare_queue)

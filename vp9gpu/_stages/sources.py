@@ -9,11 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from vp9gpu._opencl.arena import Divider, aligned
-from vp9gpu._opencl.runtime import has_ended, is_done, start_upload
+from vp9gpu._opencl.queues import Event, Queue
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._vp9.records import record_dtype
@@ -21,7 +20,7 @@ from vp9gpu._vp9.records import record_dtype
 
 class _Evicted(NamedTuple):
     memory: NDArray[np.uint8]
-    filled: cl.Event
+    filled: Event
 
 
 def _field_bytes(settings: StageSettings) -> int:
@@ -44,7 +43,7 @@ class SourcePool:
         self,
         memory: Divider,
         settings: StageSettings,
-        queue: cl.CommandQueue,
+        queue: Queue,
         allocate: Callable[[int], NDArray[np.uint8]],
     ) -> None:
         """`allocate` gives pinned memory, as more pictures are evicted at once than ever before."""
@@ -61,7 +60,6 @@ class SourcePool:
         self.evicted: dict[Picture, _Evicted] = {}
         """Their offsets mean nothing until they are restored."""
         self._free_memory: list[NDArray[np.uint8]] = []
-        self._copies: deque[cl.Event] = deque()  # pyopencl waits for one that is dropped
 
     @property
     def free_pictures(self) -> int:
@@ -101,30 +99,21 @@ class SourcePool:
         """Frees its place. No other queue may be using it, and it must have no shared field."""
         assert len(picture.motion) <= len(self._field_steps)
         memory = self._free_memory.pop() if self._free_memory else self._allocate(self._place_bytes)
-        read = cl.enqueue_copy(
-            self._queue, memory, self._arena, src_offset=picture.offset, is_blocking=False
-        )
-        self._keep(read)
-        self._queue.flush()
-        self.evicted[picture] = _Evicted(memory, read)
+        self._queue.read(self._arena, memory.data, picture.offset)
+        self.evicted[picture] = _Evicted(memory, self._queue.event())
         self._free_places.append(picture.offset)
 
     def can_restore(self, picture: Picture) -> bool:
         """A driver may read an upload's memory as soon as it is enqueued."""
-        return is_done(self.evicted[picture].filled)
+        return self.evicted[picture].filled.is_done()
 
     def restore(self, picture: Picture) -> None:
         """Brings an evicted picture back, into a free place."""
         picture.offset, memory = self._free_places.popleft(), self.evicted.pop(picture).memory
         for distance, own in zip(picture.motion, self._field_steps, strict=False):
             picture.motion[distance] = picture.offset + own
-        self._keep(start_upload(self._queue, self._arena, memory, picture.offset))
+        self._queue.write(self._arena, memory.data, picture.offset)
         self._free_memory.append(memory)
-
-    def _keep(self, copy: cl.Event) -> None:
-        while self._copies and has_ended(self._copies[0]):
-            self._copies.popleft()
-        self._copies.append(copy)
 
     def release(self, picture: Picture) -> None:
         """Takes back a picture and its motion fields."""
@@ -143,6 +132,5 @@ class SourcePool:
 
     def close(self) -> None:
         """Frees the host's memory, once the queue has finished."""
-        self._copies.clear()
         self._free_memory.clear()
         self.evicted.clear()

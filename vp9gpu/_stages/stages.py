@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import groupby, repeat
 from typing import NamedTuple
 
-import pyopencl as cl
-
 from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
+from vp9gpu._opencl.queues import Event, Queue
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings, Role
 from vp9gpu._stages.coder_share import CoderShare
@@ -32,7 +31,7 @@ class Planned(NamedTuple):
     source: Picture
     original: Picture
     """The source before any filter, with its motion fields."""
-    filtered: cl.Event | None = None
+    filtered: Event | None = None
     """If the source is a filtered one: the end of that filter."""
 
 
@@ -88,9 +87,9 @@ class Stages:
         self.settings, self.traits, self.block = settings, runtime.traits, block
         self.clock = clock = StageClock() if settings.profile_stages else None
         # Ingest, searches and analysis share it, so a source may be freed while they read it.
-        self._queue, self._spare_queue = (runtime.queue(clock is not None) for _ in range(2))
+        self._queue, self._spare_queue = (Queue(runtime.queue(clock is not None)) for _ in range(2))
         block.clear(self._queue)
-        self.ingest = Ingest(runtime, self._queue, self._spare_queue, arena, settings, clock)
+        self.ingest = Ingest(runtime, self._queue, self._spare_queue.direct, arena, settings, clock)
         self.sources = SourcePool(memory, settings, self._queue, self.ingest.allocate)
         self._targets = PicturePool(memory, geometry, settings.coded_pictures)
         self._leaves = PicturePool(memory, geometry, _leaf_pictures(settings)).pictures
@@ -227,6 +226,10 @@ class Stages:
         for part in (self.motion, self.lookahead, *self._shares.values()):
             if part:
                 part.resize(settings.geometry)
+
+    def flush(self) -> None:
+        """Starts the copies, searches and analysis that have been enqueued."""
+        self._queue.flush()
 
     def wait_for_device(self) -> None:
         for coder in self.coders:

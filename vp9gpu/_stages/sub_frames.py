@@ -1,17 +1,16 @@
 """Sub-frames: runs of superblock rows, each in a sub-buffer that is mapped on its own."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from vp9gpu._native.commands import Mapping
 from vp9gpu._opencl.launches import Variable
+from vp9gpu._opencl.queues import Queue
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._vp9.geometry import Geometry
 
-_BYTE = np.dtype(np.uint8)
-_READ: Any = cl.map_flags.READ
 _PER_LAUNCH = 4
 
 
@@ -53,47 +52,38 @@ class SubFrameLayout:
 class SubFrames:
     """Kernels get the sub-buffers, never the parent, and only while they are unmapped."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        queue: cl.CommandQueue,
-        layout: SubFrameLayout,
-        superblock_bytes: int,
-    ) -> None:
+    def __init__(self, runtime: Runtime, layout: SubFrameLayout, superblock_bytes: int) -> None:
         self.sizes = [count * superblock_bytes for count in layout.superblocks]
         offsets, total = place_sub_frames(self.sizes, runtime.alignment)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
         self._parent = cl.Buffer(runtime.context, flags, total)
-        self._queue = queue
         self.buffers = [
             self._parent.get_sub_region(offset, size)
             for offset, size in zip(offsets, self.sizes, strict=True)
         ]
-        self.views: list[Any] = []
-        """The sub-frames as arrays of bytes, while they are mapped."""
+        self._mappings = [Mapping(buffer.int_ptr) for buffer in self.buffers]
+        self._unmaps = [mapping.unmap for mapping in self._mappings]
+        self._lengths: Sequence[int] = ()  # while they are mapped
 
-    def lend(self, variables: Sequence[Variable], queue: cl.CommandQueue | None = None) -> None:
+    def lend(self, variables: Sequence[Variable], queue: Queue) -> None:
         """Unmaps the sub-frames, and makes them the ones that launches write."""
         self.unmap_all(queue)
         for variable, buffer in zip(variables, self.buffers, strict=True):
             variable.bind(buffer)
 
-    def map_all(self, lengths: Sequence[Any], queue: cl.CommandQueue | None = None) -> cl.Event:
-        """Maps the start of each sub-frame. The views are valid after the event.
+    def map_all(self, lengths: Sequence[int], queue: Queue) -> None:
+        """Maps the start of each sub-frame.
 
         NVIDIA's driver blocks unless a sub-frame was last mapped at this same length.
         """
-        queue, views = queue or self._queue, self.views
-        event: cl.Event
-        # Given a tuple for a length, pyopencl would throw and catch, which is slow.
-        for buffer, length in zip(self.buffers, lengths, strict=True):
-            view, event = cl.enqueue_map_buffer(
-                queue, buffer, _READ, 0, length, _BYTE, "C", None, None, False
-            )
-            views.append(view)
-        return event
+        queue.commands += map(Mapping.map, self._mappings, lengths)
+        self._lengths = lengths
 
-    def unmap_all(self, queue: cl.CommandQueue | None = None) -> None:
-        queue, views = queue or self._queue, self.views
-        while views:
-            views.pop().base.release(queue)
+    def views(self) -> list[memoryview]:
+        """The sub-frames' bytes, from the end of the maps until they are unmapped."""
+        return list(map(Mapping.view, self._mappings, self._lengths))
+
+    def unmap_all(self, queue: Queue) -> None:
+        if self._lengths:
+            queue.commands += self._unmaps
+            self._lengths = ()

@@ -1,0 +1,102 @@
+"""Queues that keep their commands until a flush, and then give the driver all of them at once."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import pyopencl as cl
+
+from vp9gpu._errors import DeviceError
+from vp9gpu._native import commands
+from vp9gpu._opencl.loader import function_address
+from vp9gpu._opencl.runtime import failure
+
+_STATUSES: Any = cl.status_code
+
+
+@cache
+def _driver() -> commands.Driver:
+    return commands.Driver(function_address)
+
+
+class Event:
+    """The end of a command. To use it flushes its queue, if that still keeps the command."""
+
+    __slots__ = ("_is_done", "_queue", "made")
+
+    def __init__(self, queue: "Queue") -> None:
+        self._queue, self._is_done = queue, False
+        self.made: cl.Event | None = None
+        """The driver's, from the flush on."""
+
+    def flushed(self) -> cl.Event:
+        if self.made is None:
+            self._queue.flush()
+        if self.made is None:
+            raise DeviceError("the OpenCL device failed: it refused an earlier command")
+        return self.made
+
+    def is_done(self) -> bool:
+        """If so, the host and any queue see what the command wrote. Raises if it failed."""
+        if not self._is_done:
+            status = _driver().poll(self.flushed().int_ptr)
+            if status < 0:
+                raise failure(status, f"a command ended with status {status}")
+            self._is_done = not status
+        return self._is_done
+
+    def wait(self) -> None:
+        """The driver's own wait, which keeps a core busy on NVIDIA. `is_done` reports a failure."""
+        with suppress(cl.Error):
+            self.flushed().wait()
+
+
+class Queue:
+    """It is in order. A command's kernel and buffers must live until the flush, and the memory
+    of a write or a read until that has ended."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.direct = queue
+        """For commands that need not follow those kept here."""
+        self.commands: list[commands.Command] = []
+        self._events: list[Event] = []
+        self._awaited: list[cl.Event] = []
+
+    def write(self, buffer: cl.Buffer, memory: memoryview, offset: int = 0) -> None:
+        self.commands.append(commands.write(buffer.int_ptr, offset, memory))
+
+    def read(self, buffer: cl.Buffer, memory: memoryview, offset: int = 0) -> None:
+        self.commands.append(commands.read(buffer.int_ptr, offset, memory))
+
+    def wait_for(self, events: Iterable[Event]) -> None:
+        """Holds back the next command, which must be a launch or a write."""
+        if awaited := [event.flushed() for event in events]:
+            self._awaited += awaited
+            self.commands.append(commands.awaiting([event.int_ptr for event in awaited]))
+
+    def event(self) -> Event:
+        """Of the launch, copy or map that has just been added."""
+        if self.commands[-1] is not commands.EVENT:
+            self.commands.append(commands.EVENT)
+            self._events.append(Event(self))
+        return self._events[-1]
+
+    def flush(self) -> None:
+        if not self.commands:
+            return
+        own, events = self.commands, self._events
+        self.commands, self._events = [], []
+        status, handles = _driver().enqueue(self.direct.int_ptr, own, len(events))
+        self._awaited.clear()
+        for event, handle in zip(events, handles, strict=True):
+            if handle:
+                event.made = cl.Event.from_int_ptr(handle, False)
+        if status:
+            raise failure(status, f"a command was refused: {_STATUSES.to_string(status, '%d')}")
+
+    def finish(self) -> None:
+        try:
+            self.flush()
+        finally:
+            self.direct.finish()
