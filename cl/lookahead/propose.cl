@@ -340,23 +340,45 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
     }
 }
 
+INLINE uint4 sums_of(const __global SuperblockMotion *motion)
+{
+    return (uint4)(motion->sums.moved, motion->sums.intra, motion->sums.best, 0);
+}
+
 /* Copies each job's motion field into its section of the sub-frames. A work-group owns a
- * superblock, and a work-item a vector. propose_fine must be finished. */
+ * superblock, and a work-item a vector. A sub-frame's first group also adds up its sums.
+ * propose_fine must be finished. */
 __kernel GROUP_SIZE(PACK_GROUP)
 void pack_proposals(const __global MotionJob *restrict jobs, Arena arena,
                     const __global int *sub_frame_starts, __global uchar *sub_frame0,
                     __global uchar *sub_frame1, __global uchar *sub_frame2,
                     __global uchar *sub_frame3)
 {
+    __local uint4 item_sums[PACK_GROUP];
     const SubFramePlace place = sub_frame_place(sub_frame_starts);
     const __global SuperblockMotion *motion =
         IN_ARENA(SuperblockMotion, arena, OWN_JOB(jobs)->field) + place.sb;
     const int item = get_local_id(0), count = place.end - place.first, own = place.sb - place.first;
+    const size_t section_bytes =
+        sizeof(ProposalTotals) + count * (sizeof(ProposalSums) + sizeof(Proposal));
     __global uchar *section = SUB_FRAME_OF(place, sub_frame0, sub_frame1, sub_frame2, sub_frame3)
-        + get_group_id(2) * count * (sizeof(ProposalSums) + sizeof(Proposal));
-    __global ProposalSums *sums = (__global ProposalSums *)section;
+        + get_group_id(2) * section_bytes;
+    __global ProposalSums *sums = (__global ProposalSums *)(section + sizeof(ProposalTotals));
     if (item < NODES)
         ((__global Proposal *)(sums + count))[own].mv[item] = motion->proposal.mv[item];
     if (item == 0)
         sums[own] = motion->sums;
+    uint4 own_sums = 0;
+    for (int each = item; each < (own ? 0 : count); each += PACK_GROUP)
+        own_sums += sums_of(&motion[each]);
+    item_sums[item] = own_sums;
+    LOCAL_BARRIER();
+
+    if (own + item == 0) {
+        ulong4 total = 0;
+        for (int each = 0; each < PACK_GROUP; each++)
+            total += convert_ulong4(item_sums[each]);
+        const ProposalTotals totals = {total.x, total.y, total.z};
+        *(__global ProposalTotals *)section = totals;
+    }
 }

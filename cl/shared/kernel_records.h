@@ -78,13 +78,15 @@ enum { BORDER_RUN = 16 };
 enum { DEPTHS = 4, NODES = 85, INTRA_LAYERS = 5, INTRA_NODES = 149 };
 
 /* What the search of one source picture against another finds for one superblock. A sub-frame of
- * proposals has a section for each job of a launch: a ProposalSums for each of its superblocks,
- * then a Proposal for each. Here and in the look-ahead's jobs, samples count as if of 8 bits. */
+ * proposals has a section for each job of a launch: its ProposalTotals, a ProposalSums for each of
+ * its superblocks, then a Proposal for each. Here and in the look-ahead's jobs, samples count as if
+ * of 8 bits. */
 typedef struct {
     uint32_t moved; /* luma SAD with the best vector of each 16x16 block, and that vector's bias */
     uint32_t intra; /* luma SAD against the mean of each unit */
     uint32_t best;  /* the smaller of the two for each 16x16 block */
 } ProposalSums;
+typedef struct { uint64_t moved, intra, best; } ProposalTotals;
 /* Vectors, packed as in Block. They are whole samples, except refined 16x16 nodes'. */
 typedef struct { uint32_t mv[NODES]; } Proposal;
 

@@ -20,7 +20,7 @@ def key_frames(frames):
     for moved, intra in (SAMPLES * np.array(frames)).tolist():
         sums = np.zeros(1, record_dtype("ProposalSums"))
         sums["intra"] = intra
-        difficulty = Difficulty(sums, moved=moved, intra=intra, best=min(moved, intra))
+        difficulty = Difficulty(sums.tobytes(), moved=moved, intra=intra, best=min(moved, intra))
         grouping.add(Config(width=64, height=64), 1 / 30, False, difficulty)
     while grouping.start < len(frames):
         span, is_key = grouping.next_group(len(frames))

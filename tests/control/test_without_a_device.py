@@ -27,7 +27,8 @@ def planned_frames(**settings):
         sums = np.zeros(len(samples), record_dtype("ProposalSums"))
         sums["intra"], sums["moved"] = 8 * samples, (30 if index == CUT else 2) * samples
         sums["best"] = np.minimum(sums["intra"], sums["moved"])
-        difficulty = Difficulty(sums, **{name: int(sums[name].sum()) for name in sums.dtype.names})
+        totals = {name: int(sums[name].sum()) for name in sums.dtype.names}
+        difficulty = Difficulty(sums.tobytes(), **totals)
         draft = planner.begin(index, 1 / 30, False, difficulty)
         while True:
             plan = planner.plan(draft)

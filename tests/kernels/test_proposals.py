@@ -23,6 +23,7 @@ from vp9gpu._vp9.records import const, record_dtype
 
 WIDTH, HEIGHT = 256, 192
 PROPOSAL, SUMS, MOTION = map(record_dtype, ("Proposal", "ProposalSums", "SuperblockMotion"))
+TOTALS = record_dtype("ProposalTotals")
 FIRST_16X16 = 1 + 4
 MOST_BIAS = 36  # that a block's sum carries against a vector which strays
 
@@ -81,7 +82,7 @@ def section(sub_frames, job, capacity):
     """Copies of one job's vectors and sums, from all the sub-frames."""
     vectors, sums = [], []
     for view in sub_frames.views():
-        own = np.asarray(view).reshape(capacity, -1)[job]
+        own = np.asarray(view).reshape(capacity, -1)[job, TOTALS.itemsize :]
         head, tail = np.split(
             own, [own.size // (SUMS.itemsize + PROPOSAL.itemsize) * SUMS.itemsize]
         )
@@ -218,3 +219,10 @@ def test_the_sums_for_rate_control(sub_frames):
     for name in ("moved", "intra", "best"):
         assert getattr(difficulty, name) == sums[name].sum()
     assert (sums["moved"] < sads(now - before, 64)).all()
+
+
+def test_the_totals_of_more_superblocks_than_a_work_group_has_items():
+    frames = scenes.noise(64 * (const.PACK_GROUP // 2 + 3), 128, 2)
+    _, sums, difficulty = search(frames, sub_frames=1)
+    for name in ("moved", "intra", "best"):
+        assert getattr(difficulty, name) == sums[name].sum() > 0

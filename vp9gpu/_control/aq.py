@@ -42,8 +42,8 @@ class AdaptiveQuantization:
         """log2 of how many frames an error lasts, over the picture."""
 
     def update(self, difficulty: Difficulty, step: float) -> None:
-        change = difficulty.by_superblock["moved"] * self._weights
-        detail = difficulty.by_superblock["intra"] * self._weights
+        sums = difficulty.by_superblock
+        change, detail = sums["moved"] * self._weights, sums["intra"] * self._weights
         error = np.minimum(
             _ERROR_FLOOR + _ERROR_PER_DETAIL * detail, _ERROR_SCALE * power(step, _ERROR_POWER)
         )

@@ -9,20 +9,25 @@ from numpy.typing import NDArray
 
 from vp9gpu._control.presets import Preset
 from vp9gpu._vp9.frame_header import FrameHeader
+from vp9gpu._vp9.records import record_dtype
 
-Rates = NDArray[np.uint8]
-"""The bytes of a `Rates` record. NumPy is slow to lend those of a structured array."""
+Rates = memoryview
+"""The bytes of a `Rates` record."""
 
 
 @dataclass(slots=True)
 class Difficulty:
     """A motion search's sums of absolute luma differences, as `ProposalSums` names them."""
 
-    by_superblock: NDArray[np.void]
-    """A `ProposalSums` record for each."""
+    sums: bytes
+    """A `ProposalSums` record for each superblock."""
     moved: int
     intra: int
     best: int
+
+    @property
+    def by_superblock(self) -> NDArray[np.void]:
+        return np.frombuffer(self.sums, record_dtype("ProposalSums"))
 
     @property
     def intra_gain(self) -> float:

@@ -10,8 +10,6 @@ from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
-import numpy as np
-
 from vp9gpu._config import Config
 from vp9gpu._control.plan import Difficulty, FramePlan, Rates
 from vp9gpu._control.rate.buffer import Buffer
@@ -153,7 +151,7 @@ class Pipeline(ABC):
         if not self._in_writer or not self._writer.ready():
             return None
         self._in_writer -= 1
-        rates = np.empty(_RATES_BYTES, np.uint8)
+        rates = memoryview(bytearray(_RATES_BYTES))
         return self._writer.collect(rates), rates
 
     def _deliver_drop(self, arrival: Arrival) -> None:

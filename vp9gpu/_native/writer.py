@@ -86,7 +86,7 @@ class BitstreamWriter:
         nanoseconds = int(1e9 * min(max(seconds, 0), _LONGEST_WAIT_SECONDS))
         return bool(lib.vp9w_wait(self._writer, nanoseconds))
 
-    def collect(self, rates: NDArray[Any] | None = None) -> bytes:
+    def collect(self, rates: memoryview | NDArray[np.void] | None = None) -> bytes:
         """Waits for the oldest frame, and fills `rates` as they stand after it."""
         writer = self._writer
         if not lib.vp9w_ready(writer):
@@ -163,14 +163,11 @@ def _c_header(header: FrameHeader) -> Any:
 
 def _c_sub_frames(sub_frames: SubFrames) -> tuple[Any, list[Any]]:
     """The array of `SubFrame`, and the buffers that must outlive its use."""
-    fields = [
-        {"data": ffi.from_buffer(_BYTE_ARRAY, data), "size": data.nbytes, "sb_rows": rows}
-        for rows, data in sub_frames
-    ]
+    fields = [(ffi.from_buffer(_BYTE_ARRAY, data), data.nbytes, rows) for rows, data in sub_frames]
     return ffi.new(_SUB_FRAME_ARRAY, fields), fields
 
 
-def _c_rates(rates: NDArray[Any] | None) -> Any:
+def _c_rates(rates: memoryview | NDArray[np.void] | None) -> Any:
     if rates is None:
         return ffi.NULL
     if rates.nbytes != _RATES_SIZE:

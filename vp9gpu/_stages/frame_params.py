@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vp9gpu._control.lambdas import quantizer_fields
 from vp9gpu._control.plan import FramePlan, Rates
 from vp9gpu._control.presets import Preset, tools
@@ -103,7 +101,7 @@ def fill_params(params: Any, memory: memoryview, job: Job, serial: int, bit_dept
     params.static_threshold = min(plan.static_threshold, _MOST_STATIC_THRESHOLD)
     params.filter_level, params.sharpness = header.filter_level, header.sharpness
     rates = _default_rates(plan.spec.is_key) if plan.rates is None else plan.rates
-    memory[_RATES : _RATES + rates.size] = rates.data
+    memory[_RATES : _RATES + len(rates)] = rates
     superblocks = job.workspace.geometry.sbs
     indices = bytes(superblocks) if plan.quantizer_map is None else plan.quantizer_map.data
     memory[_SB_QUANTIZERS : _SB_QUANTIZERS + len(indices)] = indices
@@ -143,7 +141,7 @@ def _quantizer(qindex: int, step: int, bit_depth: int, segment: int, preset: Pre
 
 @functools.cache
 def _default_rates(is_key: bool) -> Rates:
-    return np.frombuffer(default_rates(is_key), np.uint8)
+    return memoryview(default_rates(is_key).tobytes())
 
 
 @functools.cache

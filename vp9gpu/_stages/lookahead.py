@@ -75,7 +75,7 @@ class LookaheadStages:
             JobTable(runtime, queue, "FilterJob", max(settings.filtered_pictures, 1)),
         )
         self.resize(geometry)
-        self._summaries = SubFrames(runtime, layout, capacity * _SUMMARY.itemsize)
+        self._summaries = SubFrames(runtime, layout.sizes(capacity * _SUMMARY.itemsize))
         self._uploaded: Event | None = None  # the estimates' table
         self._analysed: Event
         self._fence = Fence(runtime, queue)

@@ -3,11 +3,11 @@
 It needs no reconstruction, so it runs on a queue of its own while earlier frames are coded.
 """
 
+import struct
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
@@ -22,9 +22,11 @@ from vp9gpu._stages.sub_frames import SubFrameLayout, SubFrames
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import const, record_dtype
 
-_SUMS = record_dtype("ProposalSums")
-_SUM_NAMES = _SUMS.names or ()
-_SUPERBLOCK_BYTES = _SUMS.itemsize + record_dtype("Proposal").itemsize
+_TOTALS = struct.Struct("<3Q")  # far quicker than NumPy
+assert record_dtype("ProposalTotals").names == ("moved", "intra", "best")
+_SUMS_BYTES, _PROPOSAL_BYTES = (
+    record_dtype(name).itemsize for name in ("ProposalSums", "Proposal")
+)
 _LAUNCHES_IN_FLIGHT = 3
 _EXHAUSTIVE = 4  # macroblocks of each superblock, which keeps that launch as short as the others
 _GROUP = (const.PROPOSE_GROUP, 1)
@@ -68,13 +70,15 @@ class MotionSearch:
         geometry, preset = settings.geometry, settings.presets[0]
         self._queue, self._preset = queue, preset
         self.capacity = capacity = settings.searches_at_once
-        self._sums_bytes = [count * _SUMS.itemsize for count in layout.superblocks]
-        self._ones = np.ones(geometry.sbs, np.int64)
+        self._sums_bytes = layout.sizes(_SUMS_BYTES)
+        self._section_bytes = [
+            _TOTALS.size + each for each in layout.sizes(_SUMS_BYTES + _PROPOSAL_BYTES)
+        ]
         jobs = table_buffer(runtime, "MotionJob", capacity)
         self._idle = [
             (
                 JobTable(runtime, queue, "MotionJob", capacity, buffer=jobs),
-                SubFrames(runtime, layout, capacity * _SUPERBLOCK_BYTES),
+                SubFrames(runtime, [capacity * each for each in self._section_bytes]),
             )
             for _ in range(_LAUNCHES_IN_FLIGHT)
         ]
@@ -155,18 +159,17 @@ class MotionSearch:
             return []
         table, sub_frames, count, _ = self._launched.popleft()
         self._idle.append((table, sub_frames))
-        if not count:
-            return []
-        parts = zip(sub_frames.views(), self._sums_bytes, strict=True)
-        heads = [
-            np.asarray(view).reshape(self.capacity, -1)[:count, :length] for view, length in parts
-        ]
-        sums = np.concatenate(heads, axis=1)
-        totals = (self._ones @ sums.view(np.uint32).reshape(count, -1, len(_SUM_NAMES))).tolist()
-        return [
-            Difficulty(own, **dict(zip(_SUM_NAMES, total, strict=True)))
-            for own, total in zip(sums.view(_SUMS), totals, strict=True)
-        ]
+        views = sub_frames.views() if count else []
+        return [self._difficulty(views, job) for job in range(count)]
+
+    def _difficulty(self, views: list[memoryview], job: int) -> Difficulty:
+        sums, moved, intra, best = b"", 0, 0, 0
+        for view, stride, length in zip(views, self._section_bytes, self._sums_bytes, strict=True):
+            start = job * stride + _TOTALS.size
+            own = _TOTALS.unpack_from(view, job * stride)
+            moved, intra, best = moved + own[0], intra + own[1], best + own[2]
+            sums += view[start : start + length]
+        return Difficulty(sums, moved, intra, best)
 
     def close(self) -> None:
         self.unmap_idle()

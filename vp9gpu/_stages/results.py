@@ -64,15 +64,14 @@ class ResultBuffer:
         self._spare_queue = spare_queue
         record = geometry.per_superblock.superblock_bytes
         most = record + geometry.per_superblock.sb_samples * _LEVEL_BYTES
-        self.sub_frames = SubFrames(runtime, layout, capacity * most)
+        self.sub_frames = SubFrames(runtime, layout.sizes(capacity * most))
         self._places: list[list[_Place]] = [[] for _ in range(capacity)]
         for rows, count in zip(layout.rows, layout.superblocks, strict=True):
             for index, places in enumerate(self._places):
                 start, end = index * count * record, (index + 1) * count * record
                 places.append(_Place(rows, start, end - record + _TOTALS_AT, end))
         levels = _FIRST_LOOKAHEAD_LEVELS if settings.lookahead else _FIRST_LEVELS
-        usual = capacity * (record + levels * _LEVEL_BYTES)
-        self._lengths = [count * usual for count in layout.superblocks]
+        self._lengths = layout.sizes(capacity * (record + levels * _LEVEL_BYTES))
 
         def for_each_frame(nbytes: int) -> list[NDArray[np.uint8]]:
             memory = pinned(runtime, spare_queue.direct, capacity * nbytes)

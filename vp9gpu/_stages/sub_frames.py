@@ -36,6 +36,9 @@ class SubFrameLayout:
         )
         self._launches = [(int(run[-1] - run[0]), device_buffer(runtime, run)) for run in runs]
 
+    def sizes(self, superblock_bytes: int) -> list[int]:
+        return [count * superblock_bytes for count in self.superblocks]
+
     def variables(self) -> list[Variable]:
         """One for each sub-frame, which `SubFrames.lend` binds."""
         return [Variable() for _ in self.rows]
@@ -52,8 +55,8 @@ class SubFrameLayout:
 class SubFrames:
     """Kernels get the sub-buffers, never the parent, and only while they are unmapped."""
 
-    def __init__(self, runtime: Runtime, layout: SubFrameLayout, superblock_bytes: int) -> None:
-        self.sizes = [count * superblock_bytes for count in layout.superblocks]
+    def __init__(self, runtime: Runtime, sizes: Sequence[int]) -> None:
+        self.sizes = sizes
         offsets, total = place_sub_frames(self.sizes, runtime.alignment)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
         self._parent = cl.Buffer(runtime.context, flags, total)
