@@ -1,4 +1,4 @@
-/* Gives an OpenCL queue a list of commands that Python has made, in one call without the GIL.
+/* Gives OpenCL queues the lists of commands that Python has made, in one call without the GIL.
  * pyopencl would ask the driver for an event for each, which slows both the host and the device,
  * and would hold the GIL through some calls and hand it over in others.
  *
@@ -41,10 +41,16 @@ typedef struct {
     void *memory;
 } Command;
 
-/* Enqueues and flushes. `events` gets those that were asked for, which the caller must release.
- * After a failure it only sets arguments and unmaps, and it returns the first failure's status. */
-int32_t vp9c_enqueue(const Driver *driver, uintptr_t queue, const Command *commands, size_t count,
-                     uintptr_t *events);
+typedef struct {
+    uintptr_t queue;
+    const Command *commands;
+    size_t count;
+    uintptr_t *events; /* gets those that were asked for, which the caller must release */
+    int32_t status;    /* of its first failure, after which it only sets arguments and unmaps */
+} CommandList;
+
+/* Enqueues and flushes each. */
+void vp9c_enqueue(const Driver *driver, CommandList *lists, size_t count);
 
 /* The event's execution status, or that of a call that failed. Once it is 0, the host and any queue
  * see what the command wrote. */

@@ -80,24 +80,30 @@ static int32_t enqueue(const Driver *driver, uintptr_t queue, const Command *own
     }
 }
 
-int32_t vp9c_enqueue(const Driver *driver, uintptr_t queue, const Command *commands, size_t count,
-                     uintptr_t *events)
+static int32_t enqueue_list(const Driver *driver, const CommandList *list)
 {
+    uintptr_t *next_event = list->events;
     int32_t status = 0;
-    for (size_t i = 0; i < count; i++) {
-        const Command *own = &commands[i];
-        Events own_events = {0};
+    for (size_t i = 0; i < list->count; i++) {
+        const Command *own = &list->commands[i];
+        Events events = {0};
         if (i > 0 && own[-1].kind == COMMAND_AWAIT)
-            own_events = (Events){(uint32_t)own[-1].size, own[-1].memory, NULL};
-        if (i + 1 < count && own[1].kind == COMMAND_EVENT)
-            own_events.event = events++;
+            events = (Events){(uint32_t)own[-1].size, own[-1].memory, NULL};
+        if (i + 1 < list->count && own[1].kind == COMMAND_EVENT)
+            events.event = next_event++;
         if (!status)
-            status = enqueue(driver, queue, own, own_events);
+            status = enqueue(driver, list->queue, own, events);
         else if (own->kind == COMMAND_ARGUMENT || own->kind == COMMAND_UNMAP)
-            enqueue(driver, queue, own, own_events);
+            enqueue(driver, list->queue, own, events);
     }
-    const int32_t flush_status = ((Flush)driver->clFlush)(queue);
+    const int32_t flush_status = ((Flush)driver->clFlush)(list->queue);
     return status ? status : flush_status;
+}
+
+void vp9c_enqueue(const Driver *driver, CommandList *lists, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        lists[i].status = enqueue_list(driver, &lists[i]);
 }
 
 /* OpenCL makes the wait a point of synchronisation, and not the query. */

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from vp9gpu import Config
 from vp9gpu._core.live import live_settings
 from vp9gpu._opencl.arena import ALIGNMENT, Arenas, Block, Divider, aligned
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
 from vp9gpu._stages.sources import SourcePool
 from vp9gpu._vp9.geometry import Geometry
@@ -110,7 +110,7 @@ def test_clearing_a_block_touches_nothing_else(runtime, monkeypatch, fill_bytes)
     monkeypatch.setattr("vp9gpu._opencl.arena._FILL_BYTES", fill_bytes)
     memory, queue = np.full((10, ALIGNMENT), 7, np.uint8), runtime.queue()
     arena, expected = device_buffer(runtime, memory), memory.copy()
-    Block(arena, ALIGNMENT, 8 * ALIGNMENT).clear(Queue(queue))
+    Block(arena, ALIGNMENT, 8 * ALIGNMENT).clear(CommandQueue(queue))
     cl.enqueue_copy(queue, memory, arena)
     expected[1:8] = 0
     np.testing.assert_array_equal(memory, expected)

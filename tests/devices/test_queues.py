@@ -8,7 +8,7 @@ from vp9gpu import Config, DeviceError
 from vp9gpu._native.commands import Mapping
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, Series, StageClock, Variable
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event, flush_together
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
 
 SOURCE = """
@@ -26,7 +26,7 @@ class Numbers:
 
     def __init__(self, clock=None):
         self.runtime = runtime = runtime_for(Config(width=1, height=1))
-        self.queue = Queue(runtime.queue(clock is not None))
+        self.queue = CommandQueue(runtime.queue(clock is not None))
         self.buffer = device_buffer(runtime, np.zeros(4, np.int32))
         self._launcher = Launcher(runtime.program(SOURCE), self.queue, clock)
 
@@ -116,6 +116,18 @@ def test_a_refused_command_is_an_error_and_ends_the_list_but_for_unmaps_and_argu
     later(1)
     queue.flush()
     assert numbers.read() == [19, 0, 0, 0]
+
+
+def test_queues_that_are_flushed_together_fail_apart():
+    first, refused, last = all_three = Numbers(), Numbers(), Numbers()
+    kept = [
+        each.appending(digit) for each, digit in zip(all_three, (1, Variable(), 3), strict=True)
+    ]
+    for series in kept:
+        series(1)
+    errors = flush_together([each.queue for each in all_three])
+    assert list(errors) == [refused.queue] and "INVALID_KERNEL_ARGS" in str(errors[refused.queue])
+    assert (first.read()[0], last.read()[0]) == (1, 3)
 
 
 def test_an_event_tells_when_it_is_done_and_raises_when_failed():

@@ -20,7 +20,7 @@ from vp9gpu._core import lookahead_settings as sizing
 from vp9gpu._core import stream
 from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.submitter import reusing_stages
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._opencl.runtime import Runtime, failure
 from vp9gpu._stages.sources import SourcePool
 from vp9gpu._stages.stages import Stages
@@ -112,7 +112,7 @@ def test_a_driver_may_read_an_upload_as_it_is_enqueued(monkeypatch):
     settings = FAR | {"bitrate_kbps": 20, "max_delay": 64}
     expected = payloads(encode(FRAMES, **settings))
     evict_as_at_1080p(monkeypatch)
-    read, write, copies = Queue.read, Queue.write, []
+    read, write, copies = CommandQueue.read, CommandQueue.write, []
 
     def late_read(queue, *arguments):
         gate = cl.UserEvent(queue.direct.context)
@@ -124,8 +124,8 @@ def test_a_driver_may_read_an_upload_as_it_is_enqueued(monkeypatch):
         copies.append(memoryview(bytes(memory)))
         write(queue, buffer, copies[-1], offset)
 
-    monkeypatch.setattr(Queue, "read", late_read)
-    monkeypatch.setattr(Queue, "write", early_write)
+    monkeypatch.setattr(CommandQueue, "read", late_read)
+    monkeypatch.setattr(CommandQueue, "write", early_write)
     assert payloads(encode(FRAMES, **settings)) == expected
 
 

@@ -83,7 +83,7 @@ def test_a_profiled_stream_shares_neither_that_queue_nor_an_arena(monkeypatch):
     with reusing_stages(4), ExitStack() as stack:
         plain, other, profiled = (
             stack.enter_context(encoder_for(frames, profile_stages=flag))._stream.call(
-                lambda pipeline: (pipeline.stages.block.arena, pipeline.stages._queue.direct)
+                lambda pipeline: (pipeline.stages.block.arena, pipeline.stages.queue.direct)
             )
             for flag in (False, False, True)
         )

@@ -120,6 +120,20 @@ def test_a_device_error_in_one_stream_leaves_the_others_going(watch, part, metho
     assert not watch.open
 
 
+def test_a_refused_copy_leaves_the_streams_going_that_were_flushed_with_it(watch):
+    def break_last():
+        stages = watch.made[-1]
+        arena, upload = stages.block.arena, stages.ingest.upload
+
+        def upload_past_the_end(*arguments):
+            stages.queue.write(arena, memoryview(b"four"), arena.size)
+            upload(*arguments)
+
+        stages.ingest.upload = upload_past_the_end
+
+    assert encode_past_a_failure([FRAMES, FRAMES], break_last) == [payloads(encode(FRAMES))]
+
+
 def test_a_launch_that_fails_leaves_other_coders_streams_going(watch):
     def break_last():
         watch.made[-1].coders[0].launch = refused_call

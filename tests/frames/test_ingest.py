@@ -17,7 +17,7 @@ from ingest_rig import Rig
 from vp9gpu._errors import InputError
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._opencl.launches import Launch
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._stages import staging
 from vp9gpu._stages.conversion_weights import color_matrix, resize_taps
 from vp9gpu._stages.staging import BUFFERS, SPARE_BUFFERS, StagingPool
@@ -343,7 +343,9 @@ def test_neighbours_share_a_copy_and_a_launch(format, frames, pictures, copies, 
     expected = [rig.resized(layout, each) for each in samples]
     run = rig.ingest.staging.lend(layout, rig.ingest.allocate, 6)
     with (
-        mock.patch.object(Queue, "write", autospec=True, side_effect=Queue.write) as copy,
+        mock.patch.object(
+            CommandQueue, "write", autospec=True, side_effect=CommandQueue.write
+        ) as copy,
         mock.patch.object(Launch, "__call__", autospec=True, side_effect=Launch.__call__) as launch,
     ):
         for frame, picture in zip(frames, pictures, strict=True):

@@ -10,7 +10,7 @@ from vp9gpu._core.live import live_settings
 from vp9gpu._frames.arrays import recognise
 from vp9gpu._frames.copy import copy_arrays
 from vp9gpu._opencl.arena import ALIGNMENT, aligned
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._opencl.runtime import device_buffer, runtime_for
 from vp9gpu._stages.ingest import Ingest
 from vp9gpu._stages.pictures import Picture
@@ -27,7 +27,7 @@ class Rig:
         self.config = Config(width=width, height=height, **settings)
         self.runtime = runtime = runtime_for(self.config)
         self.queue = runtime.queue()
-        self._own_queue, self._turn = Queue(self.queue), threading.Lock()
+        self._own_queue, self._turn = CommandQueue(self.queue), threading.Lock()
         settings = live_settings(self.config)
         self.geometry = geometry = settings.geometry
         self._span = aligned(geometry.picture_bytes + geometry.small_picture_bytes) + 2 * ALIGNMENT

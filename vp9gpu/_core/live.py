@@ -72,13 +72,13 @@ class LivePipeline(Pipeline):
             moved = True
         while self._used and self._used[0].display_index + 1 < self._searches_done:
             self.stages.sources.release(self._used.popleft().picture)
+        self.stages.ingest.poll()  # Polls go first, as one of a new command would flush it.
+        if self._in_search and len(self._searched) < _SEARCHED_AHEAD:
+            moved |= self._poll_searches()
         if self._arrived:
             moved |= self._upload()
         if self._uploaded:
             moved |= self._search()
-        self.stages.ingest.poll()
-        if self._in_search and len(self._searched) < _SEARCHED_AHEAD:
-            moved |= self._poll_searches()
         if self._on_device:  # The next plan may wait for this, and the device for that plan.
             moved |= self._fetch()
         return next(self._planning) or moved

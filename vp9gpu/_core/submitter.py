@@ -21,6 +21,7 @@ from vp9gpu._core.pipeline import ENQUEUE, Pipeline
 from vp9gpu._errors import Error
 from vp9gpu._native.handoff import Spinner
 from vp9gpu._opencl.process import refuse_forked_child
+from vp9gpu._opencl.queues import flush_together
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime, device_errors
 from vp9gpu._stages.resources import DeviceResources
 from vp9gpu._stages.settings import StageSettings, is_small
@@ -204,11 +205,11 @@ class Submitter:
         for client, pipeline in busy.items():
             try:
                 moved |= pipeline.advance()
-                pipeline.stages.flush()
             except Exception as error:
                 self._fail(client, error)
             for coder in pipeline.stages.coders:
                 coders[coder] = pipeline
+        self._flush(busy)
         due = [
             (coder, pipeline)
             for coder, pipeline in coders.items()
@@ -225,6 +226,13 @@ class Submitter:
                     if coder in own.stages.coders:
                         self._fail(client, error)
         return moved
+
+    def _flush(self, busy: dict[Client, Pipeline]) -> None:
+        """The callers of all those streams can work meanwhile."""
+        clients = {pipeline.stages.queue: client for client, pipeline in busy.items()}
+        if due := [queue for queue in clients if queue.commands]:
+            for queue, error in flush_together(due).items():
+                self._fail(clients[queue], error)
 
     def open(
         self, client: Client, settings: StageSettings, make: Callable[[Stages], Pipeline]

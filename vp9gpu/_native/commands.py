@@ -1,26 +1,33 @@
 """Lists of OpenCL commands, as C takes them. `native/api/commands.h` describes each."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from vp9gpu._native._bitstream import ffi, lib
 
 Command = tuple[int, int, int, int, Any]
 """The record's fields. The last keeps its memory alive."""
+CommandList = tuple[int, Any, int, Sequence[int]]
+"""The same. The last gets the handles of its events: 0 for any that a failure leaves out."""
 Size = tuple[int, int, int]
 
 EVENT: Command = (lib.COMMAND_EVENT, 0, 0, 0, ffi.NULL)
-_COMMANDS, _HANDLES, _BYTES = map(ffi.typeof, ("Command[]", "uintptr_t[]", "char[]"))
+_LISTS, _COMMANDS = ffi.typeof("CommandList[]"), ffi.typeof("Command[]")
+_HANDLES, _BYTES = ffi.typeof("uintptr_t[]"), ffi.typeof("char[]")
+_KEPT_ARGUMENTS = 4096
 
 
 def awaiting(events: list[int]) -> Command:
     return lib.COMMAND_AWAIT, 0, 0, len(events), ffi.new(_HANDLES, events)
 
 
+@lru_cache(_KEPT_ARGUMENTS)
 def buffer_argument(kernel: int, index: int, buffer: int) -> Command:
     return lib.COMMAND_ARGUMENT, kernel, index, ffi.sizeof("void *"), ffi.new(_HANDLES, [buffer])
 
 
+@lru_cache(_KEPT_ARGUMENTS)
 def int_argument(kernel: int, index: int, value: int) -> Command:
     return lib.COMMAND_ARGUMENT, kernel, index, ffi.sizeof("int32_t"), ffi.new("int32_t *", value)
 
@@ -39,6 +46,10 @@ def read(buffer: int, offset: int, memory: memoryview) -> Command:
 
 def copy(buffer: int, offset: int, nbytes: int) -> Command:
     return lib.COMMAND_COPY, buffer, offset, nbytes, ffi.NULL
+
+
+def command_list(queue: int, commands: list[Command], events: int) -> CommandList:
+    return queue, ffi.new(_COMMANDS, commands), len(commands), ffi.new(_HANDLES, events)
 
 
 class Mapping:
@@ -63,12 +74,11 @@ class Driver:
         names = (name for name, _ in ffi.typeof("Driver").fields)
         self._functions = ffi.new("Driver *", list(map(address_of, names)))
 
-    def enqueue(
-        self, queue: int, commands: list[Command], events: int
-    ) -> tuple[int, Sequence[int]]:
-        """OpenCL's status, and the handles of the list's `events`: 0 for any that it lacks."""
-        records, handles = ffi.new(_COMMANDS, commands), ffi.new(_HANDLES, events)
-        return lib.vp9c_enqueue(self._functions, queue, records, len(commands), handles), handles
+    def enqueue(self, lists: list[CommandList]) -> list[int]:
+        """Returns OpenCL's status for each."""
+        records = ffi.new(_LISTS, lists)
+        lib.vp9c_enqueue(self._functions, records, len(lists))
+        return [record.status for record in records]
 
     def poll(self, event: int) -> int:
         """Its status, which is 0 once it is complete and below that if it has failed."""

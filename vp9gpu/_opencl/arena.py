@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyopencl as cl
 
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import OutOfMemoryError, Runtime
 
 ALIGNMENT = 512
@@ -35,7 +35,7 @@ class Block:
     def is_whole_arena(self) -> bool:
         return self.end - self.start == int(self.arena.size)
 
-    def clear(self, queue: Queue, after: Iterable[Event] = ()) -> None:
+    def clear(self, queue: CommandQueue, after: Iterable[Event] = ()) -> None:
         queue.flush()
         zero, awaited = np.zeros(1, np.uint32), [event.flushed() for event in after]
         for start in range(self.start, self.end, _FILL_BYTES):

@@ -7,14 +7,14 @@ given before it. A copy's event waits for its own queue alone.
 import numpy as np
 
 from vp9gpu._native import commands
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 
 _BYTES = 4
 
 
 class Fence:
-    def __init__(self, runtime: Runtime, queue: Queue) -> None:
+    def __init__(self, runtime: Runtime, queue: CommandQueue) -> None:
         self._queue, self._buffer = queue, device_buffer(runtime, np.zeros(2 * _BYTES, np.uint8))
         self._copy = commands.copy(self._buffer.int_ptr, _BYTES, _BYTES)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from vp9gpu._native import commands
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 
 
 @cache
@@ -62,7 +62,7 @@ class Variable:
     """An argument that changes from frame to frame, in all the launches prepared before."""
 
     def __init__(self) -> None:
-        self.uses: list[tuple[Queue, int, int]] = []
+        self.uses: list[tuple[CommandQueue, int, int]] = []
         """The queue, the kernel's handle and the argument's index."""
         self._value: cl.Buffer | int | None = None
 
@@ -83,7 +83,7 @@ class Launch:
 
     def __init__(
         self,
-        queue: Queue,
+        queue: CommandQueue,
         kernel: cl.Kernel,
         group: tuple[int, int],
         groups: tuple[int, int],
@@ -133,7 +133,7 @@ class Series:
 class Launcher:
     """Prepares the launches of one program on one queue."""
 
-    def __init__(self, program: cl.Program, queue: Queue, clock: StageClock | None) -> None:
+    def __init__(self, program: cl.Program, queue: CommandQueue, clock: StageClock | None) -> None:
         _remember_invokers()
         self._program = program
         self.queue = queue

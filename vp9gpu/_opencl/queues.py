@@ -1,6 +1,6 @@
 """Queues that keep their commands until a flush, and then give the driver all of them at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -25,7 +25,7 @@ class Event:
 
     __slots__ = ("_is_done", "_queue", "made")
 
-    def __init__(self, queue: "Queue") -> None:
+    def __init__(self, queue: "CommandQueue") -> None:
         self._queue, self._is_done = queue, False
         self.made: cl.Event | None = None
         """The driver's, from the flush on."""
@@ -52,7 +52,7 @@ class Event:
             self.flushed().wait()
 
 
-class Queue:
+class CommandQueue:
     """It is in order. A command's kernel and buffers must live until the flush, and the memory
     of a write or a read until that has ended."""
 
@@ -83,20 +83,31 @@ class Queue:
         return self._events[-1]
 
     def flush(self) -> None:
-        if not self.commands:
-            return
-        own, events = self.commands, self._events
-        self.commands, self._events = [], []
-        status, handles = _driver().enqueue(self.direct.int_ptr, own, len(events))
-        self._awaited.clear()
-        for event, handle in zip(events, handles, strict=True):
-            if handle:
-                event.made = cl.Event.from_int_ptr(handle, False)
-        if status:
-            raise failure(status, f"a command was refused: {_STATUSES.to_string(status, '%d')}")
+        if self.commands and (errors := flush_together([self])):
+            raise errors[self]
 
     def finish(self) -> None:
         try:
             self.flush()
         finally:
             self.direct.finish()
+
+    def as_list(self) -> commands.CommandList:
+        return commands.command_list(self.direct.int_ptr, self.commands, len(self._events))
+
+    def note_flushed(self, handles: Sequence[int]) -> None:
+        for event, handle in zip(self._events, handles, strict=True):
+            if handle:
+                event.made = cl.Event.from_int_ptr(handle, False)
+        self.commands, self._events, self._awaited = [], [], []
+
+
+def flush_together(queues: list[CommandQueue]) -> dict[CommandQueue, DeviceError]:
+    """Lets go of the GIL once for all. Returns the errors of those that the driver refused."""
+    lists, errors = [queue.as_list() for queue in queues], {}
+    for queue, own, status in zip(queues, lists, _driver().enqueue(lists), strict=True):
+        queue.note_flushed(own[-1])
+        if status:
+            name = _STATUSES.to_string(status, "%d")
+            errors[queue] = failure(status, f"a command was refused: {name}")
+    return errors

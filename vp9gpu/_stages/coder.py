@@ -14,7 +14,7 @@ from vp9gpu._control.presets import Preset
 from vp9gpu._errors import DeviceError
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coding_launches import CodingLaunches
 from vp9gpu._stages.frame_params import FrameKind, Job, fill_kind, fill_params, kind_of
@@ -91,7 +91,9 @@ def _needs_picture(job: Job) -> bool:
 class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings, coverage: Coverage) -> None:
         self._runtime, self._settings, clock = runtime, settings, settings.clock
-        self._queue, self._pack_queue = (Queue(runtime.queue(clock is not None)) for _ in range(2))
+        self._queue, self._pack_queue = (
+            CommandQueue(runtime.queue(clock is not None)) for _ in range(2)
+        )
         self._event, self._pack_event = (
             Fence(runtime, queue) if settings.has_lookahead else queue.event
             for queue in (self._queue, self._pack_queue)

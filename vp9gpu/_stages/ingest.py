@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vp9gpu._frames.layout import FrameLayout
 from vp9gpu._frames.notices import note_clipping
 from vp9gpu._opencl.launches import Launcher, StageClock
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._stages.conversion import Conversion, ingest_program
 from vp9gpu._stages.pictures import Picture
@@ -28,7 +28,7 @@ class Ingest:
     def __init__(
         self,
         runtime: Runtime,
-        queue: Queue,
+        queue: CommandQueue,
         spare_queue: cl.CommandQueue,
         arena: cl.Buffer,
         settings: StageSettings,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyopencl as cl
 
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.records import record_dtype, records_in
@@ -22,7 +22,7 @@ class JobTable:
     def __init__(
         self,
         runtime: Runtime,
-        queue: Queue,
+        queue: CommandQueue,
         record: str,
         capacity: int,
         buffer: cl.Buffer | None = None,

@@ -16,7 +16,7 @@ from vp9gpu._control.lookahead.plan import CostModel, FilterStrength
 from vp9gpu._opencl.arena import Divider, aligned
 from vp9gpu._opencl.fence import Fence
 from vp9gpu._opencl.launches import Launcher, StageClock, Variable
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.job_table import JobTable
 from vp9gpu._stages.pictures import Picture, PicturePool
@@ -57,7 +57,7 @@ class LookaheadStages:
     def __init__(
         self,
         runtime: Runtime,
-        queue: Queue,
+        queue: CommandQueue,
         memory: Divider,
         sources: SourcePool,
         layout: SubFrameLayout,

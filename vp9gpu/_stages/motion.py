@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from vp9gpu._control.plan import Difficulty
 from vp9gpu._opencl.launches import Launcher, Series, StageClock
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.job_table import JobTable, table_buffer
 from vp9gpu._stages.pictures import Picture
@@ -61,7 +61,7 @@ class MotionSearch:
     def __init__(
         self,
         runtime: Runtime,
-        queue: Queue,
+        queue: CommandQueue,
         arena: cl.Buffer,
         layout: SubFrameLayout,
         settings: StageSettings,

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime, pinned
 from vp9gpu._packet import Planes
 from vp9gpu._stages.packing import Packer
@@ -54,7 +54,7 @@ class ResultBuffer:
     def __init__(
         self,
         runtime: Runtime,
-        spare_queue: Queue,
+        spare_queue: CommandQueue,
         layout: SubFrameLayout,
         settings: StageSettings,
         capacity: int,
@@ -96,12 +96,12 @@ class ResultBuffer:
         self._count = self.users = count
         self.fetched = []
 
-    def map(self, queue: Queue) -> None:
+    def map(self, queue: CommandQueue) -> None:
         """Maps as much of each sub-frame as frames have needed, which spares a round trip."""
         self.sub_frames.map_all(self._lengths, queue)
 
     def copy_extras(
-        self, index: int, queue: Queue, arena: cl.Buffer, errors_at: int, picture_at: int
+        self, index: int, queue: CommandQueue, arena: cl.Buffer, errors_at: int, picture_at: int
     ) -> Event:
         """Enqueues the copies of a frame's squared errors and picture, and returns the last."""
         for own, offset in ((self.errors, errors_at), (self.pictures, picture_at)):
@@ -196,7 +196,7 @@ class ResultPool:
     def __init__(
         self,
         runtime: Runtime,
-        spare_queue: Queue,
+        spare_queue: CommandQueue,
         packer: Packer,
         settings: StageSettings,
         least_capacity: int,

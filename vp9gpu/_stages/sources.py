@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vp9gpu._opencl.arena import Divider, aligned
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._stages.pictures import Picture
 from vp9gpu._stages.settings import StageSettings
 from vp9gpu._vp9.records import record_dtype
@@ -43,7 +43,7 @@ class SourcePool:
         self,
         memory: Divider,
         settings: StageSettings,
-        queue: Queue,
+        queue: CommandQueue,
         allocate: Callable[[int], NDArray[np.uint8]],
     ) -> None:
         """`allocate` gives pinned memory, as more pictures are evicted at once than ever before."""

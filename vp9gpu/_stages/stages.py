@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
-from vp9gpu._opencl.queues import Event, Queue
+from vp9gpu._opencl.queues import CommandQueue, Event
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings, Role
 from vp9gpu._stages.coder_share import CoderShare
@@ -86,21 +86,23 @@ class Stages:
         geometry, arena, memory = settings.geometry, block.arena, Divider(block)
         self.settings, self.traits, self.block = settings, runtime.traits, block
         self.clock = clock = StageClock() if settings.profile_stages else None
-        # Ingest, searches and analysis share it, so a source may be freed while they read it.
-        self._queue, self._spare_queue = (Queue(runtime.queue(clock is not None)) for _ in range(2))
-        block.clear(self._queue)
-        self.ingest = Ingest(runtime, self._queue, self._spare_queue.direct, arena, settings, clock)
-        self.sources = SourcePool(memory, settings, self._queue, self.ingest.allocate)
+        self.queue = CommandQueue(runtime.queue(clock is not None))
+        """Ingest, searches and analysis share it, so a source may be freed while they read it.
+        They leave it to be flushed with other streams'."""
+        self._spare_queue = CommandQueue(runtime.queue(clock is not None))
+        block.clear(self.queue)
+        self.ingest = Ingest(runtime, self.queue, self._spare_queue.direct, arena, settings, clock)
+        self.sources = SourcePool(memory, settings, self.queue, self.ingest.allocate)
         self._targets = PicturePool(memory, geometry, settings.coded_pictures)
         self._leaves = PicturePool(memory, geometry, _leaf_pictures(settings)).pictures
         self._coded: dict[int, Picture] = {}  # by coding index
         self._blank = BlankWorkspace(memory, settings) if settings.lookahead else None
         layout = SubFrameLayout(runtime, geometry, settings.sub_frames)
-        self.motion = MotionSearch(runtime, self._queue, arena, layout, settings, clock)
+        self.motion = MotionSearch(runtime, self.queue, arena, layout, settings, clock)
         self.lookahead = None
         if settings.lookahead:
             self.lookahead = LookaheadStages(
-                runtime, self._queue, memory, self.sources, layout, settings, clock
+                runtime, self.queue, memory, self.sources, layout, settings, clock
             )
         shared = CoderSettings(
             arena=arena,
@@ -208,7 +210,7 @@ class Stages:
         if not self._blank:  # Otherwise no frame builds on another's workspace.
             for workspaces in self._lower.workspaces:
                 for workspace in workspaces:
-                    workspace.analyses.clear(self._queue)
+                    workspace.analyses.clear(self.queue)
 
     def can_take(self, settings: StageSettings) -> bool:
         """Whether those differ from their own at most in the size within the same superblocks."""
@@ -220,22 +222,18 @@ class Stages:
     def resize(self, settings: StageSettings) -> None:
         """After `reset`, for settings that they can take. It leaves their memory as if new."""
         jobs = (share.last_job for share in self._shares.values())
-        self.block.clear(self._queue, [job.finished for job in jobs if job and job.finished])
+        self.block.clear(self.queue, [job.finished for job in jobs if job and job.finished])
         self.settings = settings
         self.ingest.resize(settings)
         for part in (self.motion, self.lookahead, *self._shares.values()):
             if part:
                 part.resize(settings.geometry)
 
-    def flush(self) -> None:
-        """Starts the copies, searches and analysis that have been enqueued."""
-        self._queue.flush()
-
     def wait_for_device(self) -> None:
         for coder in self.coders:
             coder.wait_for_device()
         self._spare_queue.finish()
-        self._queue.finish()
+        self.queue.finish()
 
     def close(self) -> None:
         """Afterwards no command uses the block."""
@@ -250,4 +248,4 @@ class Stages:
         for share in self._shares.values():
             share.results.close()
         self._spare_queue.finish()
-        self._queue.finish()
+        self.queue.finish()

@@ -7,7 +7,7 @@ import pyopencl as cl
 
 from vp9gpu._native.commands import Mapping
 from vp9gpu._opencl.launches import Variable
-from vp9gpu._opencl.queues import Queue
+from vp9gpu._opencl.queues import CommandQueue
 from vp9gpu._opencl.runtime import Runtime, device_buffer
 from vp9gpu._vp9.geometry import Geometry
 
@@ -68,13 +68,13 @@ class SubFrames:
         self._unmaps = [mapping.unmap for mapping in self._mappings]
         self._lengths: Sequence[int] = ()  # while they are mapped
 
-    def lend(self, variables: Sequence[Variable], queue: Queue) -> None:
+    def lend(self, variables: Sequence[Variable], queue: CommandQueue) -> None:
         """Unmaps the sub-frames, and makes them the ones that launches write."""
         self.unmap_all(queue)
         for variable, buffer in zip(variables, self.buffers, strict=True):
             variable.bind(buffer)
 
-    def map_all(self, lengths: Sequence[int], queue: Queue) -> None:
+    def map_all(self, lengths: Sequence[int], queue: CommandQueue) -> None:
         """Maps the start of each sub-frame.
 
         NVIDIA's driver blocks unless a sub-frame was last mapped at this same length.
@@ -86,7 +86,7 @@ class SubFrames:
         """The sub-frames' bytes, from the end of the maps until they are unmapped."""
         return list(map(Mapping.view, self._mappings, self._lengths))
 
-    def unmap_all(self, queue: Queue) -> None:
+    def unmap_all(self, queue: CommandQueue) -> None:
         if self._lengths:
             queue.commands += self._unmaps
             self._lengths = ()
