@@ -90,6 +90,9 @@ class LivePipeline(Pipeline):
         if not self._on_device or not (job := self._on_device[0].job):
             return self.stages.motion.wait() or self.wait_for_writer(_WRITER_SECONDS)
         self.stages.motion.unmap_idle()
+        if job.settled:  # The writer's threads take as long to wake as the results to arrive.
+            job.settled.wait()
+            self._writer.expect()
         has_waited = job.results.wait()
         self._writer.expect()
         return has_waited

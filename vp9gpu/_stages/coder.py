@@ -191,11 +191,10 @@ class Coder:
         table.jobs.upload(len(jobs), unused)
         self._launches.codings[kind](len(jobs))
         settled = self._event()
+        for job in jobs:
+            job.settled = job.finished = settled
         if any(map(_needs_picture, jobs)):
             self._finish_pictures(kind, jobs)
-        else:
-            for job in jobs:
-                job.finished = settled
         self._queue.flush()
         packed, table.mapped = self._pack(jobs, settled)
         self._packed = [packed]

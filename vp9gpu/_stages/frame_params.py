@@ -65,8 +65,10 @@ class Job:
     previous: Workspace | BlankWorkspace
     """Of the frame whose vectors and matches this one builds on."""
     results: Results
+    settled: Event | None = None
+    """Once it is launched: the end of all that its results depend on."""
     finished: Event | None = None
-    """Once it is launched: its last use of its pictures."""
+    """And its last use of its pictures."""
 
 
 def fill_kind(params: Any, kind: FrameKind) -> None:

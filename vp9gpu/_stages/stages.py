@@ -185,7 +185,7 @@ class Stages:
     def recode(self, job: Job, plan: FramePlan) -> None:
         """Codes a live stream's last frame again, once the writer has finished with its results."""
         job.plan = plan
-        job.finished = None
+        job.settled = job.finished = None
         job.results.buffer.expect(1)
         self.coders[0].add(self, [job])
 
