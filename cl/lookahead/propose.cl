@@ -340,6 +340,8 @@ void propose_fine(const __global MotionJob *restrict jobs, Arena arena)
     }
 }
 
+STATIC_ASSERT(totals_are_aligned, (sizeof(ProposalSums) + sizeof(Proposal)) % sizeof(ulong) == 0);
+
 INLINE uint4 sums_of(const __global SuperblockMotion *motion)
 {
     return (uint4)(motion->sums.moved, motion->sums.intra, motion->sums.best, 0);

@@ -120,18 +120,50 @@ def test_a_device_error_in_one_stream_leaves_the_others_going(watch, part, metho
     assert not watch.open
 
 
+def refused_copy(stages):
+    stages.queue.write(stages.block.arena, memoryview(b"four"), stages.block.arena.size)
+
+
 def test_a_refused_copy_leaves_the_streams_going_that_were_flushed_with_it(watch):
     def break_last():
         stages = watch.made[-1]
-        arena, upload = stages.block.arena, stages.ingest.upload
+        upload = stages.ingest.upload
 
         def upload_past_the_end(*arguments):
-            stages.queue.write(arena, memoryview(b"four"), arena.size)
+            refused_copy(stages)
             upload(*arguments)
 
         stages.ingest.upload = upload_past_the_end
 
     assert encode_past_a_failure([FRAMES, FRAMES], break_last) == [payloads(encode(FRAMES))]
+
+
+def test_a_stream_whose_close_fails_too_leaves_no_job_and_no_map(watch):
+    def fail_twice(_):
+        refused_copy(watch.made[-1])
+        refused_call()
+
+    def break_last():
+        watch.made[-1].keep_references = fail_twice
+
+    with guarded_arena(16 << 20):
+        found = encode_past_a_failure([FRAMES, FRAMES], break_last)
+    other, broken = watch.made
+    assert other.coders == broken.coders and broken not in watch.closed
+    assert not broken.coders[0]._streams
+    results = broken._lower.results._all
+    assert {each.map_count for own in results for each in own.sub_frames.buffers} == {0}
+    assert found == [payloads(encode(FRAMES))]
+
+
+@pytest.mark.parametrize("failing", ["_core.submitter.flush_together", "_opencl.queues.Event.wait"])
+def test_an_error_between_the_streams_turns_reaches_the_caller(monkeypatch, failing):
+    expected = payloads(encode(FRAMES))
+    with monkeypatch.context() as patch:
+        patch.setattr(f"vp9gpu.{failing}", refused_call)
+        with pytest.raises(DeviceError):
+            encode(FRAMES, max_delay=0)
+    assert payloads(encode(FRAMES)) == expected
 
 
 def test_a_launch_that_fails_leaves_other_coders_streams_going(watch):

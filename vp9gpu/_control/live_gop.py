@@ -57,7 +57,7 @@ class LiveGop:
         self._pattern_start = self._next
 
     def spec(self, display_index: int, is_key: bool, *, wants_golden: bool = True) -> FrameSpec:
-        """The next frame's. An anchor always gets GOLDEN. Nothing changes until `advance`."""
+        """The next frame's. Anchors ignore `wants_golden`. Nothing changes until `advance`."""
         if is_key:
             return key_frame(display_index, self._next)
         layers = self._layers

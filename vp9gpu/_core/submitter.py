@@ -10,7 +10,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -189,15 +189,22 @@ class Submitter:
         return {client: own for client, own in self.pipelines.items() if not own.is_idle}
 
     def _step(self, busy: dict[Client, Pipeline]) -> None:
-        if self._advance(busy):
-            self._last_move = time.monotonic()
-        elif self.inbox.empty() and (waiting := self._busy().values()):
-            if len(self.pipelines) == 1 and any(own.wait_for_news() for own in waiting):
-                return
-            idle = time.monotonic() - self._last_move
-            seconds = min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)
-            if not any(pipeline.wait_for_writer(seconds) for pipeline in waiting):
-                self.inbox.wait(seconds)
+        try:
+            if self._advance(busy):
+                self._last_move = time.monotonic()
+            elif self.inbox.empty():
+                self._wait(self._busy().values())
+        except Exception as error:  # Were the thread to end, their callers would wait for ever.
+            for client in busy:
+                self._fail(client, error)
+
+    def _wait(self, busy: Collection[Pipeline]) -> None:
+        if not busy or (len(self.pipelines) == 1 and any(own.wait_for_news() for own in busy)):
+            return
+        idle = time.monotonic() - self._last_move
+        seconds = min(max(_POLL_SHARE * idle, _SHORTEST_POLL_S), _LONGEST_POLL_S)
+        if not any(pipeline.wait_for_writer(seconds) for pipeline in busy):
+            self.inbox.wait(seconds)
 
     def _advance(self, busy: dict[Client, Pipeline]) -> bool:
         """Lets every stream do what it can, and then launches the frames that they have planned."""
@@ -254,7 +261,7 @@ class Submitter:
             return
         client.owner, client.failure = None, cause or Error("the encoder is closed")
         try:
-            pipeline.close()
+            pipeline.close()  # Its writer reads the stages' sub-frames.
             stages, settings = pipeline.stages, pipeline.stages.settings
             is_wanted = _kept_stages or _is_small_clip(settings)
             if is_kept := is_wanted and pipeline.is_drained and not cause and not stages.clock:

@@ -64,7 +64,7 @@ class Mapping:
         return lib.COMMAND_MAP, self._buffer, 0, nbytes, self._pointer
 
     def view(self, nbytes: int) -> memoryview:
-        """From the end of the map until the unmap."""
+        """From the end of the map until the unmap. It does not keep the buffer alive."""
         return memoryview(ffi.buffer(self._pointer[0], nbytes))
 
 

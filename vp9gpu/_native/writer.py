@@ -49,7 +49,7 @@ class BitstreamWriter:
         """What its threads have spent on the frames collected."""
         self.references: list[int] = []
         """How many blocks of the last one have each REF_*."""
-        self._in_flight: deque[list[Any]] = deque()  # keeps the memory that C is reading alive
+        self._in_flight: deque[list[Any]] = deque()  # keeps the buffers that C is reading
         self._pid = os.getpid()
         self._finaliser = weakref.finalize(self, _close, self._opened, self._in_flight, self._pid)
         self._finaliser.atexit = False  # Another thread may be using it then.

@@ -37,7 +37,7 @@ class Block:
 
     def clear(self, queue: CommandQueue, after: Iterable[Event] = ()) -> None:
         queue.flush()
-        zero, awaited = np.zeros(1, np.uint32), [event.flushed() for event in after]
+        zero, awaited = np.zeros(1, np.uint32), [event.driver_event() for event in after]
         for start in range(self.start, self.end, _FILL_BYTES):
             size = min(self.end - start, _FILL_BYTES)
             cl.enqueue_fill_buffer(queue.direct, self.arena, zero, start, size, awaited)

@@ -44,7 +44,7 @@ class StageClock:
         running = []
         for stage, event in self._events:
             if event.is_done():
-                profile = event.flushed().profile
+                profile = event.driver_event().profile
                 self.totals_ms[stage] += (profile.end - profile.start) / 1e6
             else:
                 running.append((stage, event))

@@ -1,7 +1,7 @@
 """Queues that keep their commands until a flush, and then give the driver all of them at once."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
@@ -30,7 +30,7 @@ class Event:
         self.made: cl.Event | None = None
         """The driver's, from the flush on."""
 
-    def flushed(self) -> cl.Event:
+    def driver_event(self) -> cl.Event:
         if self.made is None:
             self._queue.flush()
         if self.made is None:
@@ -40,16 +40,16 @@ class Event:
     def is_done(self) -> bool:
         """If so, the host and any queue see what the command wrote. Raises if it failed."""
         if not self._is_done:
-            status = _driver().poll(self.flushed().int_ptr)
+            status = _driver().poll(self.driver_event().int_ptr)
             if status < 0:
                 raise failure(status, f"a command ended with status {status}")
             self._is_done = not status
         return self._is_done
 
     def wait(self) -> None:
-        """The driver's own wait, which keeps a core busy on NVIDIA. `is_done` reports a failure."""
+        """The driver's own wait, which keeps a core busy on NVIDIA. Ask `is_done` how it ended."""
         with suppress(cl.Error):
-            self.flushed().wait()
+            self.driver_event().wait()
 
 
 class CommandQueue:
@@ -58,7 +58,7 @@ class CommandQueue:
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.direct = queue
-        """For commands that need not follow those kept here."""
+        """What goes to it comes before the commands that are still kept."""
         self.commands: list[commands.Command] = []
         self._events: list[Event] = []
         self._awaited: list[cl.Event] = []
@@ -70,8 +70,8 @@ class CommandQueue:
         self.commands.append(commands.read(buffer.int_ptr, offset, memory))
 
     def wait_for(self, events: Iterable[Event]) -> None:
-        """Holds back the next command, which must be a launch or a write."""
-        if awaited := [event.flushed() for event in events]:
+        """Holds back the launch or the write that is added next."""
+        if awaited := [event.driver_event() for event in events]:
             self._awaited += awaited
             self.commands.append(commands.awaiting([event.int_ptr for event in awaited]))
 
@@ -111,3 +111,10 @@ def flush_together(queues: list[CommandQueue]) -> dict[CommandQueue, DeviceError
             name = _STATUSES.to_string(status, "%d")
             errors[queue] = failure(status, f"a command was refused: {name}")
     return errors
+
+
+def finish_all(queues: Iterable[CommandQueue]) -> None:
+    """Each, whatever the others raise."""
+    with ExitStack() as stack:
+        for queue in queues:
+            stack.callback(queue.finish)

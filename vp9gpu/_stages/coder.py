@@ -91,12 +91,11 @@ def _needs_picture(job: Job) -> bool:
 class Coder:
     def __init__(self, runtime: Runtime, settings: CoderSettings, coverage: Coverage) -> None:
         self._runtime, self._settings, clock = runtime, settings, settings.clock
-        self._queue, self._pack_queue = (
-            CommandQueue(runtime.queue(clock is not None)) for _ in range(2)
-        )
-        self._event, self._pack_event = (
+        self.queues = [CommandQueue(runtime.queue(clock is not None)) for _ in range(2)]
+        self._queue, self._pack_queue = self.queues
+        self._new_event, self._new_pack_event = (
             Fence(runtime, queue) if settings.has_lookahead else queue.event
-            for queue in (self._queue, self._pack_queue)
+            for queue in self.queues
         )
         self._arena, self._bit_depth = settings.arena, settings.pixel_format.bit_depth
         most = _MOST_JOBS if settings.is_small else _MOST_LARGE_JOBS
@@ -190,7 +189,7 @@ class Coder:
         self._queue.wait_for({*self._packed, *filter(None, awaited)})
         table.jobs.upload(len(jobs), unused)
         self._launches.codings[kind](len(jobs))
-        settled = self._event()
+        settled = self._new_event()
         for job in jobs:
             job.settled = job.finished = settled
         if any(map(_needs_picture, jobs)):
@@ -237,7 +236,7 @@ class Coder:
                 buffers.append(buffer := results.buffer)
                 results.pool.packer.pack(buffer.sub_frames, index, buffer.users, after)
                 after = []
-        packed = self._pack_event()
+        packed = self._new_pack_event()
         for buffer in buffers:
             buffer.map(self._pack_queue)
         mapped = self._pack_queue.event()
@@ -252,7 +251,7 @@ class Coder:
         (launches.finish_lossless if kind.is_lossless else launches.finish_lossy)(count)
         if any(job.results.buffer.errors for job in jobs):
             launches.measure_error(count)
-        finished = self._event()
+        finished = self._new_event()
         for job in jobs:
             buffer, job.finished = job.results.buffer, finished
             if buffer.errors or buffer.pictures:
@@ -265,7 +264,3 @@ class Coder:
         """Drops a stream's waiting jobs, and expects no more of it."""
         self._streams.discard(stream)
         self._waiting.pop(stream, None)
-
-    def wait_for_device(self) -> None:
-        self._pack_queue.finish()
-        self._queue.finish()

@@ -1,6 +1,7 @@
 """One stream's share of the device: its memory, and its way through the stages."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby, repeat
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from vp9gpu._control.plan import FramePlan
 from vp9gpu._opencl.arena import Block, Divider
 from vp9gpu._opencl.launches import StageClock
-from vp9gpu._opencl.queues import CommandQueue, Event
+from vp9gpu._opencl.queues import CommandQueue, Event, finish_all
 from vp9gpu._opencl.runtime import Runtime
 from vp9gpu._stages.coder import Coder, CoderSettings, Role
 from vp9gpu._stages.coder_share import CoderShare
@@ -90,6 +91,7 @@ class Stages:
         """Ingest, searches and analysis share it, so a source may be freed while they read it.
         They leave it to be flushed with other streams'."""
         self._spare_queue = CommandQueue(runtime.queue(clock is not None))
+        self._queues = self.queue, self._spare_queue
         block.clear(self.queue)
         self.ingest = Ingest(runtime, self.queue, self._spare_queue.direct, arena, settings, clock)
         self.sources = SourcePool(memory, settings, self.queue, self.ingest.allocate)
@@ -230,22 +232,22 @@ class Stages:
                 part.resize(settings.geometry)
 
     def wait_for_device(self) -> None:
-        for coder in self.coders:
-            coder.wait_for_device()
-        self._spare_queue.finish()
-        self.queue.finish()
+        finish_all([*(each for coder in self.coders for each in coder.queues), *self._queues])
 
     def close(self) -> None:
-        """Afterwards no command uses the block."""
-        self.ingest.close()
-        self.sources.close()
+        """Afterwards no command uses the block, even if this raises."""
         for coder in self.coders:
             coder.forget(self)
-            coder.wait_for_device()
+        with ExitStack() as last_first:
+            last_first.callback(finish_all, self._queues)
+            last_first.callback(self._unmap)
+            last_first.callback(self.sources.close)
+            last_first.callback(self.wait_for_device)
+            self.ingest.close()
+
+    def _unmap(self) -> None:
         self.motion.close()
         if self.lookahead:
             self.lookahead.close()
         for share in self._shares.values():
             share.results.close()
-        self._spare_queue.finish()
-        self.queue.finish()

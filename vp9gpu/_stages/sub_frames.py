@@ -80,7 +80,7 @@ class SubFrames:
         NVIDIA's driver blocks unless a sub-frame was last mapped at this same length.
         """
         queue.commands += map(Mapping.map, self._mappings, lengths)
-        self._lengths = lengths
+        self._lengths = tuple(lengths)
 
     def views(self) -> list[memoryview]:
         """The sub-frames' bytes, from the end of the maps until they are unmapped."""
