@@ -1,7 +1,6 @@
 """Lists of OpenCL commands, as C takes them. `native/api/commands.h` describes each."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from vp9gpu._native._bitstream import ffi, lib
@@ -15,19 +14,16 @@ Size = tuple[int, int, int]
 EVENT: Command = (lib.COMMAND_EVENT, 0, 0, 0, ffi.NULL)
 _LISTS, _COMMANDS = ffi.typeof("CommandList[]"), ffi.typeof("Command[]")
 _HANDLES, _BYTES = ffi.typeof("uintptr_t[]"), ffi.typeof("char[]")
-_KEPT_ARGUMENTS = 4096
 
 
 def awaiting(events: list[int]) -> Command:
     return lib.COMMAND_AWAIT, 0, 0, len(events), ffi.new(_HANDLES, events)
 
 
-@lru_cache(_KEPT_ARGUMENTS)
 def buffer_argument(kernel: int, index: int, buffer: int) -> Command:
     return lib.COMMAND_ARGUMENT, kernel, index, ffi.sizeof("void *"), ffi.new(_HANDLES, [buffer])
 
 
-@lru_cache(_KEPT_ARGUMENTS)
 def int_argument(kernel: int, index: int, value: int) -> Command:
     return lib.COMMAND_ARGUMENT, kernel, index, ffi.sizeof("int32_t"), ffi.new("int32_t *", value)
 
