@@ -256,7 +256,7 @@ PRESETS = {
         least_part_rate=PRUNING_RATE,
         least_intra_gain=CLEAR_INTRA_GAIN,
         tx_depth=3,
-        tx_4x4_penalty=6 * _BIT,
+        tx_4x4_penalty=11 * _BIT,
     ),
     8: replace(
         _DEFAULT,
