@@ -85,7 +85,7 @@ class WrittenFrame:
     def __init__(self, geometry, header, bands):
         self.header, self._superblocks, records = header, [], []
         for rows, data in bands:
-            head, tail = np.split(data.copy(), [rows * geometry.sbs_wide * SUPERBLOCK.itemsize])
+            head, tail = np.split(np.array(data), [rows * geometry.sbs_wide * SUPERBLOCK.itemsize])
             records.append(head.view(SUPERBLOCK))
             self._superblocks += [(record, tail.view(np.int16)) for record in records[-1]]
         side = const.SB_UNITS
