@@ -61,7 +61,7 @@ class CommandQueue:
         """What goes to it comes before the commands that are still kept."""
         self.commands: list[commands.Command] = []
         self._events: list[Event] = []
-        self._awaited: list[cl.Event] = []
+        self._awaited: list[cl.Event] = []  # whose handles the commands hold
 
     def write(self, buffer: cl.Buffer, memory: memoryview, offset: int = 0) -> None:
         self.commands.append(commands.write(buffer.int_ptr, offset, memory))

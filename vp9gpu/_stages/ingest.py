@@ -123,7 +123,7 @@ class Ingest:
     def _prepare(self, layout: FrameLayout) -> Conversion:
         # A source may change its size again and again, and must not fill the device.
         if len(self._conversions) == _KEPT_CONVERSIONS:
-            self._queue.flush()
+            self._queue.flush()  # Its commands may name the kernels and buffers that go.
             oldest = next(iter(self._conversions))
             del self._conversions[oldest]
             self._clip_flags.pop(oldest, None)
