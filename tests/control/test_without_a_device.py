@@ -29,6 +29,7 @@ def planned_frames(**settings):
         sums["best"] = np.minimum(sums["intra"], sums["moved"])
         totals = {name: int(sums[name].sum()) for name in sums.dtype.names}
         difficulty = Difficulty(sums.tobytes(), **totals)
+        planner.apply_feedback(index)
         draft = planner.begin(index, 1 / 30, False, difficulty)
         while True:
             plan = planner.plan(draft)

@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 import scenes
-from round_trip import encode, encoder_for, fixed, payloads
+from round_trip import encode, encoder_for, feed, fixed, payloads
 from sharing import close_kept_stages
 from writer_frames import between_guard_pages
 
@@ -15,6 +15,7 @@ from vp9gpu import Config
 from vp9gpu._core.live import live_settings
 from vp9gpu._core.lookahead_settings import lookahead_settings
 from vp9gpu._core.submitter import reusing_stages
+from vp9gpu._encoder import SessionEncoder
 from vp9gpu._native.writer import BitstreamWriter
 from vp9gpu._opencl.runtime import runtime_for
 from vp9gpu._stages import coding_launches
@@ -196,6 +197,18 @@ def test_a_change_of_rate_meets_the_same_frame_at_any_delay(eventful):
     assert payloads(stream(9)) == payloads(prompt)
     assert before(8, prompt) == before(8, eventful.packets)
     assert before(14, prompt) != before(14, eventful.packets)
+
+
+def test_past_bits_are_forgiven_alike_at_any_delay(eventful):
+    def stream(max_delay, forgives):
+        config = Config(width=72, height=66, max_delay=max_delay, **LIVE)
+        with SessionEncoder(config) as encoder:
+            packets = feed(encoder, eventful.frames[:8]) + encoder.flush()
+            if forgives:
+                encoder.forgive_past_bits()
+            return payloads(packets + feed(encoder, eventful.frames[8:14]) + encoder.flush())
+
+    assert stream(9, True) == stream(0, True) != stream(0, False)
 
 
 def test_later_frames_change_nothing(eventful):

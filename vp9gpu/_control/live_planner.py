@@ -47,7 +47,8 @@ class Draft:
 
 
 class LivePlanner:
-    """For each frame: `begin`, `plan` (until `accepts`, if it needs measuring), and `commit`."""
+    """For each frame: `apply_feedback`, `begin`, `plan` (until `accepts`, if it needs measuring),
+    and `commit`."""
 
     def __init__(self, preset: Preset, config: Config, samples: NDArray[np.int64]) -> None:
         self._preset = preset
@@ -64,7 +65,6 @@ class LivePlanner:
         self._lambda_ratio = 1.0
         self._last_base = 0.0
         self._has_dropped = False
-        self._caught_up = -1
 
     def configure(self, config: Config) -> None:
         self._config = config
@@ -78,8 +78,7 @@ class LivePlanner:
         self._rate.forgive_past_bits()
 
     def apply_feedback(self, index: int) -> None:
-        """It needs all that the fixed delays call for. A caller may do this ahead of `begin`."""
-        self._caught_up = index
+        """It needs all that the fixed delays call for, but not the frame itself."""
         self.feedback.apply(index - self._preset.estimate_delay, index - self._preset.size_delay)
 
     def begin(
@@ -87,8 +86,6 @@ class LivePlanner:
     ) -> Draft | None:
         """None drops the frame."""
         rate = self._rate
-        if self._caught_up != index:
-            self.apply_feedback(index)
         is_cut = self._cuts.is_cut(difficulty)
         is_key = wants_key or is_key_due(self._config, index - self._last_key, is_cut)
         self._has_dropped = not is_key and not self._has_dropped and rate.wants_drop()

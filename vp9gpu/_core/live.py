@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 from vp9gpu._config import Config
 from vp9gpu._control.level import geometry_of
@@ -113,47 +114,43 @@ class LivePipeline(Pipeline):
 
     def _plan_frames(self) -> Generator[bool, None, None]:
         """Yields True after each frame. The device may be waiting for that, so whatever can is
-        done before the search's result."""
-        while True:
-            while not (upcoming := self._next_frame_if_due()):
+        done before the frame comes, or after its launch."""
+        for index in count():
+            while not self._has_feedback_for(index):
                 yield False
-            self._catch_up(upcoming)
+            self._apply_feedback(index)
             while not self._searched:
                 yield False
             source = self._searched.popleft()
-            self._searches_done = source.display_index + 1
+            self._searches_done = index + 1
             draft = self._begin(source)
-            while draft and draft.needs_all_sizes and self._delivered < source.display_index:
+            while draft and draft.needs_all_sizes and self._delivered < index:
                 yield False
             coded = _Coded(source, self._code(source, draft) if draft else None)
-            if draft:
-                if draft.needs_measuring:
-                    yield True
-                    yield from self._recode_until_accepted(coded, draft)
-                self._planner.commit(draft)
-                self.stages.keep_references(self._planner.slots.held)
+            if draft and draft.needs_measuring:
+                yield True
+                yield from self._recode_until_accepted(coded, draft)
             self._on_device.append(coded)
             yield True
+            if draft:
+                self._planner.commit(draft)
+                self.stages.keep_references(self._planner.slots.held)
 
-    def _next_frame_if_due(self) -> SourceFrame | None:
-        if not (frames := self._searched or self._in_search):
-            return None
-        index, preset = frames[0].display_index, self._preset
-        is_estimated = self._fetched > index - preset.estimate_delay
-        return frames[0] if is_estimated and self._delivered > index - preset.size_delay else None
+    def _has_feedback_for(self, index: int) -> bool:
+        is_estimated = self._fetched > index - self._preset.estimate_delay
+        return is_estimated and self._delivered > index - self._preset.size_delay
 
-    def _catch_up(self, source: SourceFrame) -> None:
-        """Tells the planner all that it should know before this frame."""
+    def _apply_feedback(self, index: int) -> None:
+        started = time.perf_counter()
+        self._planner.apply_feedback(index)
+        self.host_seconds[PLAN] += time.perf_counter() - started
+
+    def _begin(self, source: SourceFrame) -> Draft | None:
         started, arrival = time.perf_counter(), source.arrival
         if arrival.config is not self._planned_config:
             if replace(self._planned_config, max_delay=arrival.config.max_delay) != arrival.config:
                 self._planner.configure(arrival.config)
             self._planned_config = arrival.config
-        self._planner.apply_feedback(source.display_index)
-        self.host_seconds[PLAN] += time.perf_counter() - started
-
-    def _begin(self, source: SourceFrame) -> Draft | None:
-        started, arrival = time.perf_counter(), source.arrival
         assert source.difficulty
         draft = self._planner.begin(
             source.display_index, arrival.seconds, arrival.wants_key, source.difficulty
