@@ -51,6 +51,16 @@ void vp9c_lock(Mutex *mutex);
 void vp9c_unlock(Mutex *mutex);
 void vp9c_destroy_mutex(Mutex *mutex);
 
+/* For a mutex that is never held for long, where sleeping would cost a wake-up. */
+static inline void vp9c_spin_then_lock(Mutex *mutex)
+{
+    enum { TRIES = 200 };
+    for (int i = 0; i < TRIES; i++)
+        if (vp9c_try_lock(mutex))
+            return;
+    vp9c_lock(mutex);
+}
+
 bool vp9c_init_condition(Condition *condition);
 /* Returns false once the deadline has passed. It may also return for no reason. */
 bool vp9c_wait_until(Condition *condition, Mutex *mutex, int64_t deadline);

@@ -4,7 +4,7 @@
 #include "base/util.h"
 
 enum {
-    LEAST_WORKERS = 2,
+    LEAST_WORKERS = 4,
     MOST_WORKERS = 7,
     WORKER_BYTES = 3 << 20, /* a longer job gets a worker for each such share */
     IDLE_SECONDS = 1,
@@ -35,7 +35,7 @@ static void move_some(Progress *progress)
         shared = NULL;
     vp9c_unlock(&lock);
     const uint32_t flags = progress->move(progress->job, start, end);
-    vp9c_lock(&lock);
+    vp9c_spin_then_lock(&lock);
     progress->flags |= flags;
     progress->done += end - start;
 }
@@ -84,7 +84,7 @@ static void await_workers(const Progress *progress)
         } else {
             vp9c_unlock(&lock);
             vp9c_yield();
-            vp9c_lock(&lock);
+            vp9c_spin_then_lock(&lock);
         }
     }
 }
@@ -99,7 +99,7 @@ uint32_t vp9c_share(Move *move, const void *job, size_t bytes)
         return move(job, 0, bytes);
     Progress progress = {.move = move, .job = job, .bytes = bytes};
     share(&progress);
-    vp9c_lock(&lock);
+    vp9c_spin_then_lock(&lock);
     while (progress.taken < bytes)
         move_some(&progress);
     await_workers(&progress);

@@ -2,21 +2,13 @@
 
 #include <string.h>
 
-enum { SPIN_NS = 200000, LOCK_TRIES = 200 };
+enum { SPIN_NS = 200000 };
 
 /* A superblock takes about as long to write as this many levels. A worker's share is counted in
  * levels too: a millisecond or two of work, or in a prompt scheduler a few wake-ups' worth. */
 enum { LEVELS_PER_SB = 40, LEVELS_PER_WORKER = 60000, PROMPT_LEVELS_PER_WORKER = 4000 };
 
-/* The lock is never held for long, and sleeping on it would cost a wake-up. */
-static void lock(Scheduler *scheduler)
-{
-    for (int i = 0; i < LOCK_TRIES; i++)
-        if (vp9c_try_lock(&scheduler->lock))
-            return;
-    vp9c_lock(&scheduler->lock);
-}
-
+static void lock(Scheduler *scheduler) { vp9c_spin_then_lock(&scheduler->lock); }
 static void unlock(Scheduler *scheduler) { vp9c_unlock(&scheduler->lock); }
 
 static void post_unlocked(Scheduler *scheduler, Semaphore *semaphore)
