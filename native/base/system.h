@@ -55,9 +55,11 @@ void vp9c_destroy_mutex(Mutex *mutex);
 static inline void vp9c_spin_then_lock(Mutex *mutex)
 {
     enum { TRIES = 200 };
-    for (int i = 0; i < TRIES; i++)
+    for (int i = 0; i < TRIES; i++) {
         if (vp9c_try_lock(mutex))
             return;
+        vp9c_yield(); /* Each try takes the mutex's cache line from its holder. */
+    }
     vp9c_lock(mutex);
 }
 

@@ -12,9 +12,10 @@ bool vp9w_init_frame(WriterFrame *frame, const Layout *layout)
     frame->blocks = malloc((1 + units) * sizeof *frame->blocks);
     frame->maps = calloc(superblock_count(layout), sizeof *frame->maps);
     frame->symbol_bools = vp9c_alloc_aligned(alignof(SymbolBools), SYMBOLS * sizeof(SymbolBools));
-    frame->slices =
-        vp9c_alloc_aligned(alignof(Slice), (size_t)layout->slice_count * sizeof(Slice));
-    if (!frame->blocks || !frame->maps || !frame->symbol_bools || !frame->slices) {
+    frame->slices = vp9c_alloc_aligned(alignof(Slice), (size_t)layout->slice_count * sizeof(Slice));
+    frame->largest_first = malloc((size_t)layout->slice_count * sizeof(Slice *));
+    if (!frame->blocks || !frame->maps || !frame->symbol_bools || !frame->slices ||
+        !frame->largest_first) {
         vp9c_free_aligned(frame->slices);
         frame->slices = NULL;
         return false;
@@ -24,7 +25,7 @@ bool vp9w_init_frame(WriterFrame *frame, const Layout *layout)
     CodedBlock *blocks = frame->blocks + 1;
     for (int i = 0; i < layout->slice_count; i++) {
         const int tile = i / layout->slices_per_tile, index = i % layout->slices_per_tile;
-        Slice *slice = &frame->slices[i];
+        Slice *slice = frame->largest_first[i] = &frame->slices[i];
         *slice = (Slice){
             .mi_row_start = vp9w_slice_start(layout, index),
             .mi_row_end = vp9w_slice_start(layout, index + 1),
@@ -47,6 +48,7 @@ void vp9w_free_frame(WriterFrame *frame)
         free(frame->slices[i].bytes.data);
     }
     vp9c_free_aligned(frame->slices);
+    free(frame->largest_first);
     free(frame->packet.data);
     vp9c_free_aligned(frame->symbol_bools);
     free(frame->maps);

@@ -34,6 +34,7 @@ typedef struct WriterFrame {
     /* Choose. */
     Usage usage;
     FrameChoices choices;
+    Slice **largest_first; /* the order of tasks in which threads finish together */
 
     /* Inherit and model. */
     FrameContext inherited; /* before the forward updates */

@@ -1,5 +1,7 @@
 #include "stages/choose.h"
 
+#include <stdlib.h>
+
 static void choose_filter(FrameChoices *choices, const Usage *usage)
 {
     int filters_used = 0;
@@ -21,6 +23,11 @@ static ReferenceMode reference_mode_for(const Usage *usage)
                                                                   : COMPOUND_REFERENCE;
 }
 
+static int compare_sizes(const void *one, const void *other)
+{
+    return (int)(*(Slice *const *)other)->block_count - (int)(*(Slice *const *)one)->block_count;
+}
+
 void vp9w_make_choices(StoredSegments *segments, WriterFrame *frame)
 {
     if (has_failed(frame))
@@ -33,6 +40,7 @@ void vp9w_make_choices(StoredSegments *segments, WriterFrame *frame)
         add_counts(usage->references, slice->usage.references, REF_KINDS);
         add_counts(usage->segments, slice->usage.segments, SEGMENTS);
     }
+    qsort(frame->largest_first, (size_t)frame->layout->slice_count, sizeof(Slice *), compare_sizes);
     choose_filter(&frame->choices, usage);
     frame->choices.reference_mode = reference_mode_for(usage);
     vp9w_choose_segmentation(frame, usage, segments);

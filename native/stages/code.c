@@ -10,6 +10,8 @@ enum { LEAD_IN = 1024 };
 /* So many pieces are expanded into bools at a time, on the stack. */
 enum { BATCH_PIECES = 256 };
 
+enum { USUAL_PIECE_BYTES = 2 * CACHE_LINE };
+
 /* Fewer pieces than these, in a slice and in a step of the lanes, are coded sooner one by one. */
 enum { FEWEST_FOR_LANES = 14, FEWEST_BUSY_LANES = 2 };
 
@@ -122,7 +124,7 @@ static void step_lanes(const Batch *batch, LaneCursor *cursors, size_t count)
         lanes[i] = (Lane){batch->bools + cursor->index * PIECE_BOOLS,
                           batch->bytes + cursor->index * PIECE_ROOM,
                           {.first_range = cursor->range}};
-        prefetch(lanes[i].out, 2 * CACHE_LINE); /* a usual piece's bytes */
+        prefetch(lanes[i].out, USUAL_PIECE_BYTES);
     }
     vp9w_code_lanes(lanes);
     for (size_t i = 0; i < count; i++) {
@@ -188,6 +190,13 @@ void vp9w_code_slice(const WriterFrame *frame, Slice *slice)
     }
 }
 
+/* They are in another core's cache, and too far apart for the CPU to foresee. */
+static ALWAYS_INLINE void prefetch_pieces(const Slice *slice)
+{
+    for (size_t i = 0; i < smaller(piece_count(slice), BATCH_PIECES); i++)
+        prefetch(bytes_of(slice, i), USUAL_PIECE_BYTES);
+}
+
 /* Each of a slice's pieces starts from the range of the one before, so only the first few can have
  * started from a wrong one. */
 void vp9w_join_slice(Piece *whole, uint8_t *out, const WriterFrame *frame, const Slice *slice)
@@ -195,6 +204,7 @@ void vp9w_join_slice(Piece *whole, uint8_t *out, const WriterFrame *frame, const
     const Piece *pieces = slice->pieces.data;
     SymbolCursor cursor = {slice->symbols.data, 0};
     size_t i = 0;
+    prefetch_pieces(slice);
     for (; i < piece_count(slice) && pieces[i].first_range != whole->last_range; i++) {
         CodedBool room[MAX_SYMBOL_BINS + PIECE_BOOLS + MAX_SYMBOL_BINS];
         CodedBool *bools = room + MAX_SYMBOL_BINS;

@@ -38,7 +38,7 @@ static void run_code_task(WriterFrame *frame, int task)
         vp9w_fill_rates(&frame->rates, frame->tables, &frame->statistics,
                         frame->header.altref_sign_bias);
     } else {
-        vp9w_code_slice(frame, &frame->slices[task - FIRST_SLICE_TASK]);
+        vp9w_code_slice(frame, frame->largest_first[task - FIRST_SLICE_TASK]);
     }
 }
 
@@ -53,7 +53,7 @@ void vp9w_run_task(Stream *stream, WriterFrame *frame, Stage stage, int task)
     else if (stage == GATHER)
         vp9w_gather_blocks(frame, &frame->slices[task]);
     else if (stage == TOKENISE)
-        vp9w_tokenise_slice(frame, &frame->slices[task]);
+        vp9w_tokenise_slice(frame, frame->largest_first[task]);
     else if (stage == MODEL)
         vp9w_model_part(&stream->contexts, frame, task);
     else if (stage == CODE)
