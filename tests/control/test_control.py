@@ -96,6 +96,18 @@ def test_a_new_rate_keeps_the_level_in_time():
     assert (buffer.level, buffer.size) == pytest.approx((4 * 35_000, 400_000))
 
 
+@pytest.mark.parametrize("change", [0.1, 4])
+def test_a_size_that_comes_after_a_new_rate_counts_at_the_old_one(change):
+    buffer = Buffer(buffer_config())
+    entry = buffer.add(0.1, 1000)
+    buffer.configure(buffer_config(int(100 * change)))
+    assert entry.bits == 1000  # A level's allowance reads it too.
+    entry.bits = 15_000
+    assert buffer.level == pytest.approx(change * 45_000)
+    buffer.settle_oldest()
+    assert buffer.level == pytest.approx(change * 45_000)
+
+
 def test_the_goal_moves_to_the_optimum_and_stays():
     buffer, goals = Buffer(buffer_config(optimal_ms=900)), []
     for _ in range(600):

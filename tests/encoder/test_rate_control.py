@@ -95,6 +95,15 @@ def test_a_fourfold_step_settles_within_a_second(rates):
     assert kbps(packets[FPS:], 32 / FPS) == pytest.approx(rates[1], rel=0.12)
 
 
+@pytest.mark.parametrize("speed", [7, 9])
+def test_frames_from_before_a_step_down_leave_no_debt(speed):
+    settings = STEADY | {"speed": speed, "drop_frame_pct": 30}
+    with encoder_for(ORDINARY, bitrate_kbps=600, **settings) as encoder:
+        feed(encoder, ORDINARY[:30])
+        encoder.reconfigure(bitrate_kbps=60)
+        assert len(feed(encoder, ORDINARY[30:50])) == 20
+
+
 def test_a_new_frame_rate_keeps_the_bitrate():
     with encoder_for(ORDINARY, bitrate_kbps=100, timebase=Fraction(1, 90000), **STEADY) as encoder:
         feed(encoder, ORDINARY[:30])

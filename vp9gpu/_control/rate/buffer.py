@@ -17,6 +17,8 @@ class Entry:
 
     gained_bits: float
     bits: float
+    scale: float = 1.0
+    """The rate in force, over the rate that it was coded at."""
 
 
 class Buffer:
@@ -38,8 +40,7 @@ class Buffer:
         self._settled *= change
         self.goal *= change
         for entry in self._open:
-            entry.gained_bits *= change
-            entry.bits *= change
+            entry.scale *= change
         self.size = self._bits(config.buffer_ms)
         self.optimum = self._bits(buffer_levels_ms(config)[1])
         if self.goal > self.size:
@@ -52,7 +53,7 @@ class Buffer:
     def level(self) -> float:
         level, size = self._settled, self.size
         for entry in self._open:
-            level += entry.gained_bits - entry.bits
+            level += (entry.gained_bits - entry.bits) * entry.scale
             if level > size:
                 level = size
         return level
@@ -71,7 +72,7 @@ class Buffer:
     def settle_oldest(self) -> None:
         """Debt that the coarsest quantiser could not avoid is kept to one buffer's worth."""
         entry = self._open.popleft()
-        self._settle(entry.gained_bits, entry.bits)
+        self._settle(entry.gained_bits * entry.scale, entry.bits * entry.scale)
 
     def follow(self, seconds: float, bits: int) -> float:
         """For a buffer that holds no guesses: settles a frame, and returns the level in ms."""

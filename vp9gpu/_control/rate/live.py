@@ -216,7 +216,8 @@ class RateControl:
         margin = self._margin * (2 if self._frames_in_scene < _YOUNG_SCENE else 1)
         worst = margin * max(forecast.bits, forecast.refining_bits, mean_bits / 2)
         for pending in earlier:
-            worst += pending.entry.bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
+            bits = pending.entry.bits * max(pending.entry.scale, 1)  # for a level or the buffer
+            worst += bits * (margin - 1 if pending.forecast else _ESTIMATE_MARGIN)
         return worst
 
     def _within_level(self, frame: RateFrame, choice: Choice, allowance: Allowance) -> Choice:
@@ -368,7 +369,8 @@ class RateControl:
         if pending.forecast:
             self._learn_late(pending.forecast, bits)
         if pending.budget:
-            change = (bits - pending.budget) / (self.buffer.bit_rate * _EXCESS_MEMORY_S)
+            over = (bits - pending.budget) * pending.entry.scale
+            change = over / (self.buffer.bit_rate * _EXCESS_MEMORY_S)
             self._excess = clamp(self._excess * (1 + change), *_EXCESS_RANGE)
         pending.entry.bits = bits
         self.buffer.settle_oldest()
