@@ -204,9 +204,13 @@ class Encoder:
             time=started,
             config=self._tagged(staged.layout),
         )
-        self._last_exact_pts, self._last_pts = self._due_pts() if pts is None else stamp, stamp
-        self._frame_number += 1
-        stream.add(staged, arrival)
+        exact, added = self._due_pts() if pts is None else stamp, stream.added
+        try:
+            stream.add(staged, arrival)
+        finally:
+            if stream.added > added:  # An interrupt may have come before or after that.
+                self._last_exact_pts, self._last_pts = exact, stamp
+                self._frame_number += 1
         if not delay:
             stream.spin_for_packet()
         stream.wait(delay)

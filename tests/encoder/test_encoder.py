@@ -20,6 +20,7 @@ from round_trip import (
 )
 
 from vp9gpu import Config, ConfigError, Encoder, Error, InputError
+from vp9gpu._core.stream import Stream
 from vp9gpu._stages.staging import SPARE_BUFFERS
 
 FRAMES = scenes.moving(48, 32, 24)
@@ -109,6 +110,25 @@ def test_default_timestamps_do_not_drift_and_follow_the_frame_rate():
         encoder.reconfigure(fps=10)
         packets += feed(encoder, FRAMES[:2])
     assert [packet.pts for packet in packets] == [0, 33, 67, 100, 133, 167, 200, 300, 400]
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_an_interrupted_frame_uses_its_timestamp_only_if_it_was_taken(monkeypatch, is_taken):
+    add = Stream.add
+
+    def interrupted(*arguments):
+        if is_taken:
+            add(*arguments)
+        raise KeyboardInterrupt
+
+    with encoder_for(FRAMES) as encoder:
+        packets = encoder.encode(FRAMES[0])
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Stream, "add", interrupted)
+            encoder.encode(FRAMES[1], pts=5)
+        packets += encoder.encode(FRAMES[2], pts=None if is_taken else 5)
+    stamps = [0, 5, 6] if is_taken else [0, 5]
+    assert [(packet.frame_number, packet.pts) for packet in packets] == list(enumerate(stamps))
 
 
 @pytest.mark.parametrize("pts", [1, 0, -5, 2.5, "2", True])

@@ -42,7 +42,7 @@ class Stream:
     ) -> None:
         self._submitter = submitter = submitter_for(runtime)
         self._client = client = Client()
-        self._added = 0
+        self.added = 0
         self._unused: list[Staged] = []  # of the latest run, the next one last
         self._full = (config.lookahead or 0) + LEAST_FULL_DELAY
         # The garbage collector passes over arrays, so this one outlasts any owner's `__del__`.
@@ -117,12 +117,12 @@ class Stream:
     def spin_for_packet(self) -> None:
         """Before `wait`, where each packet is wanted at once."""
         if self._submitter.may_spin:
-            self._submitter.spin_until(lambda: self._client.delivered >= self._added)
+            self._submitter.spin_until(lambda: self._client.delivered >= self.added)
 
     def add(self, staged: Staged, arrival: Arrival) -> None:
         staged.post()
         message = partial(_add, self._submitter, self._client, staged, arrival)
-        self._added += 1  # No call comes between these two lines, so no interrupt does.
+        self.added += 1  # No call comes between these two lines, so no interrupt does.
         self._submitter.inbox.put(message)
         self._submitter.wake()
 
@@ -132,7 +132,7 @@ class Stream:
         Each time that the caller wakes, it holds up the submitter. So if it must wait, it waits for
         several frames, as far as the pipeline stays full.
         """
-        client, due = self._client, self._added - most_pending
+        client, due = self._client, self.added - most_pending
         if client.delivered < due:
             client.awaited = due = due + min(max(most_pending - self._full, 0) // 2, _MOST_AT_ONCE)
             client.changed.wait_for(lambda: client.failure or client.delivered >= due)
