@@ -34,6 +34,16 @@ def test_a_short_copy_is_whole(dtype, shape, view):
     assert target.tobytes() == array.tobytes()
 
 
+@pytest.mark.parametrize("width", [1, 15, 63, 64, 65, 127, 128, 200])
+def test_rows_are_whole_wherever_they_start_in_a_cache_line(width):
+    rows = np.random.default_rng(0).integers(1, 256, (3, width + 1), np.uint8)[:, 1:]
+    memory = np.zeros(64 + rows.size, np.uint8)
+    for start in range(64):
+        memory[:] = 0
+        ingest_copy.copy_arrays(memory[start : start + rows.size], [rows])
+        assert memory.tobytes() == bytes(start) + rows.tobytes() + bytes(64 - start)
+
+
 @pytest.mark.parametrize("depth", [9, 10, 12])
 @pytest.mark.parametrize(
     "shapes", [[(5, 7)], [(5, 7), (3, 5), (3, 5)], [(1001, 999), (501, 500), (501, 499)]]
