@@ -108,6 +108,16 @@ def test_a_size_that_comes_after_a_new_rate_counts_at_the_old_one(change):
     assert buffer.level == pytest.approx(change * 45_000)
 
 
+def test_frames_from_before_a_reset_count_for_nothing_as_they_settle():
+    buffer = Buffer(buffer_config())
+    entries = [buffer.add(0.1, 80_000) for _ in range(4)]
+    buffer.reset_to_goal()
+    for entry in entries:
+        entry.bits = 120_000
+        buffer.settle_oldest()
+        assert buffer.level == buffer.goal
+
+
 def test_the_goal_moves_to_the_optimum_and_stays():
     buffer, goals = Buffer(buffer_config(optimal_ms=900)), []
     for _ in range(600):

@@ -104,6 +104,20 @@ def test_frames_from_before_a_step_down_leave_no_debt(speed):
         assert len(feed(encoder, ORDINARY[30:50])) == 20
 
 
+@pytest.mark.parametrize("rate", [10, 200])
+@pytest.mark.parametrize(
+    "unrated", [{"rate_control": "q", "cq_level": 2}, {"min_q": 2, "max_q": 2}]
+)
+def test_frames_that_had_no_rate_leave_no_debt(unrated, rate):
+    settings = LIVE | {"speed": 9, "drop_frame_pct": 30} | unrated
+    with encoder_for(ORDINARY, bitrate_kbps=10, **settings) as encoder:
+        feed(encoder, ORDINARY[:20])
+        encoder.reconfigure(rate_control="cbr", bitrate_kbps=rate, min_q=0, max_q=63)
+        packets = feed(encoder, ORDINARY[20:50])
+    assert len(packets) == 30
+    assert kbps(packets, 30 / FPS) == pytest.approx(rate, rel=0.25)
+
+
 def test_a_new_frame_rate_keeps_the_bitrate():
     with encoder_for(ORDINARY, bitrate_kbps=100, timebase=Fraction(1, 90000), **STEADY) as encoder:
         feed(encoder, ORDINARY[:30])

@@ -18,7 +18,7 @@ class Entry:
     gained_bits: float
     bits: float
     scale: float = 1.0
-    """The rate in force, over the rate that it was coded at."""
+    """The rate in force, over the rate that it was coded at; 0 once its bits are forgiven."""
 
 
 class Buffer:
@@ -59,7 +59,10 @@ class Buffer:
         return level
 
     def reset_to_goal(self) -> None:
-        self._settled += self.goal - self.level
+        """Frames that have yet to settle count for nothing, whatever their sizes turn out."""
+        self._settled = self.goal
+        for entry in self._open:
+            entry.scale = 0
 
     def add(self, seconds: float, bits: float) -> Entry:
         """Enters a frame, whose `bits` the caller may correct until it settles."""
