@@ -5,7 +5,7 @@
 #include "host_io/sharing.h"
 
 #ifdef __x86_64__
-#include <emmintrin.h>
+#include <immintrin.h>
 
 /* Writes past the caches. A card takes up to eight times as long to read what is left in them. */
 static void write_out(uint8_t *target, const uint8_t *source, size_t bytes)
