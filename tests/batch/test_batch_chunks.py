@@ -28,7 +28,8 @@ def make_video(name, codec, *, uneven=False, audio=None, pixels="yuv420p", **opt
     """Key frames come every 7 frames, so that chunks start between them."""
     with av.open(name, "w") as container:
         video = container.add_stream(codec, 30, options={"g": "7", **options})
-        video.width, video.height, video.pix_fmt = WIDTH, HEIGHT, pixels
+        context = video.codec_context
+        context.width, context.height, context.pix_fmt = WIDTH, HEIGHT, pixels
         sound = audio and container.add_stream(audio, 48000, layout="mono")
         for number, data in enumerate(FRAMES):
             samples = np.frombuffer(data, np.uint8).reshape(-1, WIDTH)

@@ -49,7 +49,8 @@ def test_the_batch_can_take_h264(tmp_path, monkeypatch):
     def noting_inputs(links, flags):
         with av.open(str(links[-1])) as container:
             stream = container.streams.video[0]
-            inputs.append((stream.codec.name, stream.width, stream.height, stream.frames))
+            context = stream.codec_context
+            inputs.append((context.name, context.width, context.height, stream.frames))
         return batch_seconds(links, flags)
 
     monkeypatch.setattr(small_clips, "_batch_seconds", noting_inputs)

@@ -47,7 +47,9 @@ def movie(format="mp4", *, times=None, audio=None, layout="mono", options=None, 
             packet.duration = duration
             container.mux(packet)
         if sound:
-            samples = np.zeros((sound.layout.nb_channels, SAMPLE_RATE * 8 // 10), np.float32)
+            samples = np.zeros(
+                (sound.codec_context.layout.nb_channels, SAMPLE_RATE * 8 // 10), np.float32
+            )
             start = int(CLICK_SECONDS * SAMPLE_RATE)
             samples[:, start : start + 2400] = 0.5 * np.sin(np.arange(2400) / 4)
             frame = av.AudioFrame.from_ndarray(samples, "fltp", layout)
@@ -67,7 +69,8 @@ def listen(data):
             if click is None and loud.size:
                 click = frame.time + loud[0] / frame.sample_rate - start
             end = frame.time + frame.samples / frame.sample_rate - start
-        return stream.codec_context.codec.canonical_name, stream.layout.nb_channels, click, end
+        context = stream.codec_context
+        return context.codec.canonical_name, context.layout.nb_channels, click, end
 
 
 @pytest.mark.parametrize("format", ["mp4", "matroska", "mpegts", "h264"])

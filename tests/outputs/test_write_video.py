@@ -110,7 +110,7 @@ def test_the_sounds_bitrate_and_channels(tmp_path):
         tmp_path / "out.webm", audio=noise, sample_rate=RATE, audio_bitrate="24k", audio_channels=1
     )
     with av.open(tmp_path / "out.webm") as container:
-        assert container.streams.audio[0].layout.nb_channels == 1
+        assert container.streams.audio[0].codec_context.layout.nb_channels == 1
         assert sum(each.size for each in container.demux(audio=0)) == pytest.approx(3000, rel=0.3)
 
 
