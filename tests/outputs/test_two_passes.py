@@ -252,7 +252,7 @@ def test_frames_that_come_once_are_refused(settings):
         ("--target-size=8MB", "--target-size is '8MB', but must be a number of bytes"),
         ("--target-size=0", "--target-size is '0', but must be a number of bytes"),
         ("--target-size=8k --target-bitrate=9", "--target-bitrate is 9, but must be left out"),
-        ("--target-size=8k --rt", "--target-size is 8000, but must be left out, as a live stream"),
+        ("--target-size=8K --rt", "--target-size is 8000, but must be left out, as a live stream"),
         ("--pass=2", "--fpf is missing, but must be given"),
         ("--pass=1 --passes=1 --fpf=log", "--pass is 1, but must be left out with one pass"),
         ("--pass=1 --fpf=in.y4m", "--fpf=in.y4m is the same file as the input"),
