@@ -412,6 +412,11 @@ def refuse_two_passes(config: Config, why: str) -> None:
         raise _refusal("passes", 2, f"1, as {why}")
 
 
+def is_fixed(config: Config) -> bool:
+    """Whether every frame has the same quantiser."""
+    return config.lossless or config.min_q == config.max_q
+
+
 def buffer_levels_ms(config: Config) -> tuple[int, int]:
     """The initial and the optimal level. The config keeps those given, for a buffer that grows."""
     size = config.buffer_ms

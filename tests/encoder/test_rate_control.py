@@ -104,10 +104,13 @@ def test_frames_from_before_a_step_down_leave_no_debt(speed):
         assert len(feed(encoder, ORDINARY[30:50])) == 20
 
 
-@pytest.mark.parametrize("rate", [10, 200])
-@pytest.mark.parametrize(
+each_unrated = pytest.mark.parametrize(
     "unrated", [{"rate_control": "q", "cq_level": 2}, {"min_q": 2, "max_q": 2}]
 )
+
+
+@pytest.mark.parametrize("rate", [10, 200])
+@each_unrated
 def test_frames_that_had_no_rate_leave_no_debt(unrated, rate):
     settings = LIVE | {"speed": 9, "drop_frame_pct": 30} | unrated
     with encoder_for(ORDINARY, bitrate_kbps=10, **settings) as encoder:
@@ -116,6 +119,51 @@ def test_frames_that_had_no_rate_leave_no_debt(unrated, rate):
         packets = feed(encoder, ORDINARY[20:50])
     assert len(packets) == 30
     assert kbps(packets, 30 / FPS) == pytest.approx(rate, rel=0.25)
+    assert min(packet.buffer_ms for packet in packets) > 0
+
+
+@each_unrated
+def test_frames_that_had_no_rate_leave_no_debt_with_look_ahead(unrated):
+    settings = LIVE | {"speed": 9, "lookahead": 16} | unrated
+    with encoder_for(ORDINARY, bitrate_kbps=30, **settings) as encoder:
+        packets = [packet for frame in ORDINARY[:40] for packet in encoder.encode(frame)]
+        encoder.reconfigure(rate_control="cbr", min_q=0, max_q=63)
+        packets = (packets + feed(encoder, ORDINARY[40:72]) + encoder.flush())[40:]
+    assert kbps(packets, 32 / FPS) == pytest.approx(30, rel=0.25)
+    assert min(packet.buffer_ms for packet in packets) > 0
+
+
+def test_new_settings_keep_the_debt_of_a_quantiser_that_stays_fixed():
+    settings = LIVE | {"speed": 9, "drop_frame_pct": 30, "min_q": 2, "max_q": 2}
+    with encoder_for(ORDINARY, bitrate_kbps=10, **settings) as encoder:
+        packets = feed(encoder, ORDINARY[:10])
+        for frame, rate in zip(ORDINARY[10:20], itertools.cycle([11, 10])):
+            encoder.reconfigure(bitrate_kbps=rate)
+            packets += encoder.encode(frame)
+    assert [packet.frame_number for packet in packets] == list(range(0, 20, 2))
+
+
+def test_single_frames_of_a_fixed_quantiser_are_repaid():
+    packets = []
+    with encoder_for(ORDINARY, bitrate_kbps=100, speed=9, **STEADY) as encoder:
+        for start in range(0, 180, 15):
+            packets += feed(encoder, ORDINARY[start : start + 14])
+            encoder.reconfigure(min_q=20, max_q=20)
+            packets += feed(encoder, [ORDINARY[start + 14]])
+            encoder.reconfigure(min_q=0, max_q=63)
+    assert kbps(packets[60:], 120 / FPS) == pytest.approx(100, rel=0.05)
+
+
+@pytest.mark.parametrize("before", [0, 30])
+def test_a_buffer_far_under_its_optimum_drops_no_frames(before):
+    settings = STEADY | {"speed": 9, "drop_frame_pct": 30}
+    longer = {"buffer_ms": 6000, "buffer_optimal_ms": 5000}
+    with encoder_for(
+        ORDINARY, bitrate_kbps=100, **settings | ({} if before else longer)
+    ) as encoder:
+        feed(encoder, ORDINARY[:before])
+        encoder.reconfigure(**longer)
+        assert len(feed(encoder, ORDINARY[before : before + 30])) == 30
 
 
 def test_a_new_frame_rate_keeps_the_bitrate():

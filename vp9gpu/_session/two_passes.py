@@ -15,9 +15,8 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import IO
 
-from vp9gpu._config import MAX_BITRATE_KBPS, Config
+from vp9gpu._config import MAX_BITRATE_KBPS, Config, is_fixed
 from vp9gpu._control.exact import clamp, total
-from vp9gpu._control.rate.caps import is_fixed
 from vp9gpu._control.rate.coefficient_model import Statistics
 from vp9gpu._control.rate.lookahead import is_steered
 from vp9gpu._control.rate.passes import FirstPass, SecondPass

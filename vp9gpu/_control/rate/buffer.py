@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from vp9gpu._config import Config, buffer_levels_ms
+from vp9gpu._config import Config, buffer_levels_ms, is_fixed
 from vp9gpu._control.exact import clamp
 
 # The goal moves from the initial level to the optimum slowly enough to keep the mean rate true.
@@ -31,10 +31,12 @@ class Buffer:
         move = clamp(optimal - initial, -_FIRST_MOVE_MS, _FIRST_MOVE_MS)
         self.goal = self._settled + self._bits(move)
         self._open: deque[Entry] = deque()
+        self._config = config
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        """A new rate keeps the level, measured in time."""
+        """A new rate keeps the level, measured in time, unless that no longer counts."""
+        starts_anew, self._config = self._starts_anew(config), config
         change = 1000.0 * config.target_kbps / self.bit_rate
         self.bit_rate *= change
         self._settled *= change
@@ -45,6 +47,21 @@ class Buffer:
         self.optimum = self._bits(buffer_levels_ms(config)[1])
         if self.goal > self.size:
             self.goal = self.optimum
+        if starts_anew:
+            self.reset_to_goal()
+
+    def _starts_anew(self, config: Config) -> bool:
+        """Bits spent in `q` are no debt. Those of a fixed quantiser are, unless they ran the
+        buffer dry: a caller may fix it for single frames, and still want the rate."""
+        if self._config.rate_control == "q":
+            return config.rate_control != "q"
+        return is_fixed(self._config) and not is_fixed(config) and self.level < self.drop_level
+
+    @property
+    def drop_level(self) -> float:
+        """It follows a goal that is still on its way up, or steering would aim below it."""
+        percent = self._config.drop_frame_pct if self._config.rate_control == "cbr" else 0
+        return min(self.goal, self.optimum) * percent / 100
 
     def _bits(self, milliseconds: float) -> float:
         return self.bit_rate * milliseconds / 1000
@@ -66,11 +83,15 @@ class Buffer:
 
     def add(self, seconds: float, bits: float) -> Entry:
         """Enters a frame, whose `bits` the caller may correct until it settles."""
+        self._open.append(Entry(self._elapse(seconds), bits))
+        return self._open[-1]
+
+    def _elapse(self, seconds: float) -> float:
+        """Moves the goal, and returns the bits gained."""
         gained = self.bit_rate * seconds
         drift = _GOAL_DRIFT * gained
         self.goal += clamp(self.optimum - self.goal, -drift, drift)
-        self._open.append(Entry(gained, bits))
-        return self._open[-1]
+        return gained
 
     def settle_oldest(self) -> None:
         """Debt that the coarsest quantiser could not avoid is kept to one buffer's worth."""
@@ -79,7 +100,7 @@ class Buffer:
 
     def follow(self, seconds: float, bits: int) -> float:
         """For a buffer that holds no guesses: settles a frame, and returns the level in ms."""
-        self._settle(self.bit_rate * seconds, bits)
+        self._settle(self._elapse(seconds), bits)
         return 1000 * self._settled / self.bit_rate
 
     def _settle(self, gained_bits: float, bits: float) -> None:

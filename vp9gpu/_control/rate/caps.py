@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vp9gpu._config import Config, pixel_format_of
+from vp9gpu._config import Config, is_fixed, pixel_format_of
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import GroupFrame
 from vp9gpu._control.rate.buffer import Buffer
@@ -24,10 +24,6 @@ _EMPTY_FRAME_BITS = 256  # kept back for each frame that may follow a hidden one
 # The most that a superframe's index takes, and for each of its frames.
 _INDEX_BITS = 16
 _SIZE_BITS = 32
-
-
-def is_fixed(config: Config) -> bool:
-    return config.lossless or config.min_q == config.max_q
 
 
 def step_range(config: Config) -> tuple[float, float]:

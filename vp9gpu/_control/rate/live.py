@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from vp9gpu._config import Config, pixel_format_of
+from vp9gpu._config import Config, is_fixed, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.plan import FrameSpec
 from vp9gpu._control.rate.buffer import Buffer, Entry
@@ -112,7 +112,6 @@ class RateControl:
         self._usual_seconds = float(1 / config.fps)
         self._margin = _LEAST_MARGIN
         self._config = config
-        self.is_fixed = False
         self._allowance = self._new_allowance()
         self.has_level = self._allowance is not None
         self.configure(config)
@@ -129,8 +128,6 @@ class RateControl:
         before, self._config = self._config, config
         buffer, is_cbr = self.buffer, config.rate_control == "cbr"
         buffer.configure(config)
-        if before is not config and (self.is_fixed or before.rate_control == "q"):
-            buffer.reset_to_goal()  # Bits spent with no rate in force are no debt.
         if config.fps != before.fps:
             self._usual_seconds = float(1 / config.fps)
         horizon = min(
@@ -149,9 +146,8 @@ class RateControl:
             self._most_step = _COARSEST_STEP
         has_quality = config.rate_control in ("q", "cq")
         self._quality_step = step_of(config.cq_level, depth) if has_quality else 0
-        self.is_fixed = config.lossless or config.min_q == config.max_q
+        self.is_fixed = is_fixed(config)
         self._is_free = not self.is_fixed and not has_quality
-        self._drop_level = buffer.optimum * config.drop_frame_pct / 100 if is_cbr else 0.0
         self._base = 0.0
         least, most = _SMALL_RATE_CHANGE
         self.has_jumped = not least < config.target_kbps / before.target_kbps < most
@@ -161,7 +157,8 @@ class RateControl:
             self._model.forget()
 
     def wants_drop(self) -> bool:
-        return self._drop_level > 0 and self.buffer.level < self._drop_level
+        drop_level = self.buffer.drop_level
+        return drop_level > 0 and self.buffer.level < drop_level
 
     def is_much_harder(self, complexity: Complexity) -> bool:
         """Whether a frame is so much harder than the recent ones that the model may not hold."""
@@ -284,7 +281,7 @@ class RateControl:
         cap = aim = math.inf
         if config.rate_control != "q":
             level = min(level + self.buffer.bit_rate * frame.seconds, self.buffer.size + mean_bits)
-            room = max(level - self._drop_level, mean_bits / 2)
+            room = max(level - self.buffer.drop_level, mean_bits / 2)
             aim = _aim(frame, room, mean_bits)
             if config.rate_control == "cbr":
                 cap = _CAP_SHARE * room

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config, pixel_format_of
+from vp9gpu._config import Config, is_fixed, pixel_format_of
 from vp9gpu._control.exact import clamp, total
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import Group
 from vp9gpu._control.lookahead.quality import base_step
-from vp9gpu._control.rate.caps import COARSEST_STEP, Cap, Delivery, has_cap, is_fixed, step_range
+from vp9gpu._control.rate.caps import COARSEST_STEP, Cap, Delivery, has_cap, step_range
 from vp9gpu._control.rate.coefficient_model import (
     ANCHOR,
     KEY,
