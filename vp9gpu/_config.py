@@ -417,6 +417,11 @@ def is_fixed(config: Config) -> bool:
     return config.lossless or config.min_q == config.max_q
 
 
+def is_steered(config: Config) -> bool:
+    """Whether the bitrate moves the quantiser."""
+    return config.rate_control != "q" and not is_fixed(config)
+
+
 def buffer_levels_ms(config: Config) -> tuple[int, int]:
     """The initial and the optimal level. The config keeps those given, for a buffer that grows."""
     size = config.buffer_ms

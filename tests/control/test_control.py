@@ -1,6 +1,7 @@
 """The parts of the planner that need no device."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -116,6 +117,16 @@ def test_frames_from_before_a_reset_count_for_nothing_as_they_settle():
         entry.bits = 120_000
         buffer.settle_oldest()
         assert buffer.level == buffer.goal
+
+
+@pytest.mark.parametrize("unsteered", [{"rate_control": "q"}, {"min_q": 9, "max_q": 9}])
+def test_steering_resumes_at_the_level_where_it_stopped(unsteered):
+    buffer = Buffer(buffer_config())
+    assert buffer.follow(0.1, 40_000) == pytest.approx(200)
+    buffer.configure(replace(buffer_config(), **unsteered))
+    assert buffer.follow(0.1, 90_000) == pytest.approx(-600)
+    buffer.configure(buffer_config(400))
+    assert buffer.follow(0.1, 0) == pytest.approx(300)
 
 
 def test_the_goal_moves_to_the_optimum_and_stays():

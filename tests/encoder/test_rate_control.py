@@ -17,6 +17,7 @@ LIVE = {
     "keyframe_max_distance": 3000,
 }
 STEADY = LIVE | {"max_intra_rate_pct": 300}  # leaves no debt from the first frame to repay
+LONG_BUFFER = {"buffer_ms": 6000, "buffer_optimal_ms": 5000}
 ORDINARY = scenes.moving(WIDTH, HEIGHT, 20 * FPS)
 
 
@@ -143,27 +144,27 @@ def test_new_settings_keep_the_debt_of_a_quantiser_that_stays_fixed():
     assert [packet.frame_number for packet in packets] == list(range(0, 20, 2))
 
 
-def test_single_frames_of_a_fixed_quantiser_are_repaid():
-    packets = []
-    with encoder_for(ORDINARY, bitrate_kbps=100, speed=9, **STEADY) as encoder:
-        for start in range(0, 180, 15):
-            packets += feed(encoder, ORDINARY[start : start + 14])
-            encoder.reconfigure(min_q=20, max_q=20)
-            packets += feed(encoder, [ORDINARY[start + 14]])
-            encoder.reconfigure(min_q=0, max_q=63)
-    assert kbps(packets[60:], 120 / FPS) == pytest.approx(100, rel=0.05)
+@pytest.mark.parametrize("frames", [45, 46, 47])
+def test_a_longer_buffer_that_begins_inside_a_group_is_not_spent(frames):
+    settings = LIVE | {"speed": 9, "lookahead": 16, "rate_control": "q", "cq_level": 10}
+    with encoder_for(ORDINARY, bitrate_kbps=30, **settings) as encoder:
+        packets = feed(encoder, ORDINARY[:frames])
+        encoder.reconfigure(rate_control="cbr", buffer_initial_ms=4000, **LONG_BUFFER)
+        packets += feed(encoder, ORDINARY[frames : frames + 90]) + encoder.flush()
+    assert kbps(packets[frames:], 90 / FPS) == pytest.approx(30, rel=0.25)
 
 
-@pytest.mark.parametrize("before", [0, 30])
-def test_a_buffer_far_under_its_optimum_drops_no_frames(before):
-    settings = STEADY | {"speed": 9, "drop_frame_pct": 30}
-    longer = {"buffer_ms": 6000, "buffer_optimal_ms": 5000}
-    with encoder_for(
-        ORDINARY, bitrate_kbps=100, **settings | ({} if before else longer)
-    ) as encoder:
-        feed(encoder, ORDINARY[:before])
-        encoder.reconfigure(**longer)
-        assert len(feed(encoder, ORDINARY[before : before + 30])) == 30
+def test_a_buffer_that_starts_under_the_drop_level_is_steered_clear_of_it():
+    settings = STEADY | LONG_BUFFER | {"speed": 9, "drop_frame_pct": 30, "buffer_initial_ms": 1000}
+    packets = encode(ORDINARY[:180], bitrate_kbps=100, **settings)
+    assert [packet.frame_number for packet in packets[-120:]] == list(range(60, 180))
+    assert packets[-1].buffer_ms > 2000  # Frames are dropped under 1500.
+
+
+@pytest.mark.parametrize(("mode", "count"), [("cbr", 5), ("vbr", 10)])
+def test_only_cbr_drops_frames(mode, count):
+    settings = LIVE | {"rate_control": mode, "speed": 9, "drop_frame_pct": 30, "max_q": 4}
+    assert len(encode(ORDINARY[:10], bitrate_kbps=10, **settings)) == count
 
 
 def test_a_new_frame_rate_keeps_the_bitrate():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from vp9gpu._batch.seeking import SeekingSource, Stamp
-from vp9gpu._config import Config
+from vp9gpu._config import Config, is_steered
 from vp9gpu._media.video import Span
 from vp9gpu._session.options import Opened
 
@@ -66,8 +66,7 @@ def cut(opened: Opened, span: Span, seconds: float) -> list[Chunk]:
 
 
 def _bounds(total: int, length: int, config: Config) -> list[tuple[int, int, int]]:
-    is_steered = config.rate_control != "q" and not config.lossless and config.min_q < config.max_q
-    needs_warm_up = is_steered and not config.lookahead
+    needs_warm_up = is_steered(config) and not config.lookahead
     warm_up = min(round(WARM_UP_SECONDS * config.fps), length) if needs_warm_up else 0
     return [
         (max(key - warm_up, 0), key, min(key + length, total)) for key in range(0, total, length)

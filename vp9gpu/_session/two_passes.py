@@ -15,10 +15,9 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import IO
 
-from vp9gpu._config import MAX_BITRATE_KBPS, Config, is_fixed
+from vp9gpu._config import MAX_BITRATE_KBPS, Config, is_fixed, is_steered
 from vp9gpu._control.exact import clamp, total
 from vp9gpu._control.rate.coefficient_model import Statistics
-from vp9gpu._control.rate.lookahead import is_steered
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._errors import ConfigError, OutputError
 from vp9gpu._media.files import InputFile, OutputFile, reason

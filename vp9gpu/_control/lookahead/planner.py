@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config, buffer_levels_ms, pixel_format_of
+from vp9gpu._config import Config, buffer_levels_ms, is_steered, pixel_format_of
 from vp9gpu._control.exact import clamp
 from vp9gpu._control.level import hidden_distance, level_of
 from vp9gpu._control.lookahead import propagation, temporal_filter
@@ -32,7 +32,7 @@ from vp9gpu._control.lookahead.summaries import Summaries
 from vp9gpu._control.plan import FramePlan, Quantizer, Rates
 from vp9gpu._control.presets import for_screen
 from vp9gpu._control.rate.caps import COARSEST_STEP, has_cap, step_range
-from vp9gpu._control.rate.lookahead import LookaheadRate, Window, is_steered, quality_base
+from vp9gpu._control.rate.lookahead import LookaheadRate, Window, quality_base
 from vp9gpu._control.rate.passes import FirstPass, SecondPass
 from vp9gpu._control.references import SLOTS
 from vp9gpu._vp9.quantizer import LARGEST_STEP

@@ -22,6 +22,7 @@ _COARSEST_STEP = LARGEST_STEP * _LAMBDA_HEADROOM
 _CBR_HORIZON_S = 2.2
 _VBR_HORIZON_S = 3.0
 _FIRM_S = 0.8  # from the goal, past which even a long buffer is steered firmly
+_LEAST_GOAL = 2  # in drop levels, or a goal that starts low would keep frames dropping
 _SMOOTHING_S = 1.6  # of the content's difficulty
 _LEARNING = (0.35, 0.5)  # the weight of an ordinary frame's size, and of an anchor's
 _EXCESS_MEMORY_S = 5.0
@@ -148,6 +149,8 @@ class RateControl:
         self._quality_step = step_of(config.cq_level, depth) if has_quality else 0
         self.is_fixed = is_fixed(config)
         self._is_free = not self.is_fixed and not has_quality
+        self._drop_level = buffer.optimum * config.drop_frame_pct / 100 if is_cbr else 0.0
+        buffer.goal = max(buffer.goal, min(_LEAST_GOAL * self._drop_level, buffer.optimum))
         self._base = 0.0
         least, most = _SMALL_RATE_CHANGE
         self.has_jumped = not least < config.target_kbps / before.target_kbps < most
@@ -157,8 +160,7 @@ class RateControl:
             self._model.forget()
 
     def wants_drop(self) -> bool:
-        drop_level = self.buffer.drop_level
-        return drop_level > 0 and self.buffer.level < drop_level
+        return self._drop_level > 0 and self.buffer.level < self._drop_level
 
     def is_much_harder(self, complexity: Complexity) -> bool:
         """Whether a frame is so much harder than the recent ones that the model may not hold."""
@@ -281,7 +283,7 @@ class RateControl:
         cap = aim = math.inf
         if config.rate_control != "q":
             level = min(level + self.buffer.bit_rate * frame.seconds, self.buffer.size + mean_bits)
-            room = max(level - self.buffer.drop_level, mean_bits / 2)
+            room = max(level - self._drop_level, mean_bits / 2)
             aim = _aim(frame, room, mean_bits)
             if config.rate_control == "cbr":
                 cap = _CAP_SHARE * room

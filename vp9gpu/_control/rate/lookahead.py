@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config, is_fixed, pixel_format_of
+from vp9gpu._config import Config, is_fixed, is_steered, pixel_format_of
 from vp9gpu._control.exact import clamp, total
 from vp9gpu._control.lookahead.groups import SeenFrame
 from vp9gpu._control.lookahead.plan import Group
@@ -53,10 +53,6 @@ _MOST_SCATTER = 2  # A frame that takes more times its forecast is no longer lik
 _MOST_REFUSALS = 2  # of a frame whose step is not near enough
 # Over its cap, a frame's step grows at least by this share for each attempt so far.
 _LEAST_GROWTH = 0.06
-
-
-def is_steered(config: Config) -> bool:
-    return config.rate_control != "q" and not is_fixed(config)
 
 
 def quality_base(config: Config) -> float:
