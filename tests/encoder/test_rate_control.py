@@ -105,15 +105,15 @@ def test_frames_from_before_a_step_down_leave_no_debt(speed):
         assert len(feed(encoder, ORDINARY[30:50])) == 20
 
 
-each_unrated = pytest.mark.parametrize(
-    "unrated", [{"rate_control": "q", "cq_level": 2}, {"min_q": 2, "max_q": 2}]
+each_unsteered = pytest.mark.parametrize(
+    "unsteered", [{"rate_control": "q", "cq_level": 2}, {"min_q": 2, "max_q": 2}]
 )
 
 
 @pytest.mark.parametrize("rate", [10, 200])
-@each_unrated
-def test_frames_that_had_no_rate_leave_no_debt(unrated, rate):
-    settings = LIVE | {"speed": 9, "drop_frame_pct": 30} | unrated
+@each_unsteered
+def test_frames_that_had_no_rate_leave_no_debt(unsteered, rate):
+    settings = LIVE | {"speed": 9, "drop_frame_pct": 30} | unsteered
     with encoder_for(ORDINARY, bitrate_kbps=10, **settings) as encoder:
         feed(encoder, ORDINARY[:20])
         encoder.reconfigure(rate_control="cbr", bitrate_kbps=rate, min_q=0, max_q=63)
@@ -123,11 +123,11 @@ def test_frames_that_had_no_rate_leave_no_debt(unrated, rate):
     assert min(packet.buffer_ms for packet in packets) > 0
 
 
-@each_unrated
-def test_frames_that_had_no_rate_leave_no_debt_with_look_ahead(unrated):
-    settings = LIVE | {"speed": 9, "lookahead": 16} | unrated
+@each_unsteered
+def test_frames_that_had_no_rate_leave_no_debt_with_look_ahead(unsteered):
+    settings = LIVE | {"speed": 9, "lookahead": 16} | unsteered
     with encoder_for(ORDINARY, bitrate_kbps=30, **settings) as encoder:
-        packets = [packet for frame in ORDINARY[:40] for packet in encoder.encode(frame)]
+        packets = feed(encoder, ORDINARY[:40])
         encoder.reconfigure(rate_control="cbr", min_q=0, max_q=63)
         packets = (packets + feed(encoder, ORDINARY[40:72]) + encoder.flush())[40:]
     assert kbps(packets, 32 / FPS) == pytest.approx(30, rel=0.25)

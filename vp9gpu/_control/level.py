@@ -1,6 +1,6 @@
 """The level that a stream keeps, and that its container states."""
 
-from vp9gpu._config import Config, pixel_format_of
+from vp9gpu._config import Config, is_fixed, pixel_format_of
 from vp9gpu._vp9.geometry import Geometry
 from vp9gpu._vp9.levels import LEVELS, Level, lowest_level
 
@@ -35,6 +35,6 @@ def raw_frame_bits(config: Config) -> int:
 
 def _expected_kbps(config: Config) -> float:
     """0 where a quality sets the rate. No target makes a stream much larger than its source."""
-    if config.rate_control in ("q", "cq") or config.lossless or config.min_q == config.max_q:
+    if config.rate_control in ("q", "cq") or is_fixed(config):
         return 0
     return min(config.target_kbps, raw_frame_bits(config) * float(config.fps) / 1000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vp9gpu._config import Config
+from vp9gpu._config import Config, is_steered
 from vp9gpu._control.aq import SEGMENT_RATIOS, AdaptiveQuantization
 from vp9gpu._control.exact import exp2
 from vp9gpu._control.feedback import Feedback
@@ -100,7 +100,7 @@ class LivePlanner:
         frame = self._rate_frame(index, seconds, is_key, difficulty)
         choice = rate.choose(frame)
         is_unlike_recent = frame.opens_scene or rate.is_much_harder(frame.complexity)
-        has_rate = rate.has_level or (not rate.is_fixed and self._config.rate_control != "q")
+        has_rate = rate.has_level or is_steered(self._config)
         needs_measuring = choice.may_pass_cap or (has_rate and is_unlike_recent)
         return Draft(
             frame=frame,
